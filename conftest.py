@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from hcs_torch.cli import main
+from hcs_torch.command.cli import main
 from tests.gpu.emulator import EmulatedGpu
 
 HAS_GPU = torch.cuda.is_available()

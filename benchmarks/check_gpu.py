@@ -44,7 +44,11 @@ TARGETS = {  # seconds on an H100, warm, with the data on the device
 }
 KERNELS = ("running_sum", "newton", "pareto_sum", "distances_cohort")  # jobs that are nearly all one Triton kernel
 TOLERANCE = 1e-3  # the largest difference between two answers, over their largest value
-SMALL_OPS, SMALL_SCREENS, SMALL_TESTS = 0.01, 0.1, "tests/ops/test_driger.py"  # what a rehearsal on the CPU runs
+SMALL_OPS, SMALL_SCREENS, SMALL_TESTS = (
+    0.01,
+    0.1,
+    "tests/ops/ranking/test_driger.py",
+)  # what a rehearsal on the CPU runs
 SHOWN = ("seconds", "target", "cpu_seconds", "cpu_ratio", "kernel_ratio", "difference", "gpu_mb", "remark")
 
 

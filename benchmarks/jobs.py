@@ -1,6 +1,12 @@
 """Every job, by name."""
 
-from benchmarks import context, hitselect, images, llda, mram, phenotypes, scudo
+from benchmarks.context import jobs as context
+from benchmarks.hitselect import jobs as hitselect
+from benchmarks.images import jobs as images
+from benchmarks.llda import jobs as llda
+from benchmarks.mram import jobs as mram
+from benchmarks.phenotypes import jobs as phenotypes
+from benchmarks.scudo import jobs as scudo
 
 MODULES = (mram, hitselect, scudo, llda, phenotypes, images, context)
 

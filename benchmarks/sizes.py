@@ -15,7 +15,7 @@ from typing import Any
 from hcs_torch.experiments import EXPERIMENTS
 
 STAGES = ("start", "read", "compute", "write", "report")
-PREPARE = """import json, sys, pathlib, benchmarks.screens.{name} as screen
+PREPARE = """import json, sys, pathlib, benchmarks.{name}.screen as screen
 print(json.dumps(screen.write(pathlib.Path(sys.argv[1]), {scale}), default=str))"""
 CALL = """import json, sys, hcs_torch
 print(json.dumps(hcs_torch.{name}(**json.loads(sys.argv[1])).ledger.seconds))"""
@@ -74,7 +74,7 @@ def main() -> None:
         parser.error(f"there is no experiment {name!r}; choose from {', '.join(EXPERIMENTS)}")
     figures, rows = ("seconds", *STAGES, "cpu_seconds", "peak_mb"), []
     for name in arguments.names or EXPERIMENTS:
-        print(f"\n{name}; scale 1 is {import_module(f'benchmarks.screens.{name}').USUAL}\n")
+        print(f"\n{name}; scale 1 is {import_module(f'benchmarks.{name}.screen').USUAL}\n")
         print(f"| scale | way | {' | '.join(figures)} |\n{'|---' * (len(figures) + 2)}|")
         for scale in arguments.scales:
             for row in measure(name, scale, arguments.device, arguments.ways):

@@ -1,6 +1,6 @@
 """``python -m hcs_torch`` is the command ``hcs-torch``."""
 
-from hcs_torch.cli import script
+from hcs_torch.command.cli import script
 
 if __name__ == "__main__":
     raise SystemExit(script())

@@ -73,7 +73,7 @@ def orthant_kernel(
 def orthant_step(
     lower: Tensor, gradient: Tensor, coef: Tensor, sign: Tensor, free: Tensor, ridge: float, crossings: int
 ) -> Tensor | None:
-    """Stand in for :func:`hcs_torch.ops.newton.orthant_step`."""
+    """Stand in for :func:`hcs_torch.ops.lasso.newton.orthant_step`."""
     fits, width = gradient.shape
     if width > WIDEST:
         return None

@@ -46,7 +46,7 @@ def direct_sum_kernel(
 
 
 def direct_sum(effect: Tensor, variance: Tensor, rival: Tensor, rival_variance: Tensor, tanh: bool) -> Tensor:
-    """Stand in for :func:`hcs_torch.ops.pairwise.direct_sum`, in float32."""
+    """Stand in for :func:`hcs_torch.ops.pooled.pairwise.direct_sum`, in float32."""
     rows, genes = effect.shape
     out = torch.empty((rows, genes), dtype=torch.float64, device=effect.device)
     inputs = [part.float().contiguous() for part in (effect, variance, rival, rival_variance)]

@@ -87,7 +87,7 @@ def _load(
 
 
 def peaks(ranks: Tensor, lengths: Tensor, weights: str, scores: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Stand in for :func:`hcs_torch.ops.running_sum.peaks`."""
+    """Stand in for :func:`hcs_torch.ops.ranking.running_sum.peaks`."""
     columns, groups, size = ranks.shape
     if scores is not None or ranks.stride()[1:] != (size, 1):
         ranks = ranks.contiguous()

@@ -71,7 +71,7 @@ def _exchange(
 
 
 def extremes(positions: Tensor, members: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-    """Stand in for :func:`hcs_torch.ops.signature_distance.extremes`."""
+    """Stand in for :func:`hcs_torch.ops.signatures.distance.extremes`."""
     (fits, profiles, genes), (sets, size) = positions.shape, members.shape[1:]
     bits = max((size - 1).bit_length(), 5)  # few shapes, as each is compiled on first use
     strip = TILE >> bits

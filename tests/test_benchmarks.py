@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from benchmarks import __main__ as harness
-from benchmarks import mram, worker
+from benchmarks import worker
 from benchmarks.jobs import JOBS
+from benchmarks.mram import jobs as mram
 
 
 @pytest.fixture

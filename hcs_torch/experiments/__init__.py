@@ -3,14 +3,14 @@
 Importing them loads neither torch nor pandas, so help and refusals come at once.
 """
 
-from hcs_torch.experiments.config import RunConfig
-from hcs_torch.experiments.context import ContextConfig
-from hcs_torch.experiments.hitselect import HitselectConfig
-from hcs_torch.experiments.images import ImagesConfig
-from hcs_torch.experiments.llda import LldaConfig
-from hcs_torch.experiments.mram import MramConfig
-from hcs_torch.experiments.phenotypes import PhenotypesConfig
-from hcs_torch.experiments.scudo import ScudoConfig
+from hcs_torch.experiments.context.api import ContextConfig
+from hcs_torch.experiments.hitselect.api import HitselectConfig
+from hcs_torch.experiments.images.api import ImagesConfig
+from hcs_torch.experiments.llda.api import LldaConfig
+from hcs_torch.experiments.mram.api import MramConfig
+from hcs_torch.experiments.phenotypes.api import PhenotypesConfig
+from hcs_torch.experiments.scudo.api import ScudoConfig
+from hcs_torch.run.config import RunConfig
 
 EXPERIMENTS: dict[str, type[RunConfig]] = {
     config.NAME: config

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from hcs_torch.errors import InputError, some
 from hcs_torch.io.files import ending, stem
-from hcs_torch.io.header import HEADER_SEARCH
-from hcs_torch.io.sheets import Sheet, read_sheets
-from hcs_torch.io.table import read_table
-from hcs_torch.io.text import Rows
+from hcs_torch.io.reader.header import HEADER_SEARCH
+from hcs_torch.io.reader.sheets import Sheet, read_sheets
+from hcs_torch.io.reader.table import read_table
+from hcs_torch.io.reader.text import Rows
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.cells import parse_numbers
 from hcs_torch.tables.columns import plain

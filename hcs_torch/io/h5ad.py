@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hcs_torch.errors import InputError
-from hcs_torch.io.text import refusing
+from hcs_torch.io.reader.text import refusing
 
 HDF5 = b"\x89HDF"  # how such a file starts
 

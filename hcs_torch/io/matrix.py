@@ -13,8 +13,8 @@ import pandas as pd
 
 from hcs_torch.errors import InputError, some
 from hcs_torch.io.files import stem
-from hcs_torch.io.sheets import Sheet, read_sheets
-from hcs_torch.io.table import read_table
+from hcs_torch.io.reader.sheets import Sheet, read_sheets
+from hcs_torch.io.reader.table import read_table
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.cells import as_numbers, as_text, cell_text, parse_numbers
 from hcs_torch.tables.columns import candidates, plain, require_named

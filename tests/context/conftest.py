@@ -1,6 +1,6 @@
 import pytest
 
-from hcs_torch.simulate.context import ranked_screen
+from hcs_torch.experiments.context.simulate import ranked_screen
 
 
 @pytest.fixture(scope="session")

@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from benchmarks.context_accuracy import false_alarms
+from benchmarks.context.accuracy import false_alarms
 from hcs_torch import context, hitselect, mram
-from hcs_torch.simulate.mram import arrayed_screen
+from hcs_torch.experiments.mram.simulate import arrayed_screen
 
 
 def edges(*rows):

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 import hcs_torch
-from hcs_torch.simulate.context import ranked_screen
-from hcs_torch.simulate.hitselect import pooled_screen
-from hcs_torch.simulate.images import imaged_plate
-from hcs_torch.simulate.llda import compendium
-from hcs_torch.simulate.mram import arrayed_screen
-from hcs_torch.simulate.phenotypes import cell_screen
-from hcs_torch.simulate.scudo import patients
+from hcs_torch.experiments.context.simulate import ranked_screen
+from hcs_torch.experiments.hitselect.simulate import pooled_screen
+from hcs_torch.experiments.images.simulate import imaged_plate
+from hcs_torch.experiments.llda.simulate import compendium
+from hcs_torch.experiments.mram.simulate import arrayed_screen
+from hcs_torch.experiments.phenotypes.simulate import cell_screen
+from hcs_torch.experiments.scudo.simulate import patients
 
 KNOWN = ["ATM", "H2AFX", "MDC1", "NBN", "CHEK2", "RNF8"]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from hcs_torch import context
-from hcs_torch.simulate.context import ranked_screen
+from hcs_torch.experiments.context.simulate import ranked_screen
 from tests.gpu.emulator import EmulatedGpu
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import hcs_torch
 from hcs_torch.experiments import EXPERIMENTS
-from hcs_torch.simulate.scudo import patients
+from hcs_torch.experiments.scudo.simulate import patients
 
 # As docs/python.md lists them: the first arguments, and the tables to look at first.
 PROMISED = {

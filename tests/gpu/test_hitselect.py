@@ -3,9 +3,9 @@
 import pandas as pd
 import pytest
 
-from benchmarks.screens.hitselect import write
+from benchmarks.hitselect.screen import write
 from hcs_torch import hitselect
-from hcs_torch.simulate.hitselect import pooled_screen
+from hcs_torch.experiments.hitselect.simulate import pooled_screen
 from tests.gpu.emulator import EmulatedGpu
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from hcs_torch.methods.images import features, plate
-from hcs_torch.methods.images.field import Channels, segment
-from hcs_torch.methods.images.options import ImagesOptions
-from hcs_torch.simulate.images import draw_field
+from hcs_torch.experiments.images.method import features, plate
+from hcs_torch.experiments.images.method.field import Channels, segment
+from hcs_torch.experiments.images.options import ImagesOptions
+from hcs_torch.experiments.images.simulate import draw_field
 from tests.gpu.emulator import EmulatedGpu
 
 

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from benchmarks.llda_quality import weak_panel
-from benchmarks.screens.llda import write
+from benchmarks.llda.quality import weak_panel
+from benchmarks.llda.screen import write
 from hcs_torch import llda
-from hcs_torch.simulate.llda import compendium
+from hcs_torch.experiments.llda.simulate import compendium
 from tests.gpu.emulator import EmulatedGpu
 
 

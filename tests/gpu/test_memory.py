@@ -8,9 +8,9 @@ import torch
 import hcs_torch
 from hcs_torch import InputError, kernels
 from hcs_torch.experiments import HitselectConfig, MramConfig
+from hcs_torch.experiments.mram.simulate import arrayed_screen
 from hcs_torch.ops import blocks
 from hcs_torch.ops.device import full_precision
-from hcs_torch.simulate.mram import arrayed_screen
 from tests.gpu.emulator import EmulatedGpu
 
 

@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 from hcs_torch import mram
-from hcs_torch.simulate.mram import arrayed_screen
+from hcs_torch.experiments.mram.simulate import arrayed_screen
 from tests.gpu.emulator import EmulatedGpu
 
-ITERATED = ("hcs_torch.ops.lasso", "hcs_torch.ops.newton")
+ITERATED = ("hcs_torch.ops.lasso.solver", "hcs_torch.ops.lasso.newton")
 
 
 def waits(folds=3, **size):

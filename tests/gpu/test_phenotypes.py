@@ -4,14 +4,18 @@ import numpy as np
 import pandas as pd
 import torch
 
-from benchmarks.screens.phenotypes import write
+from benchmarks.phenotypes.screen import write
 from hcs_torch import phenotypes
-from hcs_torch.ops import mixture
-from hcs_torch.ops.svm import fit_one_class
-from hcs_torch.simulate.phenotypes import cell_screen
+from hcs_torch.experiments.phenotypes.simulate import cell_screen
+from hcs_torch.ops.density import mixture
+from hcs_torch.ops.density.svm import fit_one_class
 from tests.gpu.emulator import EmulatedGpu
 
-SOLVERS = ("hcs_torch.ops.mixture", "hcs_torch.ops.svm", "hcs_torch.ops.box_qp")  # these wait in each iteration
+SOLVERS = (
+    "hcs_torch.ops.density.mixture",
+    "hcs_torch.ops.density.svm",
+    "hcs_torch.ops.density.box_qp",
+)  # these wait in each iteration
 
 
 def test_waits_do_not_grow_with_cells_features_or_treatments():

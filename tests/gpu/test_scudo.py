@@ -3,7 +3,7 @@
 import pytest
 
 from hcs_torch import scudo
-from hcs_torch.simulate.scudo import patients
+from hcs_torch.experiments.scudo.simulate import patients
 from tests.gpu.emulator import EmulatedGpu
 
 

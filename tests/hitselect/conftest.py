@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 
 from hcs_torch import hitselect
-from hcs_torch.simulate.hitselect import pooled_screen
+from hcs_torch.experiments.hitselect.simulate import pooled_screen
 
 
 @pytest.fixture(scope="session")

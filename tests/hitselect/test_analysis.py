@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from scipy.stats import false_discovery_control
 
-from benchmarks.hitselect_accuracy import error_rates
-from benchmarks.hitselect_stress import SCREENS, Screen, realised, simulate
+from benchmarks.hitselect.accuracy import error_rates
+from benchmarks.hitselect.stress import SCREENS, Screen, realised, simulate
 from hcs_torch import hitselect
-from hcs_torch.simulate.hitselect import CONTROL_GENE, pooled_screen
+from hcs_torch.experiments.hitselect.simulate import CONTROL_GENE, pooled_screen
 
 
 def hits(result, direction):

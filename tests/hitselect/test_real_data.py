@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from benchmarks import hitselect_accuracy as accuracy
-from benchmarks.hitselect_accuracy import ranked, table
+from benchmarks.hitselect import accuracy
+from benchmarks.hitselect.accuracy import ranked, table
 
 pytestmark = pytest.mark.usefixtures("data")
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from hcs_torch import hitselect
-from hcs_torch.simulate.hitselect import pooled_screen
+from hcs_torch.experiments.hitselect.simulate import pooled_screen
 
 pytestmark = pytest.mark.browser
 

@@ -7,10 +7,10 @@ import tifffile
 from scipy import ndimage
 
 from hcs_torch import InputError, images
-from hcs_torch.io.image_files import list_planes
-from hcs_torch.io.pixels import read_plane
+from hcs_torch.experiments.images.read.image_files import list_planes
+from hcs_torch.experiments.images.read.pixels import read_plane
+from hcs_torch.experiments.images.simulate import draw_field, imaged_plate
 from hcs_torch.ledger import Ledger
-from hcs_torch.simulate.images import draw_field, imaged_plate
 
 GUID = "1E94C24B-45E4-450A-9919-257C714278F7"
 PLANES, LABELS, TRUTH = draw_field(np.random.default_rng(0), 128)

@@ -9,11 +9,11 @@ import torch
 from PIL import Image
 
 from hcs_torch import images
-from hcs_torch.methods.images import nuclei
-from hcs_torch.ops.haralick import STATISTICS, by_offset
-from hcs_torch.ops.intensity import intensity
-from hcs_torch.ops.objects import Objects
-from hcs_torch.ops.shape import on_border, shape
+from hcs_torch.experiments.images.method import nuclei
+from hcs_torch.ops.morphology.haralick import STATISTICS, by_offset
+from hcs_torch.ops.morphology.intensity import intensity
+from hcs_torch.ops.morphology.objects import Objects
+from hcs_torch.ops.morphology.shape import on_border, shape
 
 
 def read(path):

@@ -1,7 +1,7 @@
 import pytest
 
 from hcs_torch import images
-from hcs_torch.simulate.images import imaged_plate
+from hcs_torch.experiments.images.simulate import imaged_plate
 
 HOSTILE = "<img src=x onerror=alert(1)><b>a&b"
 

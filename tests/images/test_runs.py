@@ -12,11 +12,11 @@ import pandas as pd
 import pytest
 
 from hcs_torch import InputError, images, mram, phenotypes
-from hcs_torch.experiments import images_parts
+from hcs_torch.experiments.images import parts as images_parts
+from hcs_torch.experiments.images.simulate import imaged_plate
 from hcs_torch.io.files import find_files
 from hcs_torch.io.image_runs import own_tables
 from hcs_torch.io.vignettes import read_vignettes
-from hcs_torch.simulate.images import imaged_plate
 from tests.gpu.emulator import EmulatedGpu
 
 
@@ -186,7 +186,7 @@ def test_a_run_carries_on_after_a_full_disk(whole, command, monkeypatch):
 
 def test_a_run_of_another_version_is_kept_but_not_carried_on(whole, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("hcs_torch.__version__", "0.1.0")
+        patch.setattr("hcs_torch.version.__version__", "0.1.0")
         interrupt(monkeypatch, **whole[1], out=tmp_path)
     before = {*tmp_path.rglob("*")}
     with pytest.raises(InputError, match="with the version that began it"):
@@ -219,7 +219,7 @@ def test_a_run_does_not_carry_on_once_a_listed_image_has_changed(listed, tmp_pat
 
 KILLED_IN_ITS_SECOND_PART = """
 import os, signal
-from hcs_torch.cli import main
+from hcs_torch.command.cli import main
 from hcs_torch.io import vignettes
 
 write = vignettes.write_pictures

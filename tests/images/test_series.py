@@ -6,11 +6,11 @@ import pytest
 import tifffile
 
 from hcs_torch import InputError, images
-from hcs_torch.experiments.images import ImagesConfig
-from hcs_torch.experiments.images_source import Source
-from hcs_torch.io.pixels import Unreadable
+from hcs_torch.experiments.images.api import ImagesConfig
+from hcs_torch.experiments.images.read.pixels import Unreadable
+from hcs_torch.experiments.images.simulate import draw_field
+from hcs_torch.experiments.images.source import Source
 from hcs_torch.ledger import Ledger
-from hcs_torch.simulate.images import draw_field
 
 
 def flat(*values, shape=None):

@@ -9,19 +9,19 @@ from typing import NamedTuple
 import openpyxl
 import pandas as pd
 
-from hcs_torch.io.cell_files import read_cells
-from hcs_torch.io.counts import read_counts, read_design
-from hcs_torch.io.expression import read_expression
+from hcs_torch.experiments.context.read.networks import read_aliases, read_networks
+from hcs_torch.experiments.context.read.rankings import read_gene_tables
+from hcs_torch.experiments.hitselect.read.counts import read_counts, read_design
+from hcs_torch.experiments.images.read.image_files import list_planes
+from hcs_torch.experiments.llda.read.scores import read_annotations, read_replicates
+from hcs_torch.experiments.phenotypes.read.cell_files import read_cells
+from hcs_torch.experiments.scudo.read.expression import read_expression
+from hcs_torch.experiments.scudo.read.labels import read_disease_genes, read_labels
 from hcs_torch.io.files import find_files
 from hcs_torch.io.gene_sets import read_gene_sets
-from hcs_torch.io.image_files import list_planes
-from hcs_torch.io.labels import read_disease_genes, read_labels
-from hcs_torch.io.layout import read_layout
-from hcs_torch.io.llda import read_annotations, read_replicates
-from hcs_torch.io.networks import read_aliases, read_networks
-from hcs_torch.io.rankings import read_gene_tables
-from hcs_torch.io.table import read_pairs
-from hcs_torch.io.wells import read_wells
+from hcs_torch.io.plates.layout import read_layout
+from hcs_torch.io.plates.wells import read_wells
+from hcs_torch.io.reader.table import read_pairs
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.cell_table import text_rule
 from hcs_torch.tables.columns import plain

@@ -5,11 +5,11 @@ from datetime import datetime
 import pytest
 
 import hcs_torch
+from hcs_torch.experiments.hitselect.simulate import pooled_screen
+from hcs_torch.experiments.llda.simulate import compendium
+from hcs_torch.experiments.mram.simulate import arrayed_screen
+from hcs_torch.experiments.scudo.simulate import patients
 from hcs_torch.ledger import Ledger
-from hcs_torch.simulate.hitselect import pooled_screen
-from hcs_torch.simulate.llda import compendium
-from hcs_torch.simulate.mram import arrayed_screen
-from hcs_torch.simulate.scudo import patients
 from hcs_torch.tables.dates import keep_apart, two_genes
 from tests.io.samples import table, workbook
 

@@ -15,11 +15,11 @@ import tifffile
 from PIL import Image
 
 from hcs_torch import InputError
-from hcs_torch.io.image_names import read_index
-from hcs_torch.io.layout import read_layout
+from hcs_torch.experiments.images.read.image_names import read_index
+from hcs_torch.experiments.images.read.pixels import describe, read_plane
 from hcs_torch.io.model import load_model, save_model
-from hcs_torch.io.pixels import describe, read_plane
-from hcs_torch.io.wells import read_wells
+from hcs_torch.io.plates.layout import read_layout
+from hcs_torch.io.plates.wells import read_wells
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.features import choose_features
 from hcs_torch.tables.layout import annotate
@@ -75,8 +75,8 @@ def test_text(reader, tmp_path, monkeypatch):
     folder = save(reader, tmp_path / "in")
     for path in sorted(folder.iterdir()):
         survives(lambda: result(reader, folder), path, reader)
-    monkeypatch.setattr("hcs_torch.io.sheets.HEAD_BYTES", 1)
-    monkeypatch.setattr("hcs_torch.io.parser.WIDE", 1)
+    monkeypatch.setattr("hcs_torch.io.reader.sheets.HEAD_BYTES", 1)
+    monkeypatch.setattr("hcs_torch.io.reader.parser.WIDE", 1)
     survives(lambda: result(reader, folder), path, f"{reader} in blocks")
 
 

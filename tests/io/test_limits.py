@@ -17,7 +17,7 @@ import tifffile
 from PIL import Image
 
 from hcs_torch import InputError
-from hcs_torch.io.sheets import read_sheets
+from hcs_torch.io.reader.sheets import read_sheets
 from tests.io.samples import workbook
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")

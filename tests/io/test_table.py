@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from hcs_torch import InputError
-from hcs_torch.io import sheets, text
-from hcs_torch.io.sheets import read_sheets
-from hcs_torch.io.table import read_table
+from hcs_torch.io.reader import sheets, text
+from hcs_torch.io.reader.sheets import read_sheets
+from hcs_torch.io.reader.table import read_table
 from hcs_torch.io.write import write_table
 from hcs_torch.ledger import Ledger
 
@@ -191,7 +191,7 @@ def test_threads_and_blocks_change_nothing(read, tmp_path, monkeypatch, wide, th
     monkeypatch.setattr("pyarrow.cpu_count", lambda: threads)
     monkeypatch.setattr("hcs_torch.tables.threads.SHARE_CELLS", 50)
     monkeypatch.setattr("hcs_torch.io.write.SLICE_CELLS", 50)
-    monkeypatch.setattr("hcs_torch.io.parser.WIDE", wide)
+    monkeypatch.setattr("hcs_torch.io.reader.parser.WIDE", wide)
     values = np.random.default_rng(0).normal(size=(120, 5)) * 10.0 ** np.arange(-8, 12, 4)
     table = pd.DataFrame(np.where(values % 1 < 0.2, np.nan, values)).add_prefix("s")
     table.insert(0, "gene", [*GENES[:9], 'say "x"', "two\nlines", "=1+1"] * 10)

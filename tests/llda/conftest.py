@@ -1,7 +1,7 @@
 import pytest
 
 from hcs_torch import llda
-from hcs_torch.simulate.llda import compendium
+from hcs_torch.experiments.llda.simulate import compendium
 
 
 @pytest.fixture(scope="session")

@@ -4,10 +4,10 @@ import pytest
 from scipy.cluster import hierarchy
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks.screens import llda as screens
+from benchmarks.llda import screen as screens
 from hcs_torch import InputError, llda
-from hcs_torch.methods.llda.replicates import groups_from_names
-from hcs_torch.simulate.llda import FUNCTIONS, compendium, topic_counts
+from hcs_torch.experiments.llda.method.replicates import groups_from_names
+from hcs_torch.experiments.llda.simulate import FUNCTIONS, compendium, topic_counts
 
 
 @pytest.mark.parametrize(

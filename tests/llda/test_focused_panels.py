@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 import torch
 
-from benchmarks.llda_quality import weak_panel
+from benchmarks.llda.quality import weak_panel
 from hcs_torch import InputError, llda
-from hcs_torch.ops.unaffected import is_focused
+from hcs_torch.ops.topics.unaffected import is_focused
 
 KINDS = {
     "signed": lambda z: z,

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from hcs_torch import InputError, llda
-from hcs_torch.simulate.llda import compendium
+from hcs_torch.experiments.llda.simulate import compendium
 
 
 def test_the_models_own_experiments_land_where_they_were(truth, fit, tmp_path, device):

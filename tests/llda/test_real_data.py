@@ -1,7 +1,7 @@
 import numpy as np
 
-from benchmarks.llda import FUNCTIONS, GIAEVER, PARSONS
-from benchmarks.llda_quality import by_shares, marker_ranks, placing, study, topic_shares
+from benchmarks.llda.jobs import FUNCTIONS, GIAEVER, PARSONS
+from benchmarks.llda.quality import by_shares, marker_ranks, placing, study, topic_shares
 from hcs_torch import llda
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from hcs_torch.simulate.mram import arrayed_screen
+from hcs_torch.experiments.mram.simulate import arrayed_screen
 
 
 @pytest.fixture(scope="session")

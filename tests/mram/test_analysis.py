@@ -6,10 +6,10 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from hcs_torch import mram
+from hcs_torch.experiments.mram.method.training import match_sets
+from hcs_torch.experiments.mram.options import MramOptions
+from hcs_torch.experiments.mram.simulate import arrayed_screen
 from hcs_torch.ledger import Ledger
-from hcs_torch.methods.mram.options import MramOptions
-from hcs_torch.methods.mram.training import match_sets
-from hcs_torch.simulate.mram import arrayed_screen
 from tests import twins
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from hcs_torch import InputError, mram
-from hcs_torch.simulate.mram import arrayed_screen
+from hcs_torch.experiments.mram.simulate import arrayed_screen
 
 
 def scores(*inputs, **settings):

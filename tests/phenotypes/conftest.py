@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from hcs_torch import phenotypes
-from hcs_torch.simulate.phenotypes import cell_screen
+from hcs_torch.experiments.phenotypes.simulate import cell_screen
 
 
 @pytest.fixture(scope="session")

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
-from benchmarks.phenotypes_checks import run_twice, simulated_unseen
+from benchmarks.phenotypes.checks import run_twice, simulated_unseen
 from hcs_torch import InputError, phenotypes
-from hcs_torch.methods.phenotypes.reproducibility import eliminate
-from hcs_torch.report.phenotypes_summary import adjusted_rand
-from hcs_torch.simulate.phenotypes import cell_screen
+from hcs_torch.experiments.phenotypes.method.reproducibility import eliminate
+from hcs_torch.experiments.phenotypes.report.summary import adjusted_rand
+from hcs_torch.experiments.phenotypes.simulate import cell_screen
 
 
 def pairs(edges):

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from hcs_torch import InputError, context, images
-from hcs_torch.simulate.images import imaged_plate
+from hcs_torch.experiments.images.simulate import imaged_plate
 
 
 def test_the_folders_of_images_runs_are_read_whole_or_in_shards(run, tmp_path):

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.phenotypes_checks import signature_retrieval, unseen_penetrance
+from benchmarks.phenotypes.checks import signature_retrieval, unseen_penetrance
 
 
 @pytest.fixture

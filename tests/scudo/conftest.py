@@ -1,6 +1,6 @@
 import pytest
 
-from hcs_torch.simulate.scudo import patients
+from hcs_torch.experiments.scudo.simulate import patients
 
 
 @pytest.fixture(scope="session")

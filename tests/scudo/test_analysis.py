@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from hcs_torch import InputError, scudo
-from hcs_torch.methods.scudo import maps, tuning
-from hcs_torch.simulate.scudo import patients
+from hcs_torch.experiments.scudo.method import maps, tuning
+from hcs_torch.experiments.scudo.simulate import patients
 
 
 def scores(table):

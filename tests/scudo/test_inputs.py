@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 
 from hcs_torch import InputError, scudo
-from hcs_torch.io import sheets
-from hcs_torch.io.expression import read_expression
-from hcs_torch.io.labels import read_cls, read_disease_genes
+from hcs_torch.experiments.scudo.read.expression import read_expression
+from hcs_torch.experiments.scudo.read.labels import read_cls, read_disease_genes
 from hcs_torch.io.model import save_model
+from hcs_torch.io.reader import sheets
 from hcs_torch.ledger import Ledger
 
 QUICK = ("experiment=scudo", "alpha=0.05", "n_up=12", "report=false")
@@ -187,7 +187,7 @@ def test_an_effect_matrix_maps_as_it_is(command, cohort):
 
 def test_a_crowded_graph_keeps_the_shortest_edges(cohort, quick, tmp_path, monkeypatch):
     monkeypatch.setitem(scudo.__globals__, "MOST_GRAPH_EDGES", 50)
-    monkeypatch.setattr("hcs_torch.methods.scudo.maps.NEIGHBOURS", 2)
+    monkeypatch.setattr("hcs_torch.experiments.scudo.method.maps.NEIGHBOURS", 2)
     result = scudo(cohort.train, cohort.labels, out=tmp_path, report=False, **quick)
     kept = set(nx.read_graphml(tmp_path / "map.graphml").edges)
     assert 20 < len(kept) <= 60

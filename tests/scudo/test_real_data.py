@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from hcs_torch import InputError, scudo
-from hcs_torch.ops.group_tests import group_p_values
+from hcs_torch.ops.signatures.group_tests import group_p_values
 
 ALL = ("all_bcrabl_train.tsv.gz", "all_bcrabl_labels.tsv")
 GEO = ("GSE285754_series_matrix.txt.gz", "GSE285754_labels.tsv")

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from hcs_torch import scudo
-from hcs_torch.report import scudo_map
+from hcs_torch.experiments.scudo.report import map as scudo_map
 
 pytestmark = pytest.mark.browser
 

@@ -1,1 +1,0 @@
-"""For each experiment, the files of a simulated screen of any size, with ties, gaps and uneven groups."""

@@ -1,0 +1,1 @@
+"""The command: Hydra, overrides, sweeps, launchers and the terminal."""

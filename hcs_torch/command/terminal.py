@@ -1,0 +1,73 @@
+"""What the command says: its help, and the summary of a run."""
+
+import json
+import shutil
+import textwrap
+from dataclasses import fields
+from typing import get_args, get_type_hints
+
+from hcs_torch.errors import InputError
+from hcs_torch.experiments import EXPERIMENTS
+from hcs_torch.run.config import Outcome, RunConfig
+
+USAGE = """Usage: hcs-torch experiment=NAME [key=value ...]
+
+{experiments}
+
+Without input=, an experiment analyses a simulated screen.
+`hcs-torch experiment=NAME --help` explains its keys."""
+FORMS = """Values:   'key=[a,b]' is a list, 'key=*Area*' a glob, 'key={a:x,b:y}' a map, and key=null none.
+Sweeps:   -m key=a,b runs a job for each value, and compares them in OUT/sweep.csv.
+Clusters: cluster=slurm submits the jobs (cluster.partition=NAME); cluster=local gives each a process."""
+MOST_LEFT_OUT = 6  # kinds in the summary; the report and run.json have them all
+
+
+def usage() -> str:
+    """The short help."""
+    listed = "\n".join(f"  {name:12}{kind.__doc__}" for name, kind in EXPERIMENTS.items())
+    return f"{USAGE.format(experiments=listed)}\n\n{FORMS}"
+
+
+def keys(kind: type[RunConfig]) -> str:
+    """An experiment's keys in groups, with their defaults and choices."""
+    defaults, hints, common = kind(), get_type_hints(kind), {key.name for key in fields(RunConfig)} - {"columns"}
+    shown = {key: "" if value in (None, (), {}) else json.dumps(value) for key, value in vars(defaults).items()}
+    heads = {key: f"  {key}={text}".replace('"', "").replace(", ", ",") for key, text in shown.items()}
+    indent, width = max(map(len, heads.values())) + 2, max(shutil.get_terminal_size((110, 24)).columns, 70)
+    groups: dict[str, list[str]] = {"Files": [], "Analysis": [], "Run": []}
+    for key in fields(kind):
+        choices = [choice for choice in get_args(hints[key.name]) if isinstance(choice, str)]
+        choices = list(kind.COLUMNS) if key.name == "columns" else choices
+        about = key.metadata["about"] + (f" [{', '.join(choices)}]" if choices else "")
+        group = "Files" if key.metadata["files"] else "Run" if key.name in common else "Analysis"
+        groups[group] += textwrap.wrap(
+            about, width, initial_indent=heads[key.name].ljust(indent), subsequent_indent=" " * indent
+        )
+    return "\n\n".join([f"{kind.__doc__}", *("\n".join([f"{name}:", *own]) for name, own in groups.items()), FORMS])
+
+
+def summary(outcome: Outcome, config: RunConfig) -> str:
+    """The answer, the warnings, what was left out and where the results are."""
+    ledger = outcome.ledger
+    lines = [*outcome.summary, *(f"Note: {note}" for note in ledger.notes)]
+    if ledger.left_out:
+        counts = [f"{entry.counted()} ({entry.reason})" for entry in ledger.left_out]
+        if len(counts) > MOST_LEFT_OUT:
+            counts[MOST_LEFT_OUT:] = [f"and {len(counts) - MOST_LEFT_OUT} more kinds, listed in run.json"]
+        lines.append(f"Left out: {'; '.join(counts)}.")
+    device = f"{ledger.device}, chosen by device=auto" if config.device == "auto" else ledger.device
+    lines.append(f"Results: {outcome.folder} ({sum(ledger.seconds.values()):.1f} s on {device})")
+    return "\n".join(map(one_line, lines))
+
+
+def failure(error: Exception) -> str:
+    """An error in one line."""
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return one_line(f"{place}{error.strerror or error}; check the path, its permissions and the free space")
+    return one_line(str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}")
+
+
+def one_line(text: str) -> str:
+    """``text`` without the line ends and control characters that a name in a file may hold."""
+    return "".join(character if character.isprintable() else " " for character in text)

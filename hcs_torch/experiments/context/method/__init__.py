@@ -1,0 +1,1 @@
+"""The method of ``context``: labelled tables in, tables out."""

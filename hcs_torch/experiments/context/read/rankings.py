@@ -1,0 +1,78 @@
+"""Ranked genes: finished runs, tables and lists."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from hcs_torch.errors import InputError, some
+from hcs_torch.experiments.context.method.columns import HIT_NAMES, MAY_SPLIT, NUMBER_NAMES, SPLITTING
+from hcs_torch.experiments.context.read.headless import body_of, is_headed, named_sheets, numeric_columns, with_header
+from hcs_torch.io.files import ending
+from hcs_torch.io.folder import read_record
+from hcs_torch.io.gene_sets import read_gene_sets
+from hcs_torch.io.reader.sheets import read_sheets
+from hcs_torch.io.reader.table import read_table
+from hcs_torch.io.reader.text import Rows
+from hcs_torch.ledger import Ledger
+from hcs_torch.tables.columns import plain
+from hcs_torch.tables.genes import GENE_NAMES
+
+RANKED_RUNS = {"mram": "set training in that run, so that it ranks the genes", "hitselect": "run it again"}
+_TEXT = {*GENE_NAMES, *SPLITTING, *MAY_SPLIT, *HIT_NAMES, "intrainingset", "model"}
+_TEXT |= {"source", "sourcegene", "targetgene", "treatment", "role"}  # of a phenotypes run
+
+
+def read_run(folder: Path, ledger: Ledger) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """The ranked genes of a finished run; of ``phenotypes``, its edges and its wells."""
+    experiment = read_record(folder).get("experiment")
+
+    def table(name: str, remedy: str = "run it again") -> pd.DataFrame:
+        if not (folder / name).is_file():
+            raise InputError(f"the {experiment} run in {folder} has no {name}; {remedy}")
+        (sheet,) = read_sheets(folder / name)
+        if not any(map(any, sheet.head[1:])):
+            raise InputError(f"{folder / name} has no rows, so that run found nothing to put in context")
+        return read_table(sheet, ledger, is_text=lambda name: plain(name) in _TEXT, decimal="point").frame
+
+    if experiment == "phenotypes":
+        return table("edges.csv"), table("wells.csv")
+    if experiment not in RANKED_RUNS:
+        raise InputError(f"{folder} is a run of {experiment}; give one of mram, hitselect or phenotypes, or one table")
+    return table("genes.csv", RANKED_RUNS[experiment]), None
+
+
+def read_gene_tables(
+    paths: Sequence[Path], named: Mapping[str, str], decimal: str, ledger: Ledger
+) -> dict[str, pd.DataFrame]:
+    """Tables of genes by name. Without a header, a file is a GMT, a list, or GSEA's pairs of gene and score."""
+    own = {key: plain(name) for key, name in named.items()}
+    genes = {*GENE_NAMES, *(own[key] for key in ("gene", "expression_gene") if key in own)}
+    texts = {*genes, *_TEXT, own.get("ranking")}
+    tables = {}
+    for name, sheet in named_sheets(paths):
+        gmt = ending(sheet.path) == ".gmt"
+        start, rows = body_of(sheet)
+        if not gmt and is_headed(sheet, rows, lambda row: any(plain(cell) in genes for cell in row)):
+            known = {*genes, *NUMBER_NAMES, *own.values()}
+            table = read_table(sheet, ledger, is_text=lambda name: plain(name) in texts, known=known, decimal=decimal)
+            tables[name] = table.frame
+        elif not gmt and len(rows) > 1 and _names_and_scores(rows):
+            tables[name] = with_header(sheet, start, ["gene", "score"], {"score"}, decimal, ledger)
+        elif gmt or len(rows) < 2 or len(numeric_columns(rows)) == 1:
+            sets = read_gene_sets([sheet.path], ledger)
+            listed = [
+                (key, gene) for key, members in sets.items() for gene in members if not sheet.name or key == sheet.name
+            ]
+            tables[name] = pd.DataFrame(listed, columns=["ranking", "gene"])[["ranking", "gene"] if gmt else ["gene"]]
+        else:
+            raise InputError(
+                f"{sheet} has no gene column (it starts with {some(rows[0])}); add a header, or set columns.gene"
+            )
+    return tables
+
+
+def _names_and_scores(rows: Rows) -> bool:
+    """Whether ``rows`` pair a symbol or an Entrez number with a number."""
+    numeric = numeric_columns(rows)
+    return numeric[1:] == [True] and (not numeric[0] or all(next(filter(None, row)).isdigit() for row in rows))

@@ -1,0 +1,118 @@
+"""Networks of genes drawn: a tree laid out by its path lengths, and hive plots."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from hcs_torch.ops.graphs.maps import layout
+from hcs_torch.report.figures import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    SLATE,
+    edge_rows,
+    network,
+    node_size,
+)
+from hcs_torch.report.page import Figure, label
+
+ROLES = {"hit": BLUE, "linker": ORANGE, "seed": GREEN}
+STATUS = {"known": GREY, "new": "#c8372d", "shared": BLUE}
+LANDMARKS = 400  # nodes against which all are placed
+NAMED = 16  # nodes of a tree that carry their name
+MOST_EDGES = 3000  # of a kind in a hive plot
+SPREAD = 0.3  # radians between an axis and each of its two spokes
+
+
+def _hover(nodes: pd.DataFrame) -> list[str]:
+    def line(key: str, value: Any) -> str:
+        return f"<br>{label(key)}: {f'{value:.3g}' if isinstance(value, float) else label(value)}"
+
+    return [
+        label(row.pop("gene")) + "".join(line(key, value) for key, value in row.items() if not pd.isna(value))
+        for row in nodes.to_dict("records")
+    ]
+
+
+def tree_figure(nodes: pd.DataFrame, edges: pd.DataFrame) -> Figure:
+    """The Steiner tree, with the names of its best-connected genes."""
+    from scipy.sparse.csgraph import shortest_path
+
+    from hcs_torch.ops.graphs.steiner import graph_of
+
+    pairs = edge_rows(nodes["gene"], edges)
+    steps = torch.from_numpy(shortest_path(graph_of(pairs, np.ones(len(pairs)), len(nodes)), "D"))
+    x, y = layout(steps, torch.arange(0, len(nodes), -(-len(nodes) // LANDMARKS))).numpy().T
+    points = pd.DataFrame({"x": x, "y": y, "kind": nodes["role"].to_numpy(), "hover": _hover(nodes)})
+    caption = "Linkers are no hits, but join hits cheaply. Point at a gene for its rank and stability."
+    figure = network("The Steiner tree", points, pairs, ROLES, caption)
+    names = {"x": x[:NAMED], "y": y[:NAMED], "text": [label(gene, 16) for gene in nodes["gene"][:NAMED]]}
+    style = {"mode": "text", "textposition": "top center", "hoverinfo": "skip", "showlegend": False}
+    figure.data.append({**names, **style, "textfont": {"size": 10}})
+    figure.data[0]["line"] = {"color": GREY, "width": 0.8}
+    figure.layout["height"] = 560
+    return figure
+
+
+def tree_hive(nodes: pd.DataFrame, edges: pd.DataFrame) -> Figure:
+    """The M-RAM paper's view of the tree: an axis for each role."""
+    caption = (
+        "An axis for each role; genes with more edges lie further out. Each axis is drawn twice, for its own edges."
+    )
+    return _hive("The tree as a hive plot", nodes[::-1], nodes["role"][::-1], ROLES, {"": (edges, GREY)}, caption)
+
+
+def overlay_hive(overlay: pd.DataFrame) -> Figure:
+    """The Golgi paper's view: phenotypic edges over the known ones."""
+    seen = overlay[overlay["status"] != "known"]
+    degree = pd.concat([seen["source"], seen["target"]]).value_counts(ascending=True)
+    genes = pd.concat([overlay["source"], overlay["target"]]).unique()
+    nodes = degree.reindex(genes, fill_value=0).sort_values(kind="stable").rename_axis("gene").reset_index(name="edges")
+    axes = ["fewest edges", "middle third", "most edges"]
+    thirds = [axes[3 * at // len(nodes)] for at in range(len(nodes))]
+    kinds = {status: (overlay[overlay["status"] == status], colour) for status, colour in STATUS.items()}
+    caption = "Genes are sorted by their phenotypic edges. Known edges are in the given networks alone."
+    return _hive("Phenotypic and known edges", nodes, thirds, dict.fromkeys(axes, SLATE), kinds, caption)
+
+
+def _hive(
+    title: str,
+    nodes: pd.DataFrame,
+    axis_of: Sequence[str],
+    axes: Mapping[str, str],
+    kinds: Mapping[str, tuple[pd.DataFrame, str]],
+    caption: str,
+) -> Figure:
+    """Three axes with ``nodes`` from the centre out, and curves for each of the ``kinds`` of edges."""
+    axis = pd.Series(pd.Index(list(axes)).get_indexer(list(axis_of)))
+    radius = (0.15 + 0.85 * (axis.groupby(axis).cumcount() + 1) / axis.groupby(axis).transform("size")).to_numpy()
+    angle = np.pi / 2 + axis.to_numpy() * 2 * np.pi / 3
+    along = np.append(np.linspace(0, 1, 9), np.nan)
+    traces: list[dict[str, Any]] = []
+    for kind, (edges, colour) in kinds.items():
+        first, second = edge_rows(nodes["gene"], edges[:MOST_EDGES]).T
+        turn = (angle[second] - angle[first] + np.pi) % (2 * np.pi) - np.pi
+        side = np.where(np.abs(turn) < 1, -1, np.sign(turn)) * SPREAD  # the spokes that face each other
+        theta = (angle[first] + side)[:, None] + (turn - 2 * side)[:, None] * along
+        reach = radius[first, None] + (radius[second] - radius[first])[:, None] * along**2 * (3 - 2 * along)
+        curve = {"x": (reach * np.cos(theta)).ravel(), "y": (reach * np.sin(theta)).ravel(), "hoverinfo": "skip"}
+        line = {"color": colour, "width": 1.2 if kind else 0.7, "shape": "spline"}
+        traces.append({**curve, "mode": "lines", "line": line, "opacity": 0.7, "name": kind, "showlegend": bool(kind)})
+    hover, names = np.array(_hover(nodes), dtype=object), []
+    for at, (name, colour) in enumerate(axes.items()):
+        if len(own := np.flatnonzero(axis == at)):
+            spots = np.concatenate([radius[own] * np.exp(1j * (angle[own] + side)) for side in (-SPREAD, SPREAD)])
+            points = {"x": spots.real, "y": spots.imag, "hovertext": hover[own].tolist() * 2, "hoverinfo": "text"}
+            marker = {"color": colour, "size": 0.7 * node_size(len(nodes))}
+            spokes = (np.exp(1j * (angle[own[0]] + np.array([[-SPREAD], [SPREAD]]))) * [0.1, 1, np.nan]).ravel()
+            quiet = {"mode": "lines", "line": {"color": colour, "width": 1}, "hoverinfo": "skip", "showlegend": False}
+            traces.append({"x": spokes.real, "y": spokes.imag, **quiet})
+            traces.append({**points, "mode": "markers", "marker": marker, "showlegend": False})
+            end = 1.13 * np.exp(1j * angle[own[0]])
+            names.append({"x": end.real, "y": end.imag, "text": f"{name} ({len(own):,})", "showarrow": False})
+    frame = {"xaxis": {"visible": False}, "yaxis": {"visible": False, "scaleanchor": "x"}, "annotations": names}
+    return Figure(title, traces, {**frame, "height": 560, "margin": {"l": 4, "r": 4, "t": 30, "b": 4}}, caption)

@@ -1,0 +1,1 @@
+"""The method of ``hitselect``: labelled tables in, tables out."""

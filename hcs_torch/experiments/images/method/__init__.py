@@ -1,0 +1,1 @@
+"""The method of ``images``: labelled tables in, tables out."""

@@ -1,0 +1,28 @@
+"""What an ``images`` run found."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from hcs_torch.ledger import Ledger
+from hcs_torch.run.result import Result
+
+
+@dataclass(repr=False)
+class ImagesResult(Result):
+    """The tables of a run. ``cells`` may not fit in memory, so it is read when it is first asked for."""
+
+    wells: pd.DataFrame
+    fields: pd.DataFrame
+    plates: pd.DataFrame  # the settings of each plate and channel
+    sample: pd.DataFrame  # the features of cells spread over the run
+    outlines: dict[str, str]  # pictures of some fields, as data URIs
+    ledger: Ledger
+    read_cells: Callable[[], pd.DataFrame] = pd.DataFrame
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """A row a cell."""
+        return self.read_cells()

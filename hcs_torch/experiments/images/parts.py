@@ -1,0 +1,149 @@
+"""The parts of an ``images`` run: each is written whole, so that a kill costs one, and all are gathered at the end."""
+
+import dataclasses
+import json
+import shutil
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hcs_torch.errors import InputError
+from hcs_torch.experiments.images.method.features import PLACE
+from hcs_torch.experiments.images.method.field import Field
+from hcs_torch.experiments.images.method.result import ImagesResult
+from hcs_torch.experiments.images.method.wells import summarise_well
+from hcs_torch.experiments.images.source import Source, evenly
+from hcs_torch.io.folder import PARTS
+from hcs_torch.io.image_runs import CELLS
+from hcs_torch.io.vignettes import KEYS, PICTURES, write_pictures
+from hcs_torch.io.write import write_table
+from hcs_torch.ledger import Ledger
+from hcs_torch.tables.cells import as_numbers
+from hcs_torch.tables.columns import is_bookkeeping
+
+PART_FIELDS = 16  # at least, in whole wells
+SHOWN_CELLS = 20_000  # in the report
+
+Row = dict[str, Any]
+
+
+@dataclass
+class Measured:
+    """A field on its way to a part."""
+
+    record: Row
+    field: Field | None = None  # until it is measured
+    picture: Row | None = None
+    shown: str = ""
+    ids: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
+    rows: np.ndarray | None = None
+
+
+class Parts:
+    """The fields ``own`` of ``source``, cut into parts. A part is a list of fields from one plate."""
+
+    def __init__(self, folder: Path, source: Source, own: pd.DataFrame, pictures: bool) -> None:
+        self.folder, self.source, self.fields, self.pictures = folder, source, len(own), pictures
+        self.all: list[list[int]] = []
+        for _, on_plate in own.groupby("plate", sort=False):
+            self.all.append([])
+            for rows in on_plate.groupby("unit").groups.values():
+                if len(self.all[-1]) >= PART_FIELDS:
+                    self.all.append([])
+                self.all[-1] += rows.tolist()
+        for name in (CELLS, PARTS, PICTURES) if pictures else (CELLS, PARTS):
+            (folder / name).mkdir(exist_ok=True)
+
+    def to_do(self) -> list[list[int]]:
+        """The parts that are not written yet."""
+        return [part for part in self.all if not self._path(PARTS, part, "json").exists()]
+
+    def write(self, part: list[int], fields: list[Measured], columns: list[str], plates: list[Row]) -> None:
+        """Write a part. Its JSON comes last and at once, so a part that has one is whole."""
+        none = np.zeros((0, len(columns)), np.float32)
+        rows = np.concatenate([none, *(done.rows for done in fields if done.rows is not None)])
+        unit = np.repeat([done.record["unit"] for done in fields], [len(done.ids) for done in fields])
+        write_table(self._cells(fields, unit, pd.DataFrame(rows, columns=columns)), self._path(CELLS, part, "parquet"))
+        if self.pictures:
+            write_pictures([done.picture for done in fields if done.picture], self._path(PICTURES, part, "arrow"))
+        wells = self._wells(fields, unit, rows, columns)
+        np.savez(
+            self._path(PARTS, part, "npz"),
+            wells=np.array([list(well.values()) for well in wells], np.float64),
+            names=list(wells[0]) if wells else [],
+            cells=rows[evenly(range(len(rows)), -(-SHOWN_CELLS * len(fields) // self.fields))],
+        )
+        shown = {" ".join(done.record[key] for key in KEYS): done.shown for done in fields if done.shown}
+        record = {"fields": [done.record for done in fields], "plates": plates, "columns": columns, "shown": shown}
+        (self.folder / PARTS / "next").write_text(json.dumps(record))
+        (self.folder / PARTS / "next").replace(self._path(PARTS, part, "json"))
+
+    def gather(self, ledger: Ledger) -> ImagesResult:
+        """The tables of the whole run, once every part is written."""
+        records = [json.loads(self._path(PARTS, part, "json").read_text()) for part in self.all]
+        arrays = [dict(np.load(self._path(PARTS, part, "npz"))) for part in self.all]
+        fields = self._read_fields(pd.DataFrame([row for record in records for row in record["fields"]]), ledger)
+        plates = pd.DataFrame([row for record in records for row in record["plates"]])
+        return ImagesResult(
+            wells=self._all_wells([one for one in arrays if len(one["wells"])]),
+            fields=fields,
+            plates=plates.drop_duplicates(["plate", "channel"], ignore_index=True),
+            sample=pd.DataFrame(np.concatenate([one["cells"] for one in arrays]), columns=records[0]["columns"]),
+            outlines={name: uri for record in records for name, uri in record["shown"].items()},
+            ledger=ledger,
+        )
+
+    def _path(self, kind: str, part: list[int], ending: str) -> Path:
+        return self.folder / kind / f"part-{part[0]:08}.{ending}"
+
+    def _cells(self, fields: list[Measured], unit: np.ndarray, values: pd.DataFrame) -> pd.DataFrame:
+        about = self.source.wells.iloc[unit].reset_index(drop=True).astype("string")
+        place = {
+            "field": pd.array([done.record["field"] for done in fields for _ in done.ids], "string"),
+            "cell": np.concatenate([done.ids for done in fields]).astype(np.int64),
+            **{key: values[key] for key in "xy"},
+            "on_border": values["on_border"] > 0,
+        }
+        return pd.concat([about.iloc[:, :2].assign(**place), about.iloc[:, 2:], values.iloc[:, len(PLACE) :]], axis=1)
+
+    def _wells(self, fields: list[Measured], unit: np.ndarray, rows: np.ndarray, columns: list[str]) -> list[Row]:
+        channels, wells = self.source.channels, []
+        for at, count in Counter(done.record["unit"] for done in fields if not done.record["problem"]).items():
+            own = rows[unit == at]
+            counts = {"unit": at, "metadata_fields": count, "cells": len(own), "cells_per_field": len(own) / count}
+            wells.append(counts | summarise_well(own, columns, [channels.names[at] for at in channels.markers]))
+        return wells
+
+    def _read_fields(self, listed: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
+        """The fields that could be read; the others go to the ``ledger``."""
+        lost = listed[listed["problem"] != ""]
+        problems = lost["plate"] + " " + lost["well"] + " field " + lost["field"] + ": " + lost["problem"]
+        if len(lost) == len(listed) and not self.source.readable():  # or it is a shard, which its set cannot lack
+            shutil.rmtree(self.folder / PARTS)  # there is nothing to carry on from
+            raise InputError(f"no field can be read ({problems.iloc[0]}); check the files")
+        missing = problems.str.contains("No such file|has no file")
+        ledger.leave_out("field", "a file is missing", problems[missing])
+        ledger.leave_out("field", "a file cannot be used", problems[~missing])
+        flags = dict.fromkeys(["empty", "blurred", "saturated", "projected"], bool)
+        fields = listed.drop(lost.index).reindex(columns=[*KEYS, "cells", "mask", "focus", "saturation", *flags])
+        fields = fields.astype({"cells": int, **flags}).reset_index(drop=True)
+        if fields["projected"].any():
+            ledger.note("Stacks of planes were measured on their maximum projection; planes= says otherwise.")
+        return fields
+
+    def _all_wells(self, arrays: list[dict[str, np.ndarray]]) -> pd.DataFrame:
+        if not arrays:
+            return self.source.wells[:0]
+        numbers, layout = np.concatenate([one["wells"] for one in arrays]), self.source.wells
+        values = pd.DataFrame(numbers[:, 1:].astype(np.float32), columns=arrays[0]["names"][1:])
+        # Any other column of numbers in a well table is a feature to the next experiment.
+        numeric = [
+            name for name in layout if not is_bookkeeping(name) and np.isfinite(as_numbers(layout[name])[0]).any()
+        ]
+        about = layout.iloc[numbers[:, 0].astype(int)].rename(columns={name: f"metadata_{name}" for name in numeric})
+        counts = {name: values[name].astype(int) for name in ("metadata_fields", "cells")}
+        return pd.concat([about.reset_index(drop=True), values.assign(**counts)], axis=1)

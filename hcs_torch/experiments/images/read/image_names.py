@@ -1,0 +1,99 @@
+"""What a microscope's file names and index files say: plate, well, field, channel, plane and time."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from hcs_torch.errors import InputError, some
+from hcs_torch.experiments.images.read.markup import xml_elements
+
+GROUPS = ("plate", "well", "row", "column", "field", "channel", "z", "time")
+_WELL = r"(?P<row>[A-Z]{1,2})(?P<column>\d{2})"
+_SURE_WELL = r"(?=(?-i:[A-Z]|A[A-F])\d|[a-p]\d\d_[sw]\d)"  # x_z01, x_t01 and x_ch01 are no wells
+_GUID = r"(?:[0-9A-F]{8}(?:-[0-9A-F]{4}){3}-[0-9A-F]{12})?"
+VENDORS = {
+    name: re.compile(pattern, re.IGNORECASE)
+    for name, pattern in {
+        "Opera": r"r(?P<row>\d\d)c(?P<column>\d\d)f(?P<field>\d+)(?:p(?P<z>\d+))?-ch(?P<channel>\d+)"
+        r"(?:(?:sk|t)(?P<time>\d+))?(?:fk\d+fl\d+)?",
+        "Yokogawa": rf"(?P<plate>.*)_{_WELL}_T(?P<time>\d+)F(?P<field>\d+)L\d+A\d+Z(?P<z>\d+)C(?P<channel>\d+)",
+        "Cellomics": rf"(?P<plate>.*)_{_WELL}f(?P<field>\d+)d(?P<channel>\d+)",
+        "IN Cell": r"(?:(?P<plate>.*?)[ _])?(?P<row>[A-Z]{1,2}) - (?P<column>\d+) ?\((?:fld (?P<field>\d+) ?)?"
+        r"(?:wv (?P<channel>.+?))?(?: ?z (?P<z>\d+))?(?: ?time (?P<time>\d+)[^)]*)?\)",
+        "BBBC013": r"Channel(?P<channel>\d+)-\d+-(?P<row>[A-Z])-(?P<column>\d+)",
+        "ImageXpress": rf"(?:(?P<plate>.*)_)?{_SURE_WELL}{_WELL}(?:_s(?P<field>\d+))?(?:_w(?P<channel>\d))?_?{_GUID}",
+        "plain": r"(?:(?P<plate>.*?)[-_ ])?(?P<row>(?-i:[A-P]))(?P<column>\d\d?)"
+        r"(?:[-_ ](?:s|f|site|fld|field)[-_]?(?P<field>\d+))?(?:[-_ ]z(?P<z>\d+))?"
+        r"(?:[-_ ](?:(?:w|c|ch|channel)(?=\d))?(?P<channel>[a-z0-9]+))?",
+    }.items()
+}
+NO_FIELD = re.compile(r"(?i:_thumb)|^(SC|DC)_")  # thumbnails, and Yokogawa's shading and dark references
+INDEX = re.compile(r"index(\.idx|\.ref)?\.xml|measurementdata\.mlf", re.IGNORECASE)
+_ENDING = re.compile(r"(?i)(\.ome)?\.[a-z0-9]{3,4}$")
+_INNER = re.compile(r"(TimePoint|ZStep|timepoint)_?(\d+)|images?|r\d\dc\d\d|(?-i:[A-P]\d\d)", re.IGNORECASE)
+
+
+def image_stem(path: Path) -> str:
+    """A file's name without .tif, .ome.tif or the like."""
+    return _ENDING.sub("", path.name)
+
+
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    """The user's regular expression, whose groups may have CellProfiler's names."""
+    try:
+        spelled = re.sub(r"\(\?P?<(?:Metadata_)?(\w+)>", lambda group: f"(?P<{group[1].lower()}>", pattern)
+        compiled = re.compile(spelled.replace("<site>", "<field>").replace("<col>", "<column>"))
+    except re.error as error:
+        raise InputError(f"pattern={pattern} is no regular expression ({error}); correct it") from None
+    if not compiled.groupindex or compiled.groupindex.keys() - set(GROUPS):
+        raise InputError(f"pattern={pattern} must name its groups, as in (?P<well>...), from {some(GROUPS, 8)}")
+    return compiled
+
+
+def parse_name(path: Path, pattern: re.Pattern[str] | None = None) -> dict[str, str] | None:
+    """The parts of a file's name and of its folders; None if no known naming, or not the user's ``pattern``, fits.
+
+    >>> parse_name(Path("TimePoint_2/P_E07_s1_w1.tif"))
+    {'plate': 'P', 'row': 'E', 'column': '07', 'field': '1', 'channel': '1', 'time': '2'}
+    """
+    if pattern:
+        match = pattern.search(path.name) or pattern.search(path.as_posix())
+    else:
+        stem = image_stem(path)
+        match = next(filter(None, (naming.fullmatch(stem) for naming in VENDORS.values())), None)
+    if not match:
+        return None
+    parts = {key: value for key, value in match.groupdict().items() if value}
+    for folder in path.parts[-3:-1]:
+        if (inner := _INNER.fullmatch(folder)) and inner[1]:
+            parts.setdefault("z" if inner[1].lower() == "zstep" else "time", inner[2])
+    return parts
+
+
+def home(folder: Path) -> Path:
+    """The folder of a plate, above those for its images, wells, times and planes."""
+    while _INNER.fullmatch(folder.name) and not (re.fullmatch(r"P\d\d", folder.name)):
+        folder = folder.parent
+    return folder
+
+
+def read_index(path: Path) -> Iterator[dict[str, str]]:
+    """The images that Harmony's or Yokogawa's index lists: path, and plate and channel name if it has them."""
+    plate, names, files = "", {}, []
+    with path.open("rb") as stream:
+        for element in xml_elements(stream, path):
+            tag = element.tag.rpartition("}")[2]
+            if tag == "PlateID":
+                plate = plate or (element.text or "").strip()
+            elif tag == "MeasurementRecord" and (element.text or "").lower().endswith((".tif", ".tiff")):
+                files.append((str(element.text), ""))
+                element.clear()
+            elif tag in ("Image", "Entry"):
+                channel = element.findtext("{*}ChannelID") or element.get("ChannelID", "")
+                if name := element.findtext("{*}ChannelName"):
+                    names[channel] = name
+                if url := element.findtext("{*}URL"):
+                    files.append((url, channel))
+                element.clear()
+    for name, channel in files:
+        yield {"path": str(path.parent / name.replace("\\", "/")), "plate": plate, "name": names.get(channel, "")}

@@ -1,0 +1,1 @@
+"""The method of ``llda``: labelled tables in, tables out."""

@@ -1,0 +1,95 @@
+"""Labeled LDA's files: scores, annotations and replicates."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from hcs_torch.errors import InputError, some
+from hcs_torch.experiments.llda.method.names import (
+    CATEGORY_COLUMNS,
+    EXPERIMENT_COLUMNS,
+    GENE_COLUMNS,
+    TREATMENT_COLUMNS,
+)
+from hcs_torch.io.files import ending
+from hcs_torch.io.folder import read_record
+from hcs_torch.io.gene_sets import read_gene_sets
+from hcs_torch.io.matrix import Matrix, join_samples, read_matrix
+from hcs_torch.io.reader.header import HEADER_SEARCH
+from hcs_torch.io.reader.sheets import Sheet, read_sheets
+from hcs_torch.io.reader.table import read_table
+from hcs_torch.ledger import Ledger
+from hcs_torch.tables.cells import as_text
+from hcs_torch.tables.columns import candidates, plain, require_named
+
+EFFECTS = "effects.csv"  # of a hitselect run
+
+
+def read_scores(paths: Sequence[Path], gene: str | None, decimal: str, ledger: Ledger) -> tuple[Matrix, bool]:
+    """The experiments of all files side by side, and whether they are hitselect's effects.
+
+    Of a folder that hitselect wrote, only the effect matrix is read.
+    """
+    runs = {path.parent for path in paths if _written_by_hitselect(path)}
+    for folder in runs - {path.parent for path in paths if path.name == EFFECTS}:
+        raise InputError(f"input names a table of the hitselect run in {folder}, but not its {EFFECTS}; name that file")
+    paths = [path for path in paths if path.name == EFFECTS or not _written_by_hitselect(path)]
+    parts = [read_matrix(path, ledger, gene, decimal) for path in paths]
+    effects = all(map(_written_by_hitselect, paths))
+    if len(parts) == 1:
+        return parts[0], effects
+    values = join_samples([part.values for part in parts], paths)
+    texts = pd.concat([part.annotations for part in parts])
+    return Matrix(values, texts[~texts.index.duplicated()].reindex(values.index).fillna("")), effects
+
+
+def _written_by_hitselect(path: Path) -> bool:
+    record = read_record(path.parent)
+    return record.get("experiment") == "hitselect" and path.name in record.get("outputs", ())
+
+
+def read_annotations(paths: Sequence[Path], ledger: Ledger) -> list[pd.DataFrame | dict[str, list[str]]]:
+    """Genes by function from a GMT, whatever its name, and any other file as tables of text."""
+    known = GENE_COLUMNS + CATEGORY_COLUMNS
+    sources: list[pd.DataFrame | dict[str, list[str]]] = []
+    for path in paths:
+        sheets = [] if ending(path) == ".gmt" else read_sheets(path)
+        if all(_lists_sets(sheet, known) for sheet in sheets):
+            sources.append(read_gene_sets([path], ledger))
+        else:
+            sources += [read_table(sheet, ledger, known=known).frame for sheet in sheets]
+    return sources
+
+
+def _lists_sets(sheet: Sheet, known: Sequence[str]) -> bool:
+    """Whether a sheet has no header, and rows as long and as uneven as a GMT's."""
+    headed = any(plain(cell) in known for row in sheet.head[:HEADER_SEARCH] for cell in row[:2])
+    widths = {sum(map(bool, row)) for row in sheet.head if any(row[2:])}
+    return not headed and len(widths) > 1 and max(widths) > 4
+
+
+def read_replicates(
+    source: Sequence[Path] | pd.DataFrame, columns: Mapping[str, str], ledger: Ledger
+) -> dict[str, str]:
+    """Each experiment's treatment, from files or a table. Replicates share the treatment and, if given, the dose."""
+    known = EXPERIMENT_COLUMNS + TREATMENT_COLUMNS
+    if isinstance(source, pd.DataFrame):
+        tables = [source.apply(as_text)]
+    else:
+        tables = [read_table(sheet, ledger, known=known).frame for path in source for sheet in read_sheets(path)]
+    named = {role: name for role, name in columns.items() if role in ("experiment", "treatment")}
+    groups: dict[str, str] = {}
+    for table in tables:
+        require_named(table.columns, named, "replicates")
+        experiment = candidates(table.columns, EXPERIMENT_COLUMNS, named.get("experiment"))[:1]
+        treatment = candidates(table.columns.drop(experiment), TREATMENT_COLUMNS, named.get("treatment"))[:1]
+        if not experiment or not treatment:
+            raise InputError(
+                f"replicates has the columns {some(table.columns)}; it needs experiment and treatment, "
+                "or set columns.experiment and columns.treatment"
+            )
+        dose = [] if "treatment" in named else candidates(table.columns, ("dose", "concentration"))[:1]
+        for name, *parts in table[experiment + treatment + dose].to_numpy():
+            groups[name] = " ".join(parts).strip() if parts[0] else ""
+    return groups

@@ -1,0 +1,1 @@
+"""The method of ``mram``: labelled tables in, tables out."""

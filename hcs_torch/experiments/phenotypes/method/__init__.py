@@ -1,0 +1,1 @@
+"""The method of ``phenotypes``: labelled tables in, tables out."""

@@ -1,0 +1,142 @@
+"""Penetrance, the share of cells outside the control boundary, by well, treatment, gene and plate."""
+
+import numpy as np
+import pandas as pd
+import torch
+
+from hcs_torch.errors import some
+from hcs_torch.experiments.phenotypes.method.cells import Cells
+from hcs_torch.experiments.phenotypes.method.treatments import CONTROL
+from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
+from hcs_torch.ledger import Ledger
+from hcs_torch.ops.plates.normalize import separation
+from hcs_torch.tables.roles import POSITIVE
+
+Z_95 = 1.959964
+UNEVEN_LOSS = 0.2  # a treatment that loses this much more of its cells than the typical one may be losing a phenotype
+LOSSES = {"incomplete": "a value is missing", "poor_quality": "poor quality"}
+
+
+def wilson(share: pd.Series, cells: pd.Series) -> dict[str, pd.Series]:
+    """The ends of Wilson's 95% interval.
+
+    >>> {end: round(value[0], 3) for end, value in wilson(pd.Series([0.1]), pd.Series([100])).items()}
+    {'low': np.float64(0.055), 'high': np.float64(0.174)}
+    """
+    width = Z_95**2 / cells
+    middle, half = share + width / 2, np.sqrt(width * share * (1 - share) + width**2 / 4)
+    return {
+        "low": ((middle - half) / (1 + width)).clip(0, share),
+        "high": ((middle + half) / (1 + width)).clip(share, 1),
+    }
+
+
+def well_table(cells: Cells, outside: np.ndarray | None, calls: bool, options: PhenotypesOptions) -> pd.DataFrame:
+    """A row a well. Without ``outside``, the rows of the cells that are, it has only the counts.
+
+    Without ``calls``, no well is said to be a hit or not.
+    """
+    wells = cells.wells.assign(cells_read=cells.count(np.flatnonzero(cells.well >= 0)))
+    for column, reason in LOSSES.items():
+        if reason in cells.reasons:
+            wells[column] = cells.count(np.flatnonzero(cells.reason == cells.reasons.index(reason)))
+    wells["cells"] = cells.count(cells.rows())
+    wells["outside"] = pd.array([pd.NA] * len(wells) if outside is None else cells.count(outside), "Int64")
+    wells["penetrance"] = wells["outside"].astype(float) / wells["cells"]
+    wells = wells.assign(**wilson(wells["penetrance"], wells["cells"]), hit=_hits(wells, calls, options))
+    small = wells[(wells["role"] != CONTROL) & (wells["cells"] < options.min_cells)]
+    if calls:
+        reason = f"no hit call: under {options.min_cells} cells"
+        cells.ledger.leave_out("well", reason, small["plate"] + " " + small["well"])
+    return wells
+
+
+def _hits(table: pd.DataFrame, calls: bool, options: PhenotypesOptions) -> pd.Series:
+    called = (table["role"] != CONTROL) & (table["cells"] >= options.min_cells) & table["penetrance"].notna()
+    return (table["penetrance"] >= options.min_penetrance).astype("boolean").where(called & calls)
+
+
+def treatment_table(wells: pd.DataFrame, calls: bool, options: PhenotypesOptions, ledger: Ledger) -> pd.DataFrame:
+    """A row a treatment, the most penetrant first. Its interval widens as its wells disagree."""
+    from scipy.special import stdtrit
+
+    groups, scored = wells.groupby("treatment"), wells[wells["cells"] > 0].groupby("treatment")
+    table = (
+        groups[["gene", "reagent", "condition", "role"]]
+        .first()
+        .assign(wells=groups.size(), cells=groups["cells"].sum())
+    )
+    table["cells_per_well"] = table["cells"] / table["wells"]
+    table["cells_cv"] = groups["cells"].std() / table["cells_per_well"]
+    for column in (name for name in LOSSES if name in wells):
+        share = table[f"{column}_share"] = groups[column].sum() / groups["cells_read"].sum()
+        typical = share[table["role"] == CONTROL].mean() if (table["role"] == CONTROL).any() else share.median()
+        if len(uneven := share[share > typical + UNEVEN_LOSS].sort_values(ascending=False)):
+            listed = some(f"{name} ({value:.0%})" for name, value in uneven.items())
+            ledger.note(
+                f"Far more cells than the usual {typical:.0%} were left out of {listed} "
+                f"({LOSSES[column]}); that may itself be a phenotype."
+            )
+    share = table["penetrance"] = groups["outside"].sum(min_count=1).astype(float) / table["cells"]
+    table["sd"] = scored["penetrance"].std()
+
+    # Korn and Graubard's effective number of cells, from the variance between wells.
+    count = scored.size().reindex(table.index)
+    misfit = (wells["outside"].astype(float) - wells["treatment"].map(share) * wells["cells"]) ** 2
+    between = misfit.groupby(wells["treatment"]).sum() / table["cells"] ** 2 * count / (count - 1)
+    effective = share * (1 - share) / between * (Z_95 / stdtrit(count - 1, 0.975)) ** 2
+    table = table.assign(**wilson(share, np.fmin(effective.where(effective > 0), table["cells"])))
+    table = table.assign(hit_wells=groups["hit"].sum().astype(int), hit=_hits(table, calls, options))
+    return table.reset_index().sort_values("penetrance", ascending=False, kind="stable", ignore_index=True)
+
+
+def gene_table(treatments: pd.DataFrame, options: PhenotypesOptions) -> pd.DataFrame:
+    """A row a gene (and condition), if genes have named reagents. Too few tested reagents give no verdict."""
+    tested = treatments[(treatments["gene"] != "") & (treatments["reagent"] != "") & treatments["hit"].notna()]
+    keys = ["gene", "condition"]
+    reagents = tested.groupby([*keys, "reagent"]).agg(hit=("hit", "any"), penetrance=("penetrance", "max"))
+    genes = reagents.groupby(keys).agg(
+        reagents=("hit", "size"), hit_reagents=("hit", "sum"), penetrance=("penetrance", "median")
+    )
+    if not (genes["reagents"] > 1).any():
+        return pd.DataFrame()
+    genes["validated"] = (genes["hit_reagents"] >= options.min_reagents).where(
+        genes["reagents"] >= options.min_reagents
+    )
+    return genes.reset_index().sort_values(
+        ["hit_reagents", "penetrance"], ascending=False, kind="stable", ignore_index=True
+    )
+
+
+def plate_table(wells: pd.DataFrame, expected: float, ledger: Ledger) -> pd.DataFrame:
+    """A row a plate and positive control: the controls' penetrance, and Z' of penetrance against them."""
+    scored = wells[wells["penetrance"].notna()]
+    controls = scored[scored["role"] == CONTROL].groupby("plate")
+    plates = wells.groupby("plate", sort=False).agg(
+        wells=("well", "size"), cells=("cells", "sum"), hit_wells=("hit", "sum")
+    )
+    plates["control_wells"] = controls.size().reindex(plates.index, fill_value=0)
+    plates["control_cells"] = controls["cells"].sum().reindex(plates.index, fill_value=0)
+    plates["control_penetrance"] = controls["outside"].sum().astype(float) / plates["control_cells"]
+    high = plates["control_penetrance"][
+        wilson(plates["control_penetrance"], plates["control_cells"])["low"] > 2 * expected
+    ]
+    if len(high):
+        listed = some(f"{plate} ({share:.0%})" for plate, share in high.items())
+        ledger.note(
+            f"Control cells are outside far more often than {expected:.0%} on {listed}; read hits there against that."
+        )
+    positives = scored[scored["role"] == POSITIVE]
+    if positives.empty:
+        return plates.reset_index()
+
+    def padded(own: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+        return own.assign(nth=own.groupby(keys).cumcount()).pivot(index=keys, columns="nth", values="penetrance")
+
+    positive = padded(positives, ["plate", "treatment"])
+    negative = padded(scored[scored["role"] == CONTROL], ["plate"]).reindex(positive.index.get_level_values("plate"))
+    z_prime, ssmd = separation(*(torch.tensor(own.to_numpy(float), device="cpu") for own in (positive, negative)))
+    quality = pd.DataFrame(
+        {"z_prime": z_prime.numpy(), "ssmd": ssmd.numpy()}, positive.index.set_names("positive", level=1)
+    )
+    return plates.reset_index().merge(quality.reset_index(), "left", "plate")

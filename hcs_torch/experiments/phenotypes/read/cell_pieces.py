@@ -1,0 +1,147 @@
+"""One file of single cells as a series of DataFrames, so that it never has to fit in memory as it is written."""
+
+import sqlite3
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+
+from hcs_torch.errors import InputError
+from hcs_torch.io.h5ad import HDF5, open_anndata
+from hcs_torch.io.reader.sheets import PARQUET, Sheet, parquet_file
+from hcs_torch.io.reader.table import read_pieces
+from hcs_torch.io.reader.text import first_bytes, refusing, split_rows
+from hcs_torch.ledger import Ledger
+from hcs_torch.tables.cell_table import IsText, is_label, is_wordy, piece_rows
+from hcs_torch.tables.cells import with_text_header
+from hcs_torch.tables.columns import find_well_columns
+
+_MAGIC = {PARQUET: "parquet", b"SQLite format 3\0": "sqlite", HDF5: "anndata"}
+
+
+def kind_of(path: Path) -> str:
+    """What a file holds: parquet, sqlite, anndata, or else sheets."""
+    try:
+        start = first_bytes(path)
+    except InputError:  # reading its sheets will say so
+        return "sheets"
+    return next((kind for magic, kind in _MAGIC.items() if start.startswith(magic)), "sheets")
+
+
+def sheet_pieces(
+    sheet: Sheet, is_text: IsText, known: Collection[str], decimal: str, ledger: Ledger, *, trusted: bool = False
+) -> Iterator[pd.DataFrame]:
+    """A text file or a workbook's sheet. Unless ``is_text`` is ``trusted``, the first rows tell which else is text."""
+    _drop_cut_row(sheet, ledger)
+    wordy: set[str] = set()
+    if not trusted:
+        (head,) = read_pieces(replace(sheet, rest=None), Ledger(), is_text=is_text, known=known, decimal=decimal)
+        wordy = {name for name in head.frame.select_dtypes(object) if not is_text(name) and is_wordy(head.frame[name])}
+    for piece in read_pieces(
+        sheet, ledger, is_text=lambda name: name in wordy or is_text(name), known=known, decimal=decimal
+    ):
+        frame = piece.frame.astype(dict.fromkeys(wordy, "category")) if wordy else piece.frame
+        unplaced = piece.plate and "plate" not in find_well_columns(frame, {})
+        yield with_labels(frame, plate=piece.plate) if unplaced else frame
+
+
+def with_labels(frame: pd.DataFrame, **labels: Any) -> pd.DataFrame:
+    """``frame`` with more columns of text."""
+    return pd.concat([frame, pd.DataFrame(labels, frame.index, dtype="category")], axis=1)
+
+
+def _drop_cut_row(sheet: Sheet, ledger: Ledger) -> None:
+    """A file that was not written to its end stops in the middle of a row, and perhaps of a number."""
+    filled = [row for row in sheet.head if any(row)]
+    width, rest = min(map(len, filled[len(filled) // 2 - 1 : -1] or filled)), sheet.rest
+
+    def cut(row: list[str]) -> bool:
+        if short := 1 < len(row) < width and not row[0].startswith("#"):
+            ledger.leave_out("file", "damaged: it ends in the middle of a row, which was left out", [sheet])
+            ledger.note("Some files end in the middle of a row, so cells are missing; they are listed as left out.")
+        return short
+
+    def blocks(block: bytes) -> Iterator[bytes]:
+        while block:
+            whole, _, last = (b"", b"", b"") if block.endswith(b"\n") else block.rpartition(b"\n")
+            block = whole if last and cut(split_rows(last, sheet.separator, sheet)[-1]) else block
+            yield from filter(None, [block])
+            block = next(rest or iter(()), b"")
+
+    if first := next(rest or iter(()), b""):
+        sheet.rest = blocks(first)
+    elif len(filled) > 1 and sheet.head[-1] is filled[-1] and cut(filled[-1]):
+        sheet.head.pop()
+
+
+def parquet_pieces(path: Path) -> Iterator[pd.DataFrame]:
+    """A Parquet file, with the columns that folders such as plate=P1 above it stand for."""
+    with parquet_file(path, pre_buffer=False, buffer_size=1 << 20) as file:
+        fields = [field for field in file.schema_arrow if not field.name.startswith("__index_level_")]
+        names = [field.name for field in fields]
+        texts = [field.name for field in fields if field.type in ("string", "large_string")]
+        parts = (part.split("=", 1) for part in path.parent.parts if "=" in part)
+        above = {key: unquote(value) for key, value in parts if key not in names and find_well_columns([key], {})}
+        for batch in file.iter_batches(piece_rows(len(names)), columns=names):
+            frame = with_text_header(batch.to_pandas(categories=texts, ignore_metadata=True), str(path))
+            yield with_labels(frame, **above) if above else frame
+
+
+def anndata_pieces(data: Any) -> Iterator[pd.DataFrame]:
+    """An AnnData object, which may be backed by a file: X holds the features, and obs says what each cell is."""
+    if data.X is None:
+        raise InputError("the AnnData input has no X; put the features there")
+    about = data.obs.drop(columns=data.obs.columns.intersection(data.var_names))
+    about = about[[name for name, kind in about.dtypes.items() if kind.kind != "f" or is_label(str(name))]]
+    rows = piece_rows(data.n_vars)
+    for start in range(0, data.n_obs, rows):
+        values, labels = data.X[start : start + rows], about.iloc[start : start + rows].reset_index(drop=True)
+        values = values.toarray() if hasattr(values, "toarray") else np.asarray(values)
+        frame = pd.concat([labels.astype("category"), pd.DataFrame(values, columns=data.var_names)], axis=1)
+        yield with_text_header(frame, "input")
+
+
+def h5ad_pieces(path: Path) -> Iterator[pd.DataFrame]:
+    """An AnnData file."""
+    data = open_anndata(path, "r")
+    with closing(data.file):
+        yield from anndata_pieces(data)
+
+
+@contextmanager
+def database(path: Path) -> Iterator[sqlite3.Connection]:
+    """Open an SQLite file for reading."""
+    with (
+        refusing(f"{path} is a damaged database ({{}}); copy or export it again", sqlite3.Error, UnicodeError),
+        closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as connection,
+    ):
+        connection.execute("pragma trusted_schema = off")
+        yield connection
+
+
+def table_headers(connection: sqlite3.Connection) -> dict[str, list[str]]:
+    """The column names of each table."""
+    tables = [name for (name,) in connection.execute("select name from sqlite_master where type = 'table'")]
+    query = "select name from pragma_table_info(?)"
+    return {table: [name for (name,) in connection.execute(query, [table])] for table in tables}
+
+
+def sqlite_pieces(
+    connection: sqlite3.Connection, table: str, columns: list[str], is_text: IsText
+) -> Iterator[pd.DataFrame]:
+    """Some ``columns`` of a table. CellProfiler stores a missing number as NULL, or as the text nan."""
+    texts, numbers = [name for name in columns if is_text(name)], [name for name in columns if not is_text(name)]
+    *quoted, source = ('"' + name.replace('"', '""') + '"' for name in (*texts, *numbers, table))
+    cursor = connection.execute(f"select {', '.join(quoted)} from {source}")
+    while rows := cursor.fetchmany(piece_rows(8 * len(columns))):  # as Python objects, values take 8 times the room
+        cells = np.array(rows, object)
+        try:
+            values = pd.DataFrame(cells[:, len(texts) :].astype(np.float64), columns=numbers)
+        except (TypeError, ValueError):
+            values = pd.DataFrame(cells[:, len(texts) :], columns=numbers).infer_objects()
+        yield pd.concat([pd.DataFrame(cells[:, : len(texts)], columns=texts, dtype=object), values], axis=1)

@@ -1,0 +1,1 @@
+"""The method of ``scudo``: labelled tables in, tables out."""

@@ -1,0 +1,135 @@
+"""A fitted model: the selected genes and the training samples' rankings. It classifies samples one by one."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from hcs_torch.errors import InputError, counted, some
+from hcs_torch.experiments.scudo.method.cohorts import MOST_MISSING, Cohort
+from hcs_torch.experiments.scudo.options import ScudoOptions
+from hcs_torch.ledger import Ledger
+from hcs_torch.ops.graphs.maps import ZERO, shift_for, smallest
+from hcs_torch.ops.signatures.beliefs import mean_similarity, network_votes
+from hcs_torch.ops.signatures.extract import Centre, Signatures, fill_gaps, gene_means
+
+SCALE_RATIO = 4  # two batches on one scale differ by less in their mean level
+
+
+class Setting(NamedTuple):
+    """One point of the search."""
+
+    alpha: float
+    n_up: int
+    n_down: int
+
+
+@dataclass(repr=False)
+class ScudoModel:
+    """What classifies new samples. Give it, or the folder that it was saved in, as ``model``."""
+
+    genes: pd.Index  # the selected ones, in the training file's order
+    ranked: Signatures  # of the training samples
+    groups: list[str]
+    group: Tensor  # (training samples,) places in `groups`
+    lifts: Tensor  # (groups,) added to the mean similarities; all 0 unless the groups are levelled
+    centre: Centre | None  # the selected genes' training means
+    setting: Setting
+    options: dict[str, Any]  # those of ScudoOptions.FITTING and CLASSIFYING
+    evaluation: dict[str, Any] = field(default_factory=dict)  # its cross-validated figures
+
+    def to(self, device: torch.device) -> "ScudoModel":
+        """The same model on ``device``."""
+        ranked = Signatures(*(part.to(device) for part in self.ranked))
+        centre = self.centre and self.centre._replace(means=self.centre.means.to(device))
+        return replace(self, ranked=ranked, group=self.group.to(device), lifts=self.lifts.to(device), centre=centre)
+
+    def __repr__(self) -> str:
+        return (
+            f"ScudoModel({len(self.genes):,} genes, {len(self.group):,} samples of {some(self.groups)}, {self.setting})"
+        )
+
+
+def membership(group: Tensor, groups: int) -> Tensor:
+    """1 (..., groups) where a sample is in a group; group -1 is none."""
+    return (group[..., None] == torch.arange(groups, device=group.device)).double()
+
+
+def training_centre(values: Tensor, group: Tensor, chosen: Tensor, log: bool, options: ScudoOptions) -> Centre | None:
+    """The genes' means in the ``chosen`` (fits, samples) training samples, if ``options`` ask for centring."""
+    if options.centre == "none":
+        return None
+    if not options.grouped_centre or group.max() < 0:
+        return Centre(gene_means(values, chosen), log)
+    parts = chosen[:, None] * membership(group, int(group.max()) + 1).T
+    return Centre(gene_means(values, parts.flatten(0, 1)).unflatten(0, parts.shape[:2]).nanmean(1), log)
+
+
+def profiles_for(model: ScudoModel, test: Cohort, ledger: Ledger) -> tuple[Tensor, Tensor]:
+    """Which test samples can be ranked, and their values (samples, the model's genes), centred and without gaps."""
+    device, count = test.values.device, len(model.genes)
+    values = test.values[:, torch.tensor(test.genes.get_indexer(model.genes), device=device)]
+    gaps = values.isnan()
+    absent = model.genes[gaps.all(0).cpu().numpy()]
+    if len(absent) > MOST_MISSING * count:
+        raise InputError(
+            f"the test data lacks {len(absent):,} of the model's {count:,} genes ({some(absent, 3)}); give a matrix "
+            "that has them, or train on the genes that both sets have"
+        )
+    ledger.leave_out("gene of the model", "not in the test data, where it takes its typical rank", absent)
+    sparse = gaps.sum(1) > MOST_MISSING * count
+    flat = ~sparse & (values.nan_to_num(torch.inf).amin(1) == values.nan_to_num(-torch.inf).amax(1))
+    for reason, unusable in (
+        ("lacks too many of the model's genes", sparse),
+        ("the model's genes are all equal", flat),
+    ):
+        ledger.leave_out("test sample", reason, test.samples["sample"][unusable.cpu().numpy()])
+    usable = ~(sparse | flat)
+    if not usable.any():
+        raise InputError(
+            f"no test sample has distinct values for {1 - MOST_MISSING:.0%} of the model's genes; check them"
+        )
+    values = values[usable]
+    if filled := int(gaps[usable].sum()) - len(absent) * len(values):
+        ledger.note(f"{counted(filled, 'missing value')} in the test samples took their gene's typical rank.")
+
+    centre = model.centre
+    if model.options["centre"] == "own":
+        if len(values) < 2:
+            raise InputError("centre=own cannot centre a single test sample; train with centre=train or centre=none")
+        ledger.note("With centre=own, each test sample's result depends on the other test samples.")
+        centre = Centre(gene_means(values, usable[None, usable]), test.log)
+    elif centre is not None and centre.log != test.log:
+        _check_scale(values, centre)
+    if centre is not None:
+        values = centre.apply(values[None], torch.arange(count, device=device)[None])[0]
+        if not centre.log:
+            values.masked_fill_(centre.means <= 0, torch.nan)
+    if values.isnan().any():
+        depth = model.ranked.positions[0].sum(0).double() / len(model.group)
+        fill_gaps(values, 1 - (depth + 0.5) / count)
+    return usable, values
+
+
+def _check_scale(values: Tensor, centre: Centre) -> None:
+    """The guess of log or linear is rough, so values are refused only if their size disagrees too."""
+    ratio = float(values.abs().nanmean() / centre.means.abs().mean())
+    if not 1 / SCALE_RATIO < ratio < SCALE_RATIO:
+        kind = "log" if centre.log else "linear"
+        raise InputError(
+            f"centre=train sets the test values against {kind} training means, but they are {ratio:.2g} times as large "
+            f"and do not look {kind}; put them on the training scale, or train with centre=none"
+        )
+
+
+def score_groups(
+    across: Tensor, within: Tensor, belongs: Tensor, among: Tensor | None, options: ScudoOptions
+) -> Tensor:
+    """Scores (samples, groups) by one of rScudo's rules. The distances ``among`` the samples count in the shift."""
+    if options.mode == "network":
+        beta = options.beta if options.depth == 2 else 0
+        return network_votes(across, within, belongs, options.edge_fraction, options.weighted, beta)
+    least = torch.cat([smallest(part) for part in (across, within, among) if part is not None]).min()
+    return mean_similarity(across - shift_for(least) * (across > ZERO), belongs)

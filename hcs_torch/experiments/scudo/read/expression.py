@@ -1,0 +1,147 @@
+"""Expression matrices in the field's formats: plain tables, GCT 1.2 and 1.3, GEO series matrices and AnnData."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hcs_torch.errors import InputError, some, suggest
+from hcs_torch.io.h5ad import HDF5, open_anndata
+from hcs_torch.io.matrix import as_matrix, join_samples, matrix_sheet, sheet_matrix
+from hcs_torch.io.reader.header import HEADER_SEARCH
+from hcs_torch.io.reader.sheets import Sheet
+from hcs_torch.io.reader.text import first_bytes
+from hcs_torch.ledger import Ledger
+
+TABLE_BEGIN, TABLE_END = "!series_matrix_table_begin", "!series_matrix_table_end"
+
+
+class Expression(NamedTuple):
+    """A matrix, with what its file says about the genes and the samples."""
+
+    values: pd.DataFrame  # genes x samples
+    genes: pd.DataFrame  # indexed as `values`
+    samples: pd.DataFrame  # indexed by its columns
+
+
+def read_expression(
+    paths: Sequence[Path], ledger: Ledger, gene: str | None = None, decimal: str = "auto", layer: str | None = None
+) -> Expression:
+    """The samples of all ``paths`` side by side. Each file's format is told from what it holds."""
+    parts = [_read(path, ledger, gene, decimal, layer) for path in paths]
+    if len(parts) == 1:
+        return parts[0]
+    values = join_samples([part.values for part in parts], paths)
+    return Expression(values, parts[0].genes, pd.concat([part.samples for part in parts]).set_axis(values.columns))
+
+
+def as_expression(data: Any, key: str, ledger: Ledger, gene: str | None = None, layer: str | None = None) -> Expression:
+    """A caller's DataFrame (genes x samples), Series (one sample) or AnnData (samples x genes)."""
+    if isinstance(data, pd.Series):
+        data = data.to_frame(key if data.name is None else data.name)
+    if not hasattr(data, "obs_names"):
+        return _plain(*as_matrix(data, key, ledger, gene))
+    layers = [name for name in data.layers if name]
+    if layer is not None and layer not in layers:
+        raise InputError(f"layer={layer}: {key} has no such layer; {suggest(layer, layers)}")
+    values = data.X if layer is None else data.layers[layer]
+    if values is None:
+        raise InputError(f"{key} has no X; set layer to one of {some(layers)}")
+    values = values.to_memory() if hasattr(values, "to_memory") else values
+    values = np.asarray(values.toarray() if hasattr(values, "toarray") else values, np.float64)
+    if gene is not None and gene not in data.var:
+        raise InputError(f"columns.gene={gene}: var of {key} has no such column; {suggest(gene, data.var)}")
+    ids = pd.Index(data.var_names if gene is None else data.var[gene], dtype=object, name="gene")
+    matrix = as_matrix(pd.DataFrame(values.T, ids, data.obs_names, copy=False), key, ledger).values
+    genes = data.var.select_dtypes(exclude=["number", "bool"]).astype(str).set_axis(matrix.index)
+    return Expression(matrix, genes, data.obs.set_axis(data.obs_names.str.strip()).loc[matrix.columns])
+
+
+def _plain(values: pd.DataFrame, genes: pd.DataFrame, about: dict[str, list[str]] | None = None) -> Expression:
+    return Expression(values, genes, pd.DataFrame(about or {}, index=values.columns, dtype=object))
+
+
+def _read(path: Path, ledger: Ledger, gene: str | None, decimal: str, layer: str | None) -> Expression:
+    start = first_bytes(path)
+    if start.startswith(HDF5):
+        return as_expression(open_anndata(path), str(path), ledger, gene, layer)
+    sheet = matrix_sheet(path, ledger, tabs=bool(re.search(rb"#1\.[23]|!Series", start)))
+    for at, row in enumerate(sheet.head[:HEADER_SEARCH]):
+        if _first(row) in ("#1.2", "#1.3"):
+            del sheet.head[:at]
+            return _gct(sheet, ledger, gene, decimal)
+        if _first(row).lower().startswith(("!series_", "!sample_")):
+            return _series(sheet, ledger, gene, decimal)
+    return _plain(*sheet_matrix(sheet, ledger, gene, decimal))
+
+
+def _first(row: list[str]) -> str:
+    return next(filter(None, row), "")
+
+
+def _gct(sheet: Sheet, ledger: Ledger, gene: str | None, decimal: str) -> Expression:
+    sheet.head = [row for row in sheet.head if any(row)]
+    margin = sheet.head[0].index(_first(sheet.head[0]))
+    sizes = " ".join(sheet.head[1]).split() if len(sheet.head) > 2 else []
+    if len(sizes) not in (2, 4) or not all(size.isdecimal() for size in sizes):
+        raise InputError(f"{sheet} starts as a GCT file, but line 2 does not give its size; export it again")
+    rows, columns, gene_fields, sample_fields = [*map(int, sizes), 1, 0][:4]
+    while len(sheet.head) < sample_fields + 6 and sheet.read_on():
+        pass
+    header, fields = sheet.head[2], sheet.head[3 : 3 + sample_fields]
+    sheet.head = [header, *sheet.head[3 + sample_fields :]]
+    values, genes = sheet_matrix(sheet, ledger, gene, decimal, header[margin + 1 : margin + 1 + gene_fields])
+    if values.shape != (rows, columns):
+        ledger.note(
+            f"{sheet} announces {rows:,} genes x {columns:,} samples but holds {len(values):,} x {values.shape[1]:,}; "
+            "check that it is complete."
+        )
+    return _plain(values, genes, {_first(row): _under(values.columns, header, row) for row in fields})
+
+
+def _under(samples: pd.Index, header: list[str], row: list[str]) -> list[str]:
+    cells = dict(zip(header, row, strict=False))
+    return [cells.get(sample, "") for sample in samples]
+
+
+def _series(sheet: Sheet, ledger: Ledger, gene: str | None, decimal: str) -> Expression:
+    def first_cells() -> list[str]:
+        return [_first(row).lower() for row in sheet.head]
+
+    while TABLE_BEGIN not in first_cells()[:-3] and sheet.read_on():
+        pass
+    marks = first_cells()
+    begin = marks.index(TABLE_BEGIN) if TABLE_BEGIN in marks else len(marks)
+    end = marks.index(TABLE_END) if TABLE_END in marks else len(marks)
+    preamble, sheet.head = sheet.head[:begin], [row for row in sheet.head[begin + 1 : end] if any(row)]
+    if len(sheet.head) < 2:
+        raise InputError(
+            f"{sheet} is a GEO series matrix whose table is empty, as those of sequencing studies are; "
+            "download the series' supplementary table of counts from GEO, and give that as input"
+        )
+    header = sheet.head[0]
+    sheet.rest = None if TABLE_END in marks else _until_end(sheet.rest or iter(()), sheet)
+    values, genes = sheet_matrix(sheet, ledger, gene, decimal)
+    about: dict[str, dict[str, str]] = {}
+    for row in (row for row in preamble if _first(row).lower().startswith("!sample_")):
+        key = _first(row)
+        for sample, cell in zip(header, row, strict=False):
+            name, colon, value = cell.partition(":")
+            named = colon and "characteristics" in key.lower()
+            about.setdefault(name.strip() if named else key[8:], {}).setdefault(
+                sample, value.strip() if named else cell
+            )
+    return _plain(values, genes, {name: [own.get(one, "") for one in values.columns] for name, own in about.items()})
+
+
+def _until_end(blocks: Iterator[bytes], sheet: Sheet) -> Iterator[bytes]:
+    for block in blocks:
+        end = block.rfind(TABLE_END.encode())
+        if table := block if end < 0 else block[: block.rfind(b"\n", 0, end) + 1]:
+            yield table
+        if end >= 0:
+            return
+    raise InputError(f"{sheet} ends before the line {TABLE_END}, so it is cut short; download it again")

@@ -1,0 +1,1 @@
+"""Files about plates: measurements, grids and layouts."""

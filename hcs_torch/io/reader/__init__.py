@@ -1,0 +1,1 @@
+"""The table reader: from any table file to a DataFrame."""

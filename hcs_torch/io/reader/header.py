@@ -1,0 +1,86 @@
+"""Finding a table's header among titles, preambles and comments."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from itertools import takewhile
+from statistics import median_high
+from typing import NamedTuple
+
+from hcs_torch.errors import InputError, some
+from hcs_torch.io.reader.sheets import Sheet
+from hcs_torch.io.reader.text import GUARDED, Rows
+from hcs_torch.tables.columns import plain
+
+HEADER_SEARCH = 200  # rows; instruments' preambles are shorter
+COMMENT = re.compile(r"#(\s|#|$)|```")  # or a code fence; but #node1 heads a column
+_NUMBER = re.compile(r"[-+]?\d[\d.,]*([eE][-+]?\d+)?")
+
+
+class Header(NamedTuple):
+    """A table's header."""
+
+    row: int  # its place in the sheet's head
+    written: list[str]  # a cell for every column, which may be empty
+    names: list[str]  # distinct, and none empty
+
+
+def find_header(sheet: Sheet, known: Collection[str]) -> Header:
+    """The header of ``sheet``. ``known`` are plain column names that help to tell it from a title."""
+    at = _header_row(sheet.head, set(known))
+    if at is None:
+        raise InputError(f"{sheet} holds no table; it needs a header row with column names")
+    written = _full_header(sheet.head[at], sheet.head[at + 1 :])
+    return Header(at, written, column_names(written, sheet))
+
+
+def key_values(rows: Rows) -> dict[str, str]:
+    """The lines of ``rows`` that say "key: value", in one cell or two, by plain key."""
+    pairs = {}
+    for row in rows:
+        cells = [cell for cell in row if cell]
+        cells = cells[0].split(":", 1) if len(cells) == 1 else cells
+        if len(cells) == 2:
+            pairs[plain(cells[0])] = cells[1].strip()
+    return pairs
+
+
+def _header_row(rows: Rows, known: set[str]) -> int | None:
+    """The first row that is as wide as the table and, if any has them, has the most ``known`` names."""
+    filled = [len(row) - row.count("") for row in rows]
+    widths = [count for count in filled if count > 1] or [count for count in filled if count]
+    if not widths:
+        return None
+    width = median_high(widths)
+    wide = [at for at, count in enumerate(filled[:HEADER_SEARCH]) if count >= max(min(2, width), 0.6 * width)]
+    words = {at: [cell for cell in rows[at][:HEADER_SEARCH] if cell >= "A" and cell[0].isalpha()] for at in wide}
+    merit = {at: len(known.intersection(map(plain, words[at]))) for at in wide}
+    wide = [at for at in wide if not COMMENT.match(rows[at][0]) or merit[at] > 1] or wide
+    best = max(wide, key=lambda at: (merit[at], filled[at] * (merit[at] > 0)), default=None)
+    if best is None or merit[best]:
+        return best
+    # A header may be one cell short, but so may a title: take the fullest line above the first numbers.
+    full = [at for at in wide if filled[at] >= width - 1] or wide
+    wordy = takewhile(lambda at: not any(_NUMBER.fullmatch(cell) for cell in rows[at]), full)
+    return max(wordy, key=lambda at: min(filled[at], width), default=full[0])
+
+
+def _full_header(header: list[str], body: Rows) -> list[str]:
+    """Give R's row names, for which it writes no name, and separators at the ends of rows a place in the header."""
+    rows = [row for row in body if len(row) - row.count("") > 1]
+    if rows and all(len(row) == len(header) + 1 for row in rows) and sum(bool(row[-1]) for row in rows) > len(rows) / 2:
+        return ["", *header]
+    width = median_high(map(len, rows)) if rows else 0
+    if any(any(row[len(header) :]) for row in rows):
+        return header
+    return header + [""] * (width - len(header))
+
+
+def column_names(written: list[str], sheet: Sheet) -> list[str]:
+    """A name for each of the header's cells."""
+    guard = re.compile(GUARDED)
+    names = [guard.sub(r"\1", cell.strip()) or f"column {place}" for place, cell in enumerate(written, 1)]
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise InputError(f"{sheet} has two columns named {some(map(repr, repeated))}; rename or remove one")
+    return names

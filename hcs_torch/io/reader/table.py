@@ -1,0 +1,147 @@
+"""The table reader that serves every experiment: find the header and the decimal mark, then parse once."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress, islice
+from pathlib import Path
+from typing import cast
+
+import pandas as pd
+
+from hcs_torch import progress
+from hcs_torch.errors import InputError, some
+from hcs_torch.io.files import source_names
+from hcs_torch.io.reader.header import column_names, find_header, key_values
+from hcs_torch.io.reader.parser import Parser, Part
+from hcs_torch.io.reader.sheets import Sheet, read_sheets
+from hcs_torch.io.reader.text import Rows, split_rows
+from hcs_torch.ledger import Ledger
+from hcs_torch.tables.cells import Decimal, as_text, decimal_evidence, has_marked_number
+from hcs_torch.tables.columns import WELL_COLUMNS, candidates
+from hcs_torch.tables.threads import Result, in_order, threads
+
+PIECE_BLOCKS = 8  # blocks of text in a piece: each frame has a fixed cost
+
+
+@dataclass
+class Table:
+    """A sheet's table. Text columns hold strings; the others float64, or floats and strings if text strayed in."""
+
+    frame: pd.DataFrame  # indexed by the row's number in the file
+    preamble: dict[str, str]  # the key-value lines above the header, by plain key
+
+    @property
+    def plate(self) -> str:
+        """The plate that the preamble names, if any."""
+        return next(filter(None, map(self.preamble.get, WELL_COLUMNS["plate"])), "")
+
+
+def read_table(
+    sheet: Sheet,
+    ledger: Ledger,
+    *,
+    is_text: Callable[[str], bool] = lambda name: True,
+    known: Collection[str] = (),
+    decimal: str = "auto",
+) -> Table:
+    """Read the table of ``sheet``, whatever stands above or between its rows.
+
+    Columns for which ``is_text`` holds stay as written (``NA``, ``007``, ``1E5``). ``known`` are plain column
+    names that help to tell the header from a title.
+    """
+    if sheet.frame is not None:
+        header = column_names([str(name) for name in sheet.frame.columns], sheet)
+        frame = sheet.frame.set_axis(header, axis=1).set_axis(sheet.frame.index + 1)
+        return Table(frame.assign(**{name: as_text(frame[name]) for name in header if is_text(name)}), {})
+
+    parser, parts, preamble = _open(sheet, ledger, is_text, known, decimal)
+    frame = parser.frame(list(parts))
+    unnamed = [name for name, cell in zip(parser.header.names, parser.header.written, strict=True) if not cell]
+    if blank := [name for name in unnamed if not as_text(frame[name]).any()]:
+        frame = frame.drop(columns=blank)
+    if frame.empty:
+        raise InputError(f"{sheet} has a header but no rows; export it again")
+    return Table(frame, preamble)
+
+
+def read_pieces(
+    sheet: Sheet, ledger: Ledger, *, is_text: Callable[[str], bool], known: Collection[str] = (), decimal: str = "auto"
+) -> Iterator[Table]:
+    """Read a sheet of text as :func:`read_table` does, some blocks of rows at a time. A piece may have no rows."""
+    parser, parts, preamble = _open(sheet, ledger, is_text, known, decimal)
+    while piece := list(islice(parts, PIECE_BLOCKS)):
+        yield Table(parser.frame(piece), preamble)
+
+
+def _open(
+    sheet: Sheet, ledger: Ledger, is_text: Callable[[str], bool], known: Collection[str], decimal: str
+) -> tuple[Parser, Iterator[Part], dict[str, str]]:
+    """A parser, the parts that it makes of the rows under the header, and the preamble."""
+    header = find_header(sheet, known)
+    body, numeric = sheet.head[header.row + 1 :], [not is_text(name) for name in header.names]
+    parser = Parser(sheet, header, [not own for own in numeric], "point", ledger)
+
+    def settles_mark(rows: Rows) -> bool:
+        cells = [cell for row in rows for cell in compress(row, numeric)]
+        if settled := decimal != "auto" or has_marked_number("\n".join(cells).encode(), "\n"):
+            parser.decimal = choose_decimal(cells, sheet, decimal)
+        return settled
+
+    def watched(blocks: Iterator[bytes]) -> Iterator[bytes]:
+        """Whole numbers read the same with either mark, so the first block that has others decides."""
+        for block in blocks:
+            done = has_marked_number(block, sheet.separator) and settles_mark(split_rows(block, sheet.separator, sheet))
+            yield block
+            if done:
+                yield from blocks
+
+    blocks = sheet.rest or iter(())
+    blocks = watched(blocks) if any(numeric) and not settles_mark(body) else blocks
+    return parser, parser.parts(body, blocks), key_values(sheet.head[: header.row])
+
+
+def read_each(read: Callable[[Path, str, Ledger], Result], paths: Sequence[Path], ledger: Ledger) -> list[Result]:
+    """Call ``read`` with each path, its short name and a ledger. Many files go side by side; of a few, their blocks."""
+
+    def one(named: tuple[Path, str]) -> tuple[Result, Ledger]:
+        own = Ledger()
+        return read(*named, own), own
+
+    results, named = [], zip(paths, source_names(paths), strict=True)
+    with progress.task("Reading", len(paths)) as advance:
+        for result, own in in_order(one, named) if 2 * len(paths) > threads() else map(one, named):
+            results.append(result)
+            ledger.extend(own)
+            advance(1)
+    return results
+
+
+def read_pairs(paths: Sequence[Path], names: tuple[str, str], ledger: Ledger) -> dict[str, str]:
+    """A map from the first of two named columns to the second."""
+    pairs: dict[str, str] = {}
+    for sheet in (sheet for path in paths for sheet in read_sheets(path)):
+        frame = read_table(sheet, ledger, known=names).frame
+        found = [candidates(frame.columns, (name, f"{name}s")) for name in names]
+        if not all(found):
+            raise InputError(f"{sheet} has the columns {some(frame.columns)}; it needs {names[0]} and {names[1]}")
+        pairs |= {key: value for key, value in frame[[found[0][0], found[1][0]]].to_numpy() if key and value}
+    return pairs
+
+
+def choose_decimal(cells: list[str], sheet: Sheet, setting: str) -> Decimal:
+    """The decimal mark of ``cells``; an error where it matters and cannot be told."""
+    if not sheet.separator and "," not in "".join(cells):
+        return "point"  # a workbook's numbers have no mark of their own, whatever other files have
+    if setting != "auto":
+        return cast(Decimal, setting)
+    proofs, doubtful = decimal_evidence(cells)
+    if proofs["comma"] or proofs["point"]:
+        return "comma" if proofs["comma"] > proofs["point"] else "point"
+    usual: Decimal = "comma" if sheet.separator == ";" else "point"
+    other = "point" if usual == "comma" else "comma"
+    if other in doubtful and sheet.separator != ",":
+        raise InputError(
+            f"{sheet}: the mark in {doubtful[other]!r} may set off decimals or thousands; "
+            "set decimal=point or decimal=comma"
+        )
+    return usual if usual in doubtful else "point"

@@ -1,0 +1,42 @@
+"""Excel and OpenDocument workbooks as rows of text."""
+
+import io
+import zipfile
+import zlib
+from pathlib import Path
+
+from hcs_torch.io import limits
+from hcs_torch.io.reader.text import Rows, all_bytes, refusing
+from hcs_torch.tables.cells import cell_text
+
+ZIP, OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # how .xlsx and .ods start, and .xls
+
+
+def read_workbook(path: Path) -> dict[str, Rows]:
+    """The sheets that have cells, by name."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    data, sheets, cells = all_bytes(path), {}, 0
+    errors = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError)
+    with refusing(f"{path} is not a readable workbook ({{}}); unpack it or save it again", *errors):
+        if data.startswith(ZIP):
+            _check_archive(data, path)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        for name in book.sheet_names:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+            if sheet.end:
+                cells += (sheet.end[0] + 1) * (sheet.end[1] + 1)
+                remedy = "delete any stray cell far from the table, or save the table as CSV"
+                limits.require_at_most(cells, limits.MOST_WORKBOOK_CELLS, "cells", path, remedy)
+                rows = sheet.to_python(skip_empty_area=False)
+                sheets[name] = [[*map(cell_text, row)] if row.count("") < len(row) else [] for row in rows]
+    return sheets
+
+
+def _check_archive(data: bytes, path: Path) -> None:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
+        limits.require_packing(unpacked, len(data), path)
+        limits.require_at_most(unpacked, limits.MOST_WORKBOOK_BYTES, "bytes unpacked", path, "save it as CSV")
+        if member := archive.testzip():  # which also holds each member to the size that it claims
+            raise zipfile.BadZipFile(f"{member} is damaged")

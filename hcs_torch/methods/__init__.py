@@ -1,1 +1,0 @@
-"""The methods: labelled tables in, a dataclass of tables out."""

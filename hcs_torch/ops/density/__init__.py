@@ -1,0 +1,1 @@
+"""Distributions of single cells: boundaries, mixtures and distances."""

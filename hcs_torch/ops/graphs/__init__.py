@@ -1,0 +1,1 @@
+"""Graphs: maps, centrality and Steiner trees."""

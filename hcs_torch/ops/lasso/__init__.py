@@ -1,0 +1,1 @@
+"""Lasso logistic regression, for many fits at once."""

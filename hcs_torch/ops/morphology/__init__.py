@@ -1,0 +1,1 @@
+"""Images, and the features of the objects in them."""

@@ -1,0 +1,1 @@
+"""Plates of wells: normalisation and quality."""

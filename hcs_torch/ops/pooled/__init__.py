@@ -1,0 +1,1 @@
+"""Pooled screens: from guide counts to gene scores and p-values."""

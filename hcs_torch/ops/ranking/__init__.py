@@ -1,0 +1,1 @@
+"""Statistics of ranks: running sums, gene scores, AUCs and enrichment."""

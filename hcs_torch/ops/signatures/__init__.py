@@ -1,0 +1,1 @@
+"""Rank signatures of expression profiles, and the distances between them."""

@@ -1,0 +1,133 @@
+"""SCUDO's distance: how well each of two samples' signatures is enriched in the other's ranking (Lauria et al.).
+
+The running sum is that of :func:`hcs_torch.ops.ranking.running_sum.peaks` with unit weights, which judges it in
+the tests. Here the hits must be sorted anew for every pair of samples, and there are no ties, weights or gaps. So the
+sort and the sum are one step, in 32-bit integers.
+"""
+
+from itertools import product
+
+import torch
+from torch import Tensor
+
+from hcs_torch import progress
+from hcs_torch.kernels import fused
+from hcs_torch.ops.blocks import budget, in_blocks, split
+from hcs_torch.ops.signatures.extract import Signatures
+from hcs_torch.ops.sort import sort
+
+TILE_BYTES = 2 << 20  # of hits on the CPU: gathered, sorted and scanned without leaving the cache
+TILE_HITS = 1 << 15  # of the signatures in a tile, whose 8-byte indices are read again for each profile
+BYTES_PER_PAIR = 64  # both extremes, and what becomes of them
+FUSED_HITS = 1 << 30  # the torch form takes 0.1 s for these on an H100; a kernel takes seconds to compile, once
+FUSED_SIZE = 1024  # longer signatures do not fit a GPU's registers
+
+
+@fused("signature_distance")
+def extremes(positions: Tensor, members: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """The lowest and highest point (fits, profiles, sets) of each gene set's running sum in each profile.
+
+    For n genes at the sorted positions p_0 ... of a list of G, in units of 1 / (n (G - n))::
+
+        lowest = min_k (k G - n p_k)        highest = max_k (k G - n p_k) + G - n
+
+    ``positions`` is (fits, profiles, genes), ``members`` (fits, sets, n) and ``lengths`` (fits,) is G.
+
+    >>> extremes(torch.arange(10)[None, None], torch.tensor([[[0, 4, 9]]]), torch.tensor([10]))
+    (tensor([[[-7]]], dtype=torch.int32), tensor([[[7]]], dtype=torch.int32))
+    """
+    (fits, profiles, genes), (sets, size) = positions.shape, members.shape[1:]
+    kind = torch.int32 if genes * size < 1 << 31 else torch.int64
+    steps = (lengths[:, None] * torch.arange(size, device=lengths.device)).to(kind)[:, None, None]
+    lowest, highest = steps.new_empty((2, fits, profiles, sets))
+    bytes_per_hit = 4 if positions.is_cpu else 24  # torch's sort keeps indices
+    room = budget(positions.device, TILE_BYTES) // bytes_per_hit
+    by_set = split(sets, size, TILE_HITS if positions.is_cpu else room)
+    row = size * -(-sets // len(by_set))
+    for fit, block in product(split(fits, profiles * row, room), split(profiles, row, room)):
+        scaled = positions[fit, block].to(kind) * size
+        for part in by_set:
+            hits = _at(scaled, members[fit, part].flatten(1)).unflatten(2, (-1, size))
+            if hits.is_cpu:  # NumPy sorts a few hundred unsigned integers twice as fast as signed ones
+                hits.numpy().view(f"u{hits.element_size()}").sort()
+            else:
+                hits = sort(hits)
+            torch.sub(steps[fit], hits, out=hits)
+            lowest[fit, block, part], highest[fit, block, part] = hits.amin(3), hits.amax(3)
+    return lowest, highest.add_((lengths - size).to(kind)[:, None, None])
+
+
+def _at(values: Tensor, index: Tensor) -> Tensor:
+    """Each fit's ``values`` (fits, profiles, genes) at its ``index`` (fits, hits)."""
+    if len(values) == 1 and values.dtype == torch.int32:  # the CPU has a quicker way for floats, which only moves bits
+        return values[0].view(torch.float32).index_select(1, index[0]).view(torch.int32)[None]
+    return values.gather(2, index[:, None].expand(-1, values.shape[1], -1))
+
+
+def enrichment(positions: Tensor, members: Tensor, lengths: Tensor) -> Tensor:
+    """The extreme of :func:`extremes` that is farther from 0: the enrichment score, times n (G - n)."""
+    size = members.shape[2]
+    worthwhile = positions.shape[1] * members.numel() >= FUSED_HITS and size <= FUSED_SIZE
+    form = extremes if worthwhile and positions.shape[2] * size < 1 << 31 else extremes.__wrapped__  # type: ignore[attr-defined]
+    lowest, highest = form(positions, members, lengths)
+    balance = highest + lowest
+    scores = highest.where(balance > 0, lowest)
+    level = (balance == 0).nonzero()
+    for block in split(len(level), 64 * size, budget(positions.device)):
+        fit, profile, member = level[block].T
+        hits = sort(positions[fit[:, None], profile[:, None], members[fit, member]].int())
+        scores[fit, profile, member] *= -_sign_by_rounding(hits.double(), lengths[fit, None].double()).to(scores.dtype)
+    return scores
+
+
+def _sign_by_rounding(hits: Tensor, lengths: Tensor) -> Tensor:
+    """Where both extremes are equally far from 0, rScudo's floating-point sum picks one. This picks the same."""
+    size = torch.full_like(lengths, hits.shape[1])  # a GPU would multiply by the reciprocal of a plain number
+    passed = torch.arange(hits.shape[1], dtype=hits.dtype, device=hits.device)
+    missed = (hits - passed) / (lengths - size)
+    walk = torch.stack([passed / size - missed, (passed + 1) / size - missed], 2).flatten(1)
+    return walk.gather(1, walk.abs().argmax(1, keepdim=True))[:, 0].sign()
+
+
+def distances(rows: Signatures, columns: Signatures | None = None) -> Tensor:
+    """The distance (fits, rows, columns) between samples, from 0 to 2; without ``columns``, among the ``rows``.
+
+    With E(i, j) = (ES(up_i in j) - ES(down_i in j)) / 2, it is 1 - (E(i, j) + E(j, i)) / 2. Everything before one last
+    division is a whole number, so it is symmetric to the last bit, and the same on every device.
+
+    >>> from hcs_torch.ops.signatures.extract import rank_samples
+    >>> distances(rank_samples(torch.tensor([[1.0, 2, 3, 4], [4, 3, 2, 1]]).double(), 1, 1)).tolist()
+    [[[0.0, 2.0], [2.0, 0.0]]]
+    """
+    sizes = (rows.up.shape[2], rows.down.shape[2])
+    up_unit, down_unit = ((size * (rows.lengths - size)).double()[:, None, None] for size in sizes)
+    other = rows if columns is None else columns
+    fits, count = other.up.shape[:2]
+    total = up_unit.new_empty((fits, rows.up.shape[1], count))
+
+    def add(profiles: Signatures, sets: Signatures, into: Tensor, fresh: bool) -> None:
+        up, down = sets.up.contiguous(), sets.down.contiguous()
+
+        def score(block: slice) -> None:
+            ups, downs = (enrichment(profiles.positions[:, block], end, rows.lengths) for end in (up, down))
+            part = (ups * down_unit).addcmul_(downs, up_unit, value=-1)
+            if fresh:
+                into[:, block].copy_(part)
+            else:
+                into[:, block].add_(part)
+            advance(part.numel())
+
+        # On the CPU a block is at most a few milliseconds of work, so that small batches fill the threads too.
+        per_pair = max(BYTES_PER_PAIR, sum(sizes)) if total.is_cpu else BYTES_PER_PAIR
+        bytes_each = fits * (into.shape[2] * per_pair + 4 * profiles.positions.shape[2])
+        in_blocks(score, into.shape[1], bytes_each, total.device, "Distances")
+
+    with progress.task("Distances", total.numel() * (1 if columns is None else 2)) as advance:
+        add(rows, other, total, fresh=True)
+        if columns is not None:
+            add(columns, rows, total.mT, fresh=False)
+    if columns is None:
+        for band in split(count, 8 * fits * count, budget(total.device)):
+            both = total[:, band, band.start :] + total[:, band.start :, band].mT
+            total[:, band, band.start :], total[:, band.start :, band] = both, both.mT
+    return total.div_(-4 * up_unit * down_unit).add_(1)

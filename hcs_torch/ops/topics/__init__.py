@@ -1,0 +1,1 @@
+"""Labeled LDA, and the counts that it models."""

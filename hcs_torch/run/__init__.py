@@ -1,0 +1,1 @@
+"""What every run shares: its settings, its result, its record and its output folder."""

@@ -1,0 +1,144 @@
+"""Running any experiment: find its files, analyse them, and write the results with their record."""
+
+import inspect
+import json
+import math
+import os
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, fields
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hcs_torch import progress
+from hcs_torch.errors import InputError
+from hcs_torch.io.files import find_files
+from hcs_torch.io.folder import RECORD, RECORD_VERSION, staged
+from hcs_torch.io.image_runs import refuse_unfinished_sweep
+from hcs_torch.ledger import Ledger
+from hcs_torch.run import record
+from hcs_torch.run.config import Files, Outcome, RunConfig, in_memory, listed
+from hcs_torch.run.memory import on_device
+
+REPORT = "report.html"
+WRITERS = 4  # files written at once
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def run(config: RunConfig, *, write: bool = True) -> Outcome:
+    """Run the experiment of ``config``. Its files appear in ``config.out`` only once all are complete."""
+    ledger = Ledger()
+    files = find_inputs(config, ledger)
+    with progress.shown(config.progress):
+        if not write:
+            return on_device(partial(config.analyse, files), config, ledger)
+        started, paths = time.strftime("%Y-%m-%dT%H:%M:%S%z"), [path for found in files.values() for path in found]
+        out = None if config.out is None else Path(config.out).expanduser()
+        inputs = cache(partial(record.inputs, config, files))
+        job = record.job(config, inputs()) if config.RESUMES and out else None
+        with staged(out, config.NAME, config.overwrite, paths, job) as staging, ThreadPoolExecutor(1) as hasher:
+            summed = hasher.submit(inputs)
+            outcome = on_device(partial(config.analyse_into, staging, files), config, ledger)
+            outcome.folder = staging.parent
+            if config.input is None:
+                outcome.summary.insert(0, f"No input was given, so {config.DEMO}.")
+            _write_files(outcome, staging)
+            _write_record(config, outcome, staging, {"started": started, "inputs": summed.result()})
+    return outcome
+
+
+def result_of(kind: type[RunConfig], settings: Mapping[str, Any]) -> Any:
+    """Run an experiment for its Python function, which writes nothing unless ``out`` is set."""
+    config = kind.of(settings)
+    return run(config, write=config.out is not None).result
+
+
+def with_settings(config: type[RunConfig]) -> Callable[[Function], Function]:
+    """Show the settings of ``config``, with their defaults and help, in a function that takes them as keywords."""
+
+    def document(function: Function) -> Function:
+        own = inspect.signature(function)
+        parameters = [part for part in own.parameters.values() if part.kind is not part.VAR_KEYWORD]
+        lines = []
+        for setting in fields(config):
+            if setting.name not in own.parameters:
+                default = getattr(config(), setting.name)
+                parameters.append(inspect.Parameter(setting.name, inspect.Parameter.KEYWORD_ONLY, default=default))
+                lines.append(f"    {setting.name}: {setting.metadata['about']}")
+        function.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+        function.__doc__ = "\n".join([inspect.cleandoc(function.__doc__ or ""), "", "Settings:", *lines])
+        return function
+
+    return document
+
+
+def find_inputs(config: RunConfig, ledger: Ledger) -> Files:
+    """The files that the settings name, by key. One that is not there is refused."""
+    kinds = {key.name: key.metadata["files"] for key in fields(config) if key.metadata["files"]}
+    given = {key: getattr(config, key) for key in kinds if getattr(config, key) is not None}
+    if config.input is None and (needless := [key for key, value in given.items() if not in_memory(value)]):
+        raise InputError(f"{needless[0]} is set but input is not; set input to the measurements")
+    files = {}
+    for key, source in given.items():
+        if not in_memory(source):
+            endings = () if kinds[key] is True else kinds[key]
+            files[key], others = find_files(source, key, endings)
+            ledger.leave_out("file", "not an image" if ".tif" in endings else "not a table", others)
+    if "input" in files:
+        for entry in listed(config.input):
+            refuse_unfinished_sweep(Path(os.path.expanduser(str(entry))), files["input"])  # noqa: PTH111
+    # A folder may hold the layout beside the measurements.
+    taken = {path.resolve() for key, paths in files.items() if key != "input" for path in paths}
+    if len(files.get("input", ())) > 1:
+        files["input"] = [path for path in files["input"] if path.resolve() not in taken] or files["input"]
+    return files
+
+
+def _write_files(outcome: Outcome, staging: Path) -> None:
+    from hcs_torch.io.write import write_table
+
+    sizes = {name: 1 if callable(content) else content.size for name, content in outcome.files.items()}
+
+    def write(name: str) -> None:
+        content = outcome.files[name]
+        if callable(content):
+            content(staging / name)
+        else:
+            write_table(content, staging / name)
+        advance(sizes[name])
+
+    with (
+        outcome.ledger.stage("write"),
+        progress.task("Writing", sum(sizes.values())) as advance,
+        ThreadPoolExecutor(WRITERS) as pool,
+    ):
+        list(pool.map(write, outcome.files))
+
+
+def _write_record(config: RunConfig, outcome: Outcome, staging: Path, about: record.Record) -> None:
+    ledger = outcome.ledger
+    content = {
+        "format_version": RECORD_VERSION,
+        "experiment": config.NAME,
+        "simulated": config.input is None,
+        "config": record.settings(config),
+        "versions": record.versions(),
+        "device": ledger.device,
+        "seed": config.seed,
+        **about,
+        "outputs": [*outcome.written, *outcome.files, *([REPORT] if config.report else [])],
+        "summary": outcome.summary,
+        "figures": {name: float(value) if math.isfinite(value) else None for name, value in outcome.figures.items()},
+        "notes": ledger.notes,
+        "seconds": ledger.seconds,
+        "left_out": [{**asdict(entry), "count": len(entry.items)} for entry in ledger.left_out],
+    }
+    if config.report:
+        from hcs_torch.report.page import render
+
+        with ledger.stage("report"):
+            (staging / REPORT).write_text(render(config.TITLE, outcome.sections(), content), "utf-8", "replace")
+    (staging / RECORD).write_text(json.dumps(content, indent=1, ensure_ascii=False), "utf-8", "replace")

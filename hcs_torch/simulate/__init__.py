@@ -1,1 +1,0 @@
-"""Screens with planted truth, for the demo, the tests and the benchmarks."""
