@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import hcs_torch
-from tests.docs.workspaces import WORKSPACES
+from tests.docs.workspaces import make_workspace
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -38,7 +38,7 @@ def without_slurm(arguments):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page, real_data=False)])
 def test_examples(page, command):
-    variables = {"hcs_torch": hcs_torch, **(WORKSPACES[page]() or {})}
+    variables = {"hcs_torch": hcs_torch, **make_workspace(page)}
     for language, code in examples(page, real_data=False):
         if language == "python":
             exec(code, variables)
