@@ -3,7 +3,9 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from hcs_torch.errors import InputError
@@ -36,7 +38,7 @@ class Outcome:
 
 @dataclass(frozen=True, kw_only=True)
 class RunConfig(Options):
-    """An experiment is a subclass: its own settings, and :meth:`analyse`."""
+    """An experiment is a subclass: its own settings, and nothing that loads torch or pandas."""
 
     NAME: ClassVar[str]
     TITLE: ClassVar[str]
@@ -58,8 +60,13 @@ class RunConfig(Options):
             object.__setattr__(self, key, _lasting(value))
 
     def analyse(self, files: Files, ledger: Ledger) -> Outcome:
-        """Read ``files``, run the method, and say what to write."""
-        raise NotImplementedError
+        """Read ``files``, run the method, and say what to write: ``analyse`` of the experiment's ``run.py``."""
+        return self.program(ledger).analyse(self, files, ledger)
+
+    def program(self, ledger: Ledger) -> ModuleType:
+        """The experiment's ``run.py``. It loads torch and pandas, so it is imported only once it has work."""
+        with ledger.stage("import"):
+            return import_module(f"hcs_torch.experiments.{self.NAME}.run")
 
     def analyse_into(self, staging: Path, files: Files, ledger: Ledger) -> Outcome:
         """:meth:`analyse` for a run that is written. Results too large for memory go to ``staging`` as they come."""

@@ -1,11 +1,12 @@
 """What the results of all methods have in common."""
 
-from dataclasses import field
+from dataclasses import asdict, field
 from functools import partial
 
 import pandas as pd
 
 from hcs_torch.ledger import Ledger
+from hcs_torch.run.offers import Offer
 
 
 def empty_table(*columns: str) -> pd.DataFrame:
@@ -17,6 +18,15 @@ class Result:
     """A dataclass of tables. One without columns stands for a step that did not run."""
 
     ledger: Ledger
+
+    @property
+    def checks(self) -> pd.DataFrame:
+        """Whether the data can carry the answer: the name, status (pass, warn or fail) and detail of each check."""
+        return pd.DataFrame(map(asdict, self.ledger.checks), columns=["name", "status", "detail"])
+
+    def offers(self) -> list[Offer]:
+        """Those of its tables that other experiments can read, and how."""
+        return []
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """The tables that this run made, by name."""

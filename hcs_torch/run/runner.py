@@ -18,7 +18,7 @@ from hcs_torch.io.files import find_files
 from hcs_torch.io.folder import RECORD, RECORD_VERSION, staged
 from hcs_torch.io.image_runs import refuse_unfinished_sweep
 from hcs_torch.ledger import Ledger
-from hcs_torch.run import record
+from hcs_torch.run import offers, record
 from hcs_torch.run.config import Files, Outcome, RunConfig, in_memory, listed
 from hcs_torch.run.memory import on_device
 
@@ -120,6 +120,7 @@ def _write_files(outcome: Outcome, staging: Path) -> None:
 
 def _write_record(config: RunConfig, outcome: Outcome, staging: Path, about: record.Record) -> None:
     ledger = outcome.ledger
+    kinds = {offer: kind for kind, offer in offers.KINDS.items()}
     content = {
         "format_version": RECORD_VERSION,
         "experiment": config.NAME,
@@ -131,6 +132,8 @@ def _write_record(config: RunConfig, outcome: Outcome, staging: Path, about: rec
         **about,
         "outputs": [*outcome.written, *outcome.files, *([REPORT] if config.report else [])],
         "summary": outcome.summary,
+        "checks": [asdict(check) for check in ledger.checks],
+        "offers": [{"kind": kinds[type(offer)], **asdict(offer)} for offer in outcome.result.offers()],
         "figures": {name: float(value) if math.isfinite(value) else None for name, value in outcome.figures.items()},
         "notes": ledger.notes,
         "seconds": ledger.seconds,
