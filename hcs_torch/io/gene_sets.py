@@ -11,10 +11,10 @@ from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import read_table
 from hcs_torch.io.reader.text import Rows
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import parse_numbers
 from hcs_torch.tables.columns import plain
 from hcs_torch.tables.dates import unclear_dates
 from hcs_torch.tables.gene_sets import GENE_NAMES, SET_NAMES, sets_in_table
+from hcs_torch.tables.values import parse_numbers
 
 _DESCRIPTION = re.compile(r"|na|.*[\s/].*", re.IGNORECASE)  # what a GMT has in its second cell, and no gene is
 

@@ -16,8 +16,8 @@ from hcs_torch.io.files import stem
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import read_table
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import as_numbers, as_text, cell_text, parse_numbers
 from hcs_torch.tables.columns import candidates, plain, require_named
+from hcs_torch.tables.values import as_numbers, as_text, cell_text, parse_numbers
 
 # Columns that describe a gene even where they hold numbers, or nothing.
 _ANNOTATIONS = (

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hcs_torch.errors import InputError
-from hcs_torch.tables.cells import as_text
+from hcs_torch.tables.values import as_text
 
 PICTURES = "pictures"  # a folder of Arrow files, which can be read a row at a time
 VERSION = 1

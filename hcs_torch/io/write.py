@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hcs_torch.tables.threads import in_order, in_shares
+from hcs_torch.tables.threads import parallel_map, parallel_map_batched
 
 ROW_GROUP_CELLS = 1 << 24
 SLICE_CELLS = 1 << 18  # that a thread formats at a time
@@ -24,7 +24,7 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
 def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
     import pyarrow.parquet as pq
 
-    columns = in_shares(pa.Array.from_pandas, [column for _, column in frame.items()], frame.size)
+    columns = parallel_map_batched(pa.Array.from_pandas, [column for _, column in frame.items()], frame.size)
     table = pa.table(columns, [*map(str, frame.columns)])
     text = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
     rows = max(ROW_GROUP_CELLS // table.num_columns, 1)
@@ -46,7 +46,7 @@ def _write_csv(frame: pd.DataFrame, path: Path) -> None:
 
     with path.open("wb") as stream:
         stream.write(_joined(_spelled(pa.array(map(str, frame.columns), pa.string())), ",")[0].as_buffer())
-        for text in in_order(lines, range(0, len(frame), step)):
+        for text in parallel_map(lines, range(0, len(frame), step)):
             stream.writelines((b"\n", text))
         stream.write(b"\n")
 

@@ -14,9 +14,9 @@ from hcs_torch.io.gene_sets import read_gene_sets
 from hcs_torch.io.plates.layout import read_layout
 from hcs_torch.ledger import Ledger
 from hcs_torch.run.config import Files, listed
-from hcs_torch.tables.cells import cell_text, with_text_header
 from hcs_torch.tables.gene_sets import sets_in_table
 from hcs_torch.tables.genes import gene_column
+from hcs_torch.tables.values import cell_text, with_text_header
 
 Model = TypeVar("Model")
 

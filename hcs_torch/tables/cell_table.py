@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from hcs_torch.errors import InputError
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import as_numbers, as_text
 from hcs_torch.tables.columns import REMEMBERED, WELL_COLUMNS, is_bookkeeping, plain
 from hcs_torch.tables.features import FEWEST_NUMBERS
-from hcs_torch.tables.threads import in_order, in_shares
+from hcs_torch.tables.threads import parallel_map, parallel_map_batched
+from hcs_torch.tables.values import as_numbers, as_text
 
 PIECE_CELLS = 1 << 22  # values in a piece
 GROWTH = 2  # of a column that is full; the room takes no memory until it is used
@@ -146,7 +146,7 @@ class Collector:
             with np.errstate(over="ignore"):
                 self.numbers[name][self.rows : end] = values.get(name, np.nan)
 
-        in_shares(store, list(self.numbers), len(self.numbers) * len(piece))
+        parallel_map_batched(store, list(self.numbers), len(self.numbers) * len(piece))
         for name in texts:
             if name not in self.texts:
                 self.texts[name] = [pa.repeat("", self.rows)]
@@ -157,7 +157,7 @@ class Collector:
     def finish(self) -> CellTable:
         """The table of all pieces."""
         self._resize(self.rows)
-        encoded = in_order(
+        encoded = parallel_map(
             lambda chunks: pa.chunked_array(chunks).cast("large_string").combine_chunks().dictionary_encode(),
             self.texts.values(),
         )

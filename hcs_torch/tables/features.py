@@ -7,9 +7,9 @@ import pandas as pd
 
 from hcs_torch.errors import InputError, some
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import as_numbers
 from hcs_torch.tables.columns import SOURCE, WELL_NAMES, is_bookkeeping, plain, select
 from hcs_torch.tables.identify import describe
+from hcs_torch.tables.values import as_numbers
 
 FEWEST_NUMBERS = 0.1  # of its filled cells; a column with fewer is a remark that happens to hold a number
 

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from hcs_torch.errors import InputError, some
-from hcs_torch.tables.cells import as_text
 from hcs_torch.tables.columns import WELL_COLUMNS, candidates
+from hcs_torch.tables.values import as_text
 
 GENE_NAMES = WELL_COLUMNS["gene"]
 SET_NAMES = ("trainingset", "geneset", "set", "pathway", "category", "term", "group", "class", "label")

@@ -6,9 +6,9 @@ import pandas as pd
 
 from hcs_torch.errors import InputError, some
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import as_text, map_distinct, plain_number
 from hcs_torch.tables.columns import SOURCE, find_well_columns
 from hcs_torch.tables.roles import BLANKS, role_labels
+from hcs_torch.tables.values import as_text, map_distinct, plain_number
 from hcs_torch.tables.wells import positions, split_wells, well_names
 
 _MEANT_AS_WELL = r"[^\W\d]{0,2}\W*\d"

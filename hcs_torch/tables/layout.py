@@ -9,10 +9,10 @@ import pandas as pd
 
 from hcs_torch.errors import InputError, some
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import as_text, map_distinct, plain_number
 from hcs_torch.tables.columns import SOURCE, find_well_columns, is_bookkeeping, plain, require_named
 from hcs_torch.tables.identify import describe, identify
 from hcs_torch.tables.roles import EMPTY, SAMPLE, assign_roles, role_of
+from hcs_torch.tables.values import as_text, map_distinct, plain_number
 
 ABOUT = ("gene", "reagent", "role", "replicate", "library_plate", "time", "condition")  # what a layout says of a well
 UNUSED = "layout: "  # prefix of the layout's other columns that have few values, and so may be conditions

@@ -9,8 +9,8 @@ import pandas as pd
 
 from hcs_torch.errors import InputError, some
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import map_distinct
 from hcs_torch.tables.columns import plain, select
+from hcs_torch.tables.values import map_distinct
 
 SAMPLE, NEGATIVE, POSITIVE, OTHER, EMPTY = "sample", "negative", "positive", "other", "empty"
 BLANKS = frozenset({"", "n/a", "#n/a", "nan", "null", "none", "-", "--", "---"})  # NA may be a name

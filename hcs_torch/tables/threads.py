@@ -23,10 +23,10 @@ def threads() -> int:
     return 1 if getattr(_this, "is_worker", False) else pa.cpu_count()
 
 
-def in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """``map``, side by side. Items are fetched in the background, and only as many ahead as there are threads.
 
-    >>> list(in_order(abs, range(-3, 0)))
+    >>> list(parallel_map(abs, range(-3, 0)))
     [3, 2, 1]
     """
     items, count = iter(items), threads()
@@ -50,8 +50,8 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[
             yield result
 
 
-def in_shares(work: Callable[[Item], Result], items: list[Item], cells: int) -> list[Result]:
+def parallel_map_batched(work: Callable[[Item], Result], items: list[Item], cells: int) -> list[Result]:
     """``map`` for many small ``items`` that hold so many ``cells`` in all: a thread takes a run of them."""
     size = -(-len(items) // max(min(threads(), cells // SHARE_CELLS), 1)) or 1
     shares = (items[start : start + size] for start in range(0, len(items), size))
-    return [*chain.from_iterable(in_order(lambda share: [*map(work, share)], shares))]
+    return [*chain.from_iterable(parallel_map(lambda share: [*map(work, share)], shares))]

@@ -21,8 +21,8 @@ from hcs_torch.io.gene_sets import read_gene_sets
 from hcs_torch.ledger import Ledger
 from hcs_torch.run.config import Files, listed
 from hcs_torch.run.inputs import gene_sets_of, genes_of
-from hcs_torch.tables.cells import with_text_header
 from hcs_torch.tables.columns import require_named
+from hcs_torch.tables.values import with_text_header
 
 if TYPE_CHECKING:
     from hcs_torch.experiments.context.api import ContextConfig

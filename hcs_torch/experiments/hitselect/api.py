@@ -65,7 +65,7 @@ class HitselectConfig(HitselectOptions, RunConfig):
     def _counts(self, given: Any, files: Files, ledger: Ledger) -> list["CountTable"]:
         from hcs_torch.experiments.hitselect.method.columns import CountTable
         from hcs_torch.experiments.hitselect.read.counts import read_counts
-        from hcs_torch.tables.cells import with_text_header
+        from hcs_torch.tables.values import with_text_header
 
         if "input" in files:
             return read_counts(files["input"], self.columns, ledger, self.decimal)

@@ -56,7 +56,7 @@ class ImagesConfig(ImagesOptions, RunConfig):
         if self.input is None or (endings & {*IMAGES} and not endings & {*TABLE_SUFFIXES}):
             return found
         from hcs_torch.experiments.images.read.image_files import list_planes
-        from hcs_torch.tables.cells import with_text_header
+        from hcs_torch.tables.values import with_text_header
 
         given = files.get("input") or with_text_header(self.input, "input")
         planes = list_planes(given, self.pattern, self.planes, (), Ledger())
@@ -81,7 +81,7 @@ class ImagesConfig(ImagesOptions, RunConfig):
             from hcs_torch.experiments.images.source import Source
             from hcs_torch.io.vignettes import PICTURES
             from hcs_torch.run.inputs import layout_of
-            from hcs_torch.tables.cells import with_text_header
+            from hcs_torch.tables.values import with_text_header
 
         with tempfile.TemporaryDirectory() as scratch:
             with ledger.stage("find fields"):

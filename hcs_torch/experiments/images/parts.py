@@ -22,8 +22,8 @@ from hcs_torch.io.image_runs import CELLS
 from hcs_torch.io.vignettes import KEYS, PICTURES, write_pictures
 from hcs_torch.io.write import write_table
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import as_numbers
 from hcs_torch.tables.columns import is_bookkeeping
+from hcs_torch.tables.values import as_numbers
 
 PART_FIELDS = 16  # at least, in whole wells
 SHOWN_CELLS = 20_000  # in the report

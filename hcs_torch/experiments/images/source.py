@@ -22,7 +22,7 @@ from hcs_torch.experiments.images.read.image_files import (
 )
 from hcs_torch.experiments.images.read.pixels import Unreadable, read_plane
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import natural_key
+from hcs_torch.tables.values import natural_key
 
 if TYPE_CHECKING:
     from hcs_torch.experiments.images.api import ImagesConfig

@@ -88,7 +88,7 @@ class LldaConfig(LldaOptions, RunConfig):
 
     def _annotations(self, files: Files, ledger: Ledger) -> list["Annotations"]:
         from hcs_torch.experiments.llda.read.scores import read_annotations
-        from hcs_torch.tables.cells import with_text_header
+        from hcs_torch.tables.values import with_text_header
 
         if "annotations" in files:
             return [*read_annotations(files["annotations"], ledger)]
@@ -100,7 +100,7 @@ class LldaConfig(LldaOptions, RunConfig):
 
     def _replicates(self, files: Files, ledger: Ledger) -> dict[str, str] | None:
         from hcs_torch.experiments.llda.read.scores import read_replicates
-        from hcs_torch.tables.cells import cell_text, with_text_header
+        from hcs_torch.tables.values import cell_text, with_text_header
 
         if self.replicates is None:
             return None

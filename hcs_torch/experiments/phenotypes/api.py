@@ -95,7 +95,7 @@ class PhenotypesConfig(PhenotypesOptions, RunConfig):
         from hcs_torch.experiments.phenotypes.read.cell_files import read_cells
         from hcs_torch.experiments.phenotypes.read.cell_pieces import anndata_pieces
         from hcs_torch.tables.cell_table import collect, row_pieces, text_rule
-        from hcs_torch.tables.cells import with_text_header
+        from hcs_torch.tables.values import with_text_header
 
         is_text = text_rule(self.columns, model.control.features if model else self.features)
         if "input" in files:

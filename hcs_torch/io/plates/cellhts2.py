@@ -11,8 +11,8 @@ from hcs_torch.io.reader.header import HEADER_SEARCH
 from hcs_torch.io.reader.sheets import Sheet
 from hcs_torch.io.reader.table import Table, read_table
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import plain_number
 from hcs_torch.tables.columns import WELL_COLUMNS, WELL_NAMES, candidates, plain
+from hcs_torch.tables.values import plain_number
 from hcs_torch.tables.wells import SHAPES, positions, split_wells, well_names
 
 

@@ -9,8 +9,8 @@ from hcs_torch.errors import InputError
 from hcs_torch.io.reader.header import key_values
 from hcs_torch.io.reader.sheets import Sheet
 from hcs_torch.io.reader.text import Rows
-from hcs_torch.tables.cells import plain_number
 from hcs_torch.tables.columns import WELL_COLUMNS, plain
+from hcs_torch.tables.values import plain_number
 from hcs_torch.tables.wells import MOST_COLUMNS, MOST_ROWS, row_numbers
 
 FEWEST_COLUMNS = 3

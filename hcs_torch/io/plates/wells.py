@@ -13,8 +13,8 @@ from hcs_torch.io.reader.header import HEADER_SEARCH
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import choose_decimal, read_each, read_table
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import parse_numbers
 from hcs_torch.tables.columns import SOURCE, WELL_COLUMNS, WELL_NAMES, find_well_columns, is_bookkeeping, plain
+from hcs_torch.tables.values import parse_numbers
 
 UNTITLED = "value"
 

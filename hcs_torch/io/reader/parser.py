@@ -18,8 +18,8 @@ from hcs_torch.io.reader.header import COMMENT, Header
 from hcs_torch.io.reader.sheets import Sheet
 from hcs_torch.io.reader.text import GUARDED, Rows, count_quotes, split_rows
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import MISSING, Decimal, decimal_evidence, parse_numbers
-from hcs_torch.tables.threads import in_order, in_shares
+from hcs_torch.tables.threads import parallel_map, parallel_map_batched
+from hcs_torch.tables.values import MISSING, Decimal, decimal_evidence, parse_numbers
 
 WIDE = 1000  # columns, beyond which Arrow spends longer on setting them up than on their numbers
 
@@ -48,7 +48,7 @@ class Parser:
     def parts(self, head: Rows, blocks: Iterable[bytes]) -> Iterator[Part]:
         """A part for the rows of the ``head``, and one for each of the ``blocks`` of text that follow."""
         yield self._numbered(self._carefully(head))
-        for block, part in in_order(lambda block: (block, self._quickly(block)), blocks):
+        for block, part in parallel_map(lambda block: (block, self._quickly(block)), blocks):
             yield self._numbered(part or self._carefully(split_rows(block, self.sheet.separator, self.sheet)))
         pa.default_memory_pool().release_unused()
 
@@ -61,7 +61,9 @@ class Parser:
             part, end = placed
             values[:, end - len(part.rows) : end], part.numbers = part.numbers, np.empty(0)
 
-        in_shares(move, [*zip(parts, np.cumsum([len(part.rows) for part in parts]), strict=True)], values.size)
+        parallel_map_batched(
+            move, [*zip(parts, np.cumsum([len(part.rows) for part in parts]), strict=True)], values.size
+        )
         texts = np.concatenate([part.texts for part in parts], 1)
         numbers = pd.DataFrame(values.T, rows, names[self.numeric], copy=False)
         for column in sorted({column for part in parts for column in part.strays}):

@@ -16,9 +16,9 @@ from hcs_torch.io.reader.parser import Parser, Part
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.text import Rows, split_rows
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import Decimal, as_text, decimal_evidence, has_marked_number
 from hcs_torch.tables.columns import WELL_COLUMNS, candidates
-from hcs_torch.tables.threads import Result, in_order, threads
+from hcs_torch.tables.threads import Result, parallel_map, threads
+from hcs_torch.tables.values import Decimal, as_text, decimal_evidence, has_marked_number
 
 PIECE_BLOCKS = 8  # blocks of text in a piece: each frame has a fixed cost
 
@@ -109,7 +109,7 @@ def read_each(read: Callable[[Path, str, Ledger], Result], paths: Sequence[Path]
 
     results, named = [], zip(paths, source_names(paths), strict=True)
     with progress.task("Reading", len(paths)) as advance:
-        for result, own in in_order(one, named) if 2 * len(paths) > threads() else map(one, named):
+        for result, own in parallel_map(one, named) if 2 * len(paths) > threads() else map(one, named):
             results.append(result)
             ledger.extend(own)
             advance(1)

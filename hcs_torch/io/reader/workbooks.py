@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hcs_torch.io import limits
 from hcs_torch.io.reader.text import Rows, all_bytes, refusing
-from hcs_torch.tables.cells import cell_text
+from hcs_torch.tables.values import cell_text
 
 ZIP, OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # how .xlsx and .ods start, and .xls
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import InputError
-from hcs_torch.tables.cells import as_numbers
+from hcs_torch.tables.values import as_numbers
 
 RATIO_NAMES = ("foldchange", "fc")
 FOLD_CHANGE_NAMES = ("log2foldchange", "log2fc", "logfc", "lfc", *RATIO_NAMES, "log2ratio", "avglog2fc")

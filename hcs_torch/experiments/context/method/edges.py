@@ -10,10 +10,10 @@ from hcs_torch.experiments.context.method.columns import TOTALS, numbers_in
 from hcs_torch.experiments.context.method.genes import Genes
 from hcs_torch.experiments.context.options import ContextOptions
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import as_text
 from hcs_torch.tables.columns import candidates, plain
 from hcs_torch.tables.dates import two_genes
 from hcs_torch.tables.genes import column_for
+from hcs_torch.tables.values import as_text
 
 # The two ends of an edge, the most trusted names first: symbols come before identifiers.
 _TWINS = "preferredname officialsymbolinteractor genesymbol symbol genename gene node protein interactor entity name id"

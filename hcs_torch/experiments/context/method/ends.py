@@ -20,9 +20,9 @@ from hcs_torch.experiments.context.method.columns import (
 )
 from hcs_torch.experiments.context.options import ContextOptions
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import as_text
 from hcs_torch.tables.columns import OFF, is_bookkeeping, plain
 from hcs_torch.tables.genes import column_for
+from hcs_torch.tables.values import as_text
 
 # Numbers that describe a gene, and not how it fared.
 ANNOTATIONS = ("chr", "chrom", "chromosome", "start", "end", "strand", "length", "genelength", "taxid")

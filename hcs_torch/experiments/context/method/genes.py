@@ -7,8 +7,8 @@ import pandas as pd
 
 from hcs_torch.errors import InputError, some
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import as_text
 from hcs_torch.tables.columns import candidates
+from hcs_torch.tables.values import as_text
 
 OLD_NAMES = (
     *("alias", "aliases", "old", "oldsymbol", "oldname", "previous", "previoussymbol", "previoussymbols", "prevsymbol"),

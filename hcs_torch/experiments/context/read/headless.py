@@ -14,7 +14,7 @@ from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import read_table
 from hcs_torch.io.reader.text import Rows
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import MISSING
+from hcs_torch.tables.values import MISSING
 
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+|inf(inity)?)(e[-+]?\d+)?%?", re.IGNORECASE)
 

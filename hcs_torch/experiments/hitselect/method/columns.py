@@ -10,8 +10,8 @@ from hcs_torch.errors import InputError, counted, some
 from hcs_torch.experiments.hitselect.options import HitselectOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables import gene_sets
-from hcs_torch.tables.cells import as_text, parse_numbers
 from hcs_torch.tables.columns import candidates, plain, require_named
+from hcs_torch.tables.values import as_text, parse_numbers
 
 GENE_NAMES = (*gene_sets.GENE_NAMES, "targetgenesymbol", "annotatedgenesymbol")
 GUIDE_NAMES = (

@@ -11,8 +11,8 @@ from hcs_torch.errors import InputError, counted, some
 from hcs_torch.experiments.hitselect.method.columns import CountTable, identify
 from hcs_torch.experiments.hitselect.options import HitselectOptions
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import as_numbers
 from hcs_torch.tables.columns import plain
+from hcs_torch.tables.values import as_numbers
 
 GENERIC = ("count", "counts", "reads", "readcount", "readcounts", "rawcount", "rawcounts", "n", "value", "sample1")
 MISSING_REMEDY = "fill it in, or set missing=zero (no reads) or missing=skip (not in that sample's library)"

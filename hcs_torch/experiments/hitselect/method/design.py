@@ -9,8 +9,8 @@ import pandas as pd
 from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.hitselect.options import HitselectOptions
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import as_numbers, as_text
 from hcs_torch.tables.columns import candidates, matching, select
+from hcs_torch.tables.values import as_numbers, as_text
 
 DESIGN_COLUMNS = {
     "contrast": ("contrast", "comparison"),

@@ -14,8 +14,8 @@ from hcs_torch.io.reader.header import HEADER_SEARCH
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import read_each, read_table
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import decimal_evidence, parse_numbers
 from hcs_torch.tables.columns import plain
+from hcs_torch.tables.values import decimal_evidence, parse_numbers
 
 
 def read_counts(

@@ -16,7 +16,7 @@ from hcs_torch.ledger import Ledger
 from hcs_torch.ops.morphology import filters
 from hcs_torch.ops.morphology.objects import Objects
 from hcs_torch.ops.morphology.shape import shape
-from hcs_torch.tables.cells import plain_number
+from hcs_torch.tables.values import plain_number
 
 DNA_STAIN = re.compile(r"dapi|hoechst|draq|(?<![a-z])dna|nucle(i|us|ar)", re.IGNORECASE)
 PLAUSIBLE = 0.15  # a channel this far behind the best may still be the one that shows every nucleus

@@ -12,11 +12,11 @@ from hcs_torch.experiments.images.options import ImagesOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.plates.normalize import moments
 from hcs_torch.ops.sort import mad, median
-from hcs_torch.tables.cells import as_text
 from hcs_torch.tables.columns import SOURCE, find_well_columns, plain, require_named
 from hcs_torch.tables.identify import describe, identify
 from hcs_torch.tables.layout import plate_key
 from hcs_torch.tables.roles import NEGATIVE, assign_roles
+from hcs_torch.tables.values import as_text
 
 OWN_COLUMNS = ("field", "cell", "cells", *PLACE)  # which a layout's columns must not replace
 

@@ -16,8 +16,8 @@ from hcs_torch.io.files import TABLE_SUFFIXES, ending
 from hcs_torch.io.reader.sheets import read_sheets
 from hcs_torch.io.reader.table import read_table
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import as_text, plain_number
 from hcs_torch.tables.columns import WELL_NAMES, candidates, find_well_columns, plain
+from hcs_torch.tables.values import as_text, plain_number
 from hcs_torch.tables.wells import positions, split_wells, well_names
 
 FIELD = ["plate", "time", "well", "field"]

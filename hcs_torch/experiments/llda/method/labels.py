@@ -11,9 +11,9 @@ from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.llda.method.names import CATEGORY_COLUMNS, GENE_COLUMNS, WORDING_COLUMNS
 from hcs_torch.experiments.llda.method.screen import Screen
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import MISSING, as_text, cell_text
 from hcs_torch.tables.columns import candidates, require_named
 from hcs_torch.tables.dates import two_genes
+from hcs_torch.tables.values import MISSING, as_text, cell_text
 
 FEW_MATCHED = 0.1  # of the genes; less than any catalogue covers
 

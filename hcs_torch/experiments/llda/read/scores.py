@@ -20,8 +20,8 @@ from hcs_torch.io.reader.header import HEADER_SEARCH
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import read_table
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import as_text
 from hcs_torch.tables.columns import candidates, plain, require_named
+from hcs_torch.tables.values import as_text
 
 EFFECTS = "effects.csv"  # of a hitselect run
 

@@ -9,12 +9,12 @@ from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.mram.method.times import in_time_order, settle_times
 from hcs_torch.experiments.mram.options import MramOptions
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import natural_key
 from hcs_torch.tables.dates import keep_apart
 from hcs_torch.tables.features import choose_features
 from hcs_torch.tables.identify import describe
 from hcs_torch.tables.layout import annotate
 from hcs_torch.tables.roles import NEGATIVE, POSITIVE, SAMPLE
+from hcs_torch.tables.values import natural_key
 
 CHANCE_SHARE = 0.02  # of genes whose reagents may share a well position by chance: two do so in 1 of 96
 

@@ -8,10 +8,10 @@ import pandas as pd
 
 from hcs_torch.errors import some
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import natural_key
 from hcs_torch.tables.identify import describe
 from hcs_torch.tables.layout import UNUSED
 from hcs_torch.tables.roles import SAMPLE
+from hcs_torch.tables.values import natural_key
 
 FEWEST_COVERED = 0.6  # of all pairs of a reagent and a value; a batch or a clock time covers half at most
 _CLOCK = r".*\d:\d\d|\d{4}-\d\d-\d\d"

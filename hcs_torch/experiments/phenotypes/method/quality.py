@@ -16,8 +16,8 @@ from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
 from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.density.pca import principal_components
 from hcs_torch.tables.cell_table import CELL_NAMES
-from hcs_torch.tables.cells import as_numbers, as_text, plain_number
 from hcs_torch.tables.columns import candidates, find_well_columns, plain, select
+from hcs_torch.tables.values import as_numbers, as_text, plain_number
 from hcs_torch.tables.wells import positions, split_wells, well_names
 
 TREES = 300

@@ -10,10 +10,10 @@ from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.phenotypes.method.treatments import NAMING, POOLED, column_of_controls, name_treatments
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.cell_table import CELL_NAMES, is_dose, is_label, is_place
-from hcs_torch.tables.cells import as_text, map_distinct, natural_key, plain_number
 from hcs_torch.tables.columns import OFF, SOURCE, candidates, find_well_columns, plain, require_named
 from hcs_torch.tables.layout import MOST_CONDITIONS, ONE_PLATE, UNUSED, annotate
 from hcs_torch.tables.roles import role_labels
+from hcs_torch.tables.values import as_text, map_distinct, natural_key, plain_number
 from hcs_torch.tables.wells import split_wells
 
 PLACING = ("plate", "well", "row", "column", "library_plate")

@@ -18,8 +18,8 @@ from hcs_torch.io.reader.table import read_pieces
 from hcs_torch.io.reader.text import first_bytes, refusing, split_rows
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.cell_table import IsText, is_label, is_wordy, piece_rows
-from hcs_torch.tables.cells import with_text_header
 from hcs_torch.tables.columns import find_well_columns
+from hcs_torch.tables.values import with_text_header
 
 _MAGIC = {PARQUET: "parquet", b"SQLite format 3\0": "sqlite", HDF5: "anndata"}
 

@@ -20,9 +20,9 @@ from hcs_torch.io.reader.header import HEADER_SEARCH
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.cell_table import CellTable, Collector, IsText
-from hcs_torch.tables.cells import as_text, map_distinct, plain_number
 from hcs_torch.tables.columns import SOURCE
 from hcs_torch.tables.compartments import IMAGE, NUMBER, join_compartments
+from hcs_torch.tables.values import as_text, map_distinct, plain_number
 
 KEYS = ("TableNumber", "ImageNumber")  # the first is cytominer-database's, which merges sites
 _SPELLED = (*KEYS, NUMBER, "ObjectNumber", "Parent", "Metadata", "Image", "AreaShape_Area", "Location_Center_X")

@@ -15,8 +15,8 @@ from hcs_torch.experiments.scudo.options import ScudoOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.device import choose_device
 from hcs_torch.ops.signatures.extract import fill_gaps, gene_means, typical_heights
-from hcs_torch.tables.cells import cell_text
 from hcs_torch.tables.dates import keep_apart
+from hcs_torch.tables.values import cell_text
 
 MOST_MISSING = 0.2  # of a gene's training values, or of the model's genes in a test sample; fewer gaps are filled
 EMPTY_SAMPLE = 0.5  # a training sample that lacks more of the genes has failed

@@ -9,8 +9,8 @@ import pandas as pd
 
 from hcs_torch.errors import InputError, some, suggest
 from hcs_torch.experiments.scudo.options import ScudoOptions
-from hcs_torch.tables.cells import as_text, cell_text, with_text_header
 from hcs_torch.tables.columns import candidates, plain, require_named, select
+from hcs_torch.tables.values import as_text, cell_text, with_text_header
 
 SAMPLE_NAMES = ("sample", "sampleid", "samplename", "samples", "id", "name", "geoaccession", "experiment", "contrast")
 GROUP_NAMES = ("group", "groups", "class", "label", "labels", "phenotype", "diagnosis", "condition", "status")

@@ -18,9 +18,9 @@ from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import read_table
 from hcs_torch.io.reader.text import first_bytes
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cells import cell_text
 from hcs_torch.tables.columns import candidates, plain
 from hcs_torch.tables.gene_sets import GENE_NAMES, SET_NAMES
+from hcs_torch.tables.values import cell_text
 
 DIRECTION_NAMES = ("direction", "sign", "regulation", "side")
 _CLS = re.compile(rb"\d+[ \t]+\d+[ \t]+1\s+#")

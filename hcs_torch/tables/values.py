@@ -1,4 +1,4 @@
-"""Cells as numbers and as text: missing-value markers, decimal marks, and identifiers that only look like numbers."""
+"""Values as numbers and as text: missing-value markers, decimal marks, and identifiers that only look like numbers."""
 
 import re
 from collections.abc import Callable
