@@ -13,8 +13,9 @@ from hcs_torch.io.reader.text import Rows
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import plain
 from hcs_torch.tables.dates import unclear_dates
-from hcs_torch.tables.gene_sets import GENE_NAMES, SET_NAMES, sets_in_table
+from hcs_torch.tables.gene_sets import SET_NAMES, sets_in_table
 from hcs_torch.tables.values import parse_numbers
+from hcs_torch.tables.vocabulary import GENE_HEADERS
 
 _DESCRIPTION = re.compile(r"|na|.*[\s/].*", re.IGNORECASE)  # what a GMT has in its second cell, and no gene is
 
@@ -37,9 +38,9 @@ def read_gene_sets(paths: Sequence[Path], ledger: Ledger) -> dict[str, list[str]
 
 def _read_sheet(sheet: Sheet, gmt: bool, ledger: Ledger) -> list[tuple[str, list[str]]]:
     own_name = sheet.name or stem(sheet.path)
-    headed = any(plain(cell) in GENE_NAMES for row in sheet.head[:HEADER_SEARCH] for cell in row[:HEADER_SEARCH])
+    headed = any(plain(cell) in GENE_HEADERS for row in sheet.head[:HEADER_SEARCH] for cell in row[:HEADER_SEARCH])
     if sheet.frame is not None or (headed and not gmt):
-        return list(sets_in_table(read_table(sheet, ledger, known=GENE_NAMES + SET_NAMES).frame, own_name).items())
+        return list(sets_in_table(read_table(sheet, ledger, known=GENE_HEADERS + SET_NAMES).frame, own_name).items())
 
     rows = sheet.all_rows() if gmt else _below_titles(sheet, ledger)
     rows = [row[next(at for at, cell in enumerate(row) if cell) :] for row in rows if any(row)]

@@ -24,9 +24,6 @@ CELL_NAMES = (
     *("cell", "cellid", "objectnumber", "objectno", "objectid", "objectindex"),
     *("cellnumber", "cellindex", "cellno", "object", "label", "labelid"),
 )
-_DOSE = re.compile(
-    r"(pert|compound|drug|treatment)?(dose|conc|concentration)(in)?([munpµμ](m|g|gml|olar))?|mmolesperliter"
-)
 _ROLES = {name: role for role, names in WELL_COLUMNS.items() for name in names}
 _UNNAMED = re.compile(r"column \d+")
 _FILES = re.compile(r"(?i)(^|_)(file|path) ?name|(^|_)(url|md5digest)_")
@@ -45,15 +42,10 @@ _PLACE = re.compile(
 IsText = Callable[[str], bool]
 
 
-def is_dose(name: str) -> bool:
-    """Whether a column gives a treatment's dose."""
-    return bool(_DOSE.fullmatch(plain(name)))
-
-
 @lru_cache(REMEMBERED)
 def is_label(name: str) -> bool:
     """Whether a column of a cell table names something, and so is text even if it holds digits alone."""
-    return is_bookkeeping(name) or plain(name) in CELL_NAMES or is_dose(name) or bool(_FILES.search(name))
+    return is_bookkeeping(name) or plain(name) in CELL_NAMES or bool(_FILES.search(name))
 
 
 def is_place(name: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from hcs_torch.errors import InputError, some, suggest, suggest_for_list
+from hcs_torch.tables.vocabulary import DOSE_HEADERS, DOSE_UNIT_HEADER, GENE_HEADERS
 
 REMEMBERED = 1 << 15  # names; every plate of a screen repeats its header
 
@@ -19,8 +20,7 @@ WELL_COLUMNS: dict[str, tuple[str, ...]] = {
         "time": "timepoint time hour hours day",
         "condition": "cellline celltype",
         "field": "field fieldid site fov plane",
-        "gene": "gene genesymbol symbol hgncsymbol officialsymbol officialgenesymbol targetsymbol targetgenesymbol "
-        "genename targetgene genes geneid geneidentifier entrezid entrezgeneid target",
+        "gene": " ".join(GENE_HEADERS),
         "treatment": "treatment perturbation pertiname compound drug broadsample condition",
         "reagent": "reagent reagentid sirna sirnaid sirnaidentifier shrna shrnaid hairpin construct guide sgrna "
         "reagents clone cloneid constructid guideid sgrnaid oligoid duplexcatalognumber catalognumber",
@@ -58,7 +58,8 @@ def plain(name: object) -> str:
 @lru_cache(REMEMBERED)
 def is_bookkeeping(name: str) -> bool:
     """Whether a column of a well table, though it may hold numbers, measures nothing about the cells."""
-    return plain(name) in WELL_NAMES or bool(_BOOKKEEPING.search(name))
+    about_dose = any(header.fullmatch(plain(name)) for header in (*DOSE_HEADERS.values(), DOSE_UNIT_HEADER))
+    return plain(name) in WELL_NAMES or about_dose or bool(_BOOKKEEPING.search(name))
 
 
 def candidates(header: Iterable[str], usual: Sequence[str], named: str | None = None) -> list[str]:
@@ -76,10 +77,11 @@ def find_well_columns(header: Iterable[str], named: Mapping[str, str]) -> dict[s
     plains = {name: plain(name) for name in header}
     found = {}
     for role, usual in WELL_COLUMNS.items():
-        own = candidates(header, (), named[role]) if role in named else []
-        own = own or candidates([name for name, key in plains.items() if key in usual and key not in taken], usual)
-        if own and named.get(role) != OFF:
-            found[role] = own
+        columns = candidates(header, (), named[role]) if role in named else []
+        free = [name for name, key in plains.items() if key in usual and key not in taken]
+        columns = columns or candidates(free, usual)
+        if columns and named.get(role) != OFF:
+            found[role] = columns
     return found
 
 

@@ -3,17 +3,17 @@
 import pandas as pd
 
 from hcs_torch.errors import InputError, some
-from hcs_torch.tables.columns import WELL_COLUMNS, candidates
+from hcs_torch.tables.columns import candidates
 from hcs_torch.tables.values import as_text
+from hcs_torch.tables.vocabulary import GENE_HEADERS, NO, YES
 
-GENE_NAMES = WELL_COLUMNS["gene"]
 SET_NAMES = ("trainingset", "geneset", "set", "pathway", "category", "term", "group", "class", "label")
-_MEMBER, _NO_MEMBER = {"1", "yes", "true", "positive", "pos", "x"}, {"0", "-1", "no", "false", "negative", "neg", ""}
+_MEMBER, _NO_MEMBER = YES | {"positive", "pos", "+"}, NO | {"negative", "neg", "-1", "-"}
 
 
 def sets_in_table(table: pd.DataFrame, name: str) -> dict[str, list[str]]:
     """The sets that a set column names, or one called ``name``: all genes, or those that a yes-or-no column marks."""
-    found = candidates(table.columns, GENE_NAMES) or (list(table.columns) if table.shape[1] == 1 else [])
+    found = candidates(table.columns, GENE_HEADERS) or (list(table.columns) if table.shape[1] == 1 else [])
     if not found:
         raise InputError(f"{name} has no gene column (found: {some(table.columns)}); call one 'gene'")
     genes = as_text(table[found[0]])
@@ -22,4 +22,6 @@ def sets_in_table(table: pd.DataFrame, name: str) -> dict[str, list[str]]:
         chosen = genes if labels is None or not labels.any() else genes[labels.str.casefold().isin(_MEMBER)]
         return {name: chosen[chosen != ""].tolist()}
     named = (genes != "") & (labels != "")
-    return {str(label): own.tolist() for label, own in genes[named].groupby(labels[named].to_numpy(), sort=False)}
+    return {
+        str(label): members.tolist() for label, members in genes[named].groupby(labels[named].to_numpy(), sort=False)
+    }

@@ -11,6 +11,7 @@ from hcs_torch.errors import InputError, some
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import plain, select
 from hcs_torch.tables.values import map_distinct
+from hcs_torch.tables.vocabulary import NO, YES
 
 SAMPLE, NEGATIVE, POSITIVE, OTHER, EMPTY = "sample", "negative", "positive", "other", "empty"
 BLANKS = frozenset({"", "n/a", "#n/a", "nan", "null", "none", "-", "--", "---"})  # NA may be a name
@@ -34,7 +35,7 @@ _NAMES = {
     rf"|(si|sh|sg)?(scrambled?|nontargeting|ntc){_ANY_REAGENT}|(si|sh|sg)(nt|scr|neg|ctrl|control)\d*|nt",
     POSITIVE: rf"(pos|positive)((control|ctrl|con){_ANY_REAGENT})?",
 }
-_TICKS = {"x": "control", "1": "control", "yes": "control", "true": "control", "0": "", "no": "", "false": ""}
+_TICKS = dict.fromkeys(YES, "control") | dict.fromkeys(NO, "")
 
 
 def role_of(label: str) -> str | None:

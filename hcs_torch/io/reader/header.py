@@ -11,10 +11,10 @@ from hcs_torch.errors import InputError, some
 from hcs_torch.io.reader.sheets import Sheet
 from hcs_torch.io.reader.text import GUARDED, Rows
 from hcs_torch.tables.columns import plain
+from hcs_torch.tables.vocabulary import looks_like_number
 
 HEADER_SEARCH = 200  # rows; instruments' preambles are shorter
 COMMENT = re.compile(r"#(\s|#|$)|```")  # or a code fence; but #node1 heads a column
-_NUMBER = re.compile(r"[-+]?\d[\d.,]*([eE][-+]?\d+)?")
 
 
 class Header(NamedTuple):
@@ -61,7 +61,7 @@ def _header_row(rows: Rows, known: set[str]) -> int | None:
         return best
     # A header may be one cell short, but so may a title: take the fullest line above the first numbers.
     full = [at for at in wide if filled[at] >= width - 1] or wide
-    wordy = takewhile(lambda at: not any(_NUMBER.fullmatch(cell) for cell in rows[at]), full)
+    wordy = takewhile(lambda at: not any(map(looks_like_number, rows[at])), full)
     return max(wordy, key=lambda at: min(filled[at], width), default=full[0])
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 
 from hcs_torch.errors import InputError
 from hcs_torch.tables.values import as_numbers
+from hcs_torch.tables.vocabulary import YES
 
 RATIO_NAMES = ("foldchange", "fc")
 FOLD_CHANGE_NAMES = ("log2foldchange", "log2fc", "logfc", "lfc", *RATIO_NAMES, "log2ratio", "avglog2fc")
@@ -24,7 +25,7 @@ NUMBER_NAMES = (
     *(name for ends in TWO_WAY for names in ends.values() for name in names),
 )
 TOTALS = ("total", "grand total", "average")  # a spreadsheet's last row
-YES, NO = ("true", "1", "yes", "y", "x", "hit"), ("false", "0", "no", "n", "")
+HIT_MARKS = YES | {"hit"}
 
 
 def numbers_in(table: pd.DataFrame, column: str, name: str) -> np.ndarray:

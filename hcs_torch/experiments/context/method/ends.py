@@ -10,12 +10,11 @@ from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.context.method.columns import (
     EFFECT_NAMES,
     FDR_NAMES,
+    HIT_MARKS,
     HIT_NAMES,
-    NO,
     P_NAMES,
     RATIO_NAMES,
     TWO_WAY,
-    YES,
     numbers_in,
 )
 from hcs_torch.experiments.context.options import ContextOptions
@@ -23,6 +22,7 @@ from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import OFF, is_bookkeeping, plain
 from hcs_torch.tables.genes import column_for
 from hcs_torch.tables.values import as_text
+from hcs_torch.tables.vocabulary import NO
 
 # Numbers that describe a gene, and not how it fared.
 ANNOTATIONS = ("chr", "chrom", "chromosome", "start", "end", "strand", "length", "genelength", "taxid")
@@ -66,8 +66,8 @@ def ends_of(table: pd.DataFrame, name: str, options: ContextOptions, ledger: Led
     own_cut = column and (options.top or options.best != "auto")  # the user's cut goes before the table's
     if automatic and not own_cut and (hit := column_for(table, HIT_NAMES)):
         marks = as_text(table[hit]).str.casefold()
-        if marks.isin(YES + NO).all():
-            yield "", known(hit=marks.isin(YES).to_numpy(), fdr=fdr)
+        if marks.isin(HIT_MARKS | NO).all():
+            yield "", known(hit=marks.isin(HIT_MARKS).to_numpy(), fdr=fdr)
             return
     column = column or (None if named["score"] == OFF else _only_numbers(table, name))
     if column is None:

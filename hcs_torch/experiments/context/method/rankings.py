@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import InputError, some
-from hcs_torch.experiments.context.method.columns import MAY_SPLIT, SPLITTING, TOTALS, YES, numbers_in
+from hcs_torch.experiments.context.method.columns import MAY_SPLIT, SPLITTING, TOTALS, numbers_in
 from hcs_torch.experiments.context.method.ends import ends_of
 from hcs_torch.experiments.context.options import ContextOptions
 from hcs_torch.ledger import Ledger
@@ -14,6 +14,7 @@ from hcs_torch.tables.columns import OFF, candidates
 from hcs_torch.tables.dates import keep_apart
 from hcs_torch.tables.genes import column_for, gene_column
 from hcs_torch.tables.values import as_text
+from hcs_torch.tables.vocabulary import YES
 
 MOST_REPEATED = 0.1  # of the rows; with more, the table is one of guides or of several conditions
 

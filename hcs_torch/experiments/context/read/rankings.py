@@ -16,10 +16,10 @@ from hcs_torch.io.reader.table import read_table
 from hcs_torch.io.reader.text import Rows
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import plain
-from hcs_torch.tables.genes import GENE_NAMES
+from hcs_torch.tables.vocabulary import LOOSE_GENE_HEADERS
 
 RANKED_RUNS = {"mram": "set training in that run, so that it ranks the genes", "hitselect": "run it again"}
-_TEXT = {*GENE_NAMES, *SPLITTING, *MAY_SPLIT, *HIT_NAMES, "intrainingset", "model"}
+_TEXT = {*LOOSE_GENE_HEADERS, *SPLITTING, *MAY_SPLIT, *HIT_NAMES, "intrainingset", "model"}
 _TEXT |= {"source", "sourcegene", "targetgene", "treatment", "role"}  # of a phenotypes run
 
 
@@ -47,7 +47,7 @@ def read_gene_tables(
 ) -> dict[str, pd.DataFrame]:
     """Tables of genes by name. Without a header, a file is a GMT, a list, or GSEA's pairs of gene and score."""
     own = {key: plain(name) for key, name in named.items()}
-    genes = {*GENE_NAMES, *(own[key] for key in ("gene", "expression_gene") if key in own)}
+    genes = {*LOOSE_GENE_HEADERS, *(own[key] for key in ("gene", "expression_gene") if key in own)}
     texts = {*genes, *_TEXT, own.get("ranking")}
     tables = {}
     for name, sheet in named_sheets(paths):

@@ -9,11 +9,11 @@ import pandas as pd
 from hcs_torch.errors import InputError, counted, some
 from hcs_torch.experiments.hitselect.options import HitselectOptions
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables import gene_sets
 from hcs_torch.tables.columns import candidates, plain, require_named
 from hcs_torch.tables.values import as_text, parse_numbers
+from hcs_torch.tables.vocabulary import GENE_HEADERS
 
-GENE_NAMES = (*gene_sets.GENE_NAMES, "targetgenesymbol", "annotatedgenesymbol")
+GENE_NAMES = GENE_HEADERS
 GUIDE_NAMES = (
     *("sgrna", "sgrnaid", "sgrnaname", "sgid", "guide", "guides", "guideid", "guidename", "guiderna", "grna", "grnaid"),
     *("shrna", "shrnaid", "hairpin", "construct", "constructid", "reagent", "reagentid", "id", "constructbarcode"),

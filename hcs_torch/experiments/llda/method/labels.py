@@ -14,6 +14,7 @@ from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import candidates, require_named
 from hcs_torch.tables.dates import two_genes
 from hcs_torch.tables.values import MISSING, as_text, cell_text
+from hcs_torch.tables.vocabulary import NO, YES
 
 FEW_MATCHED = 0.1  # of the genes; less than any catalogue covers
 
@@ -77,8 +78,9 @@ def _table_pairs(table: pd.DataFrame, screen: Screen, category: str | None) -> p
         raise InputError(f"annotations has only the columns {some(table.columns)}; it needs genes and their categories")
     if not usual and screen.find([gene])[0] >= 0:  # the file has no header
         table = pd.concat([pd.DataFrame([table.columns], columns=table.columns), table], ignore_index=True)
-    marks = table[others].isin(["1", "True", "TRUE"])
-    if not labelled and len(others) > 1 and (marks | table[others].isin(["0", "False", "FALSE", ""])).all(axis=None):
+    words = table[others].apply(lambda column: column.str.casefold())
+    marks = words.isin(YES)
+    if not labelled and len(others) > 1 and words.isin(YES | NO).all(axis=None):
         row, column = marks.to_numpy().nonzero()
         return pd.DataFrame({"gene": table[gene].to_numpy()[row], "function": marks.columns[column]}, dtype=object)
 

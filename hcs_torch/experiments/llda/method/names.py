@@ -1,7 +1,8 @@
 """The usual names of the columns in Labeled LDA's inputs, as plain names, the most trusted first."""
 
-SYMBOL_COLUMNS = ("gene", "genesymbol", "symbol", "genename", "standardname", "commonname")
-GENE_COLUMNS = ("orf", "systematicname", "geneid", "genes", *SYMBOL_COLUMNS)
+from hcs_torch.tables.vocabulary import GENE_ID_HEADERS, SYMBOL_HEADERS
+
+GENE_COLUMNS = (*GENE_ID_HEADERS, *SYMBOL_HEADERS)
 CATEGORY_COLUMNS = (
     *("category", "categories", "function", "functions", "funcat", "label", "labels", "annotation", "pathway"),
     *("geneset", "set", "goterm", "goslimterm", "term", "go", "goid", "complex", "class"),

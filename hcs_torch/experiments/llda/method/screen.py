@@ -9,12 +9,13 @@ import pandas as pd
 import torch
 
 from hcs_torch.errors import InputError, counted, some
-from hcs_torch.experiments.llda.method.names import EXPERIMENT_COLUMNS, GENE_COLUMNS, SYMBOL_COLUMNS, TREATMENT_COLUMNS
+from hcs_torch.experiments.llda.method.names import EXPERIMENT_COLUMNS, GENE_COLUMNS, TREATMENT_COLUMNS
 from hcs_torch.experiments.llda.options import LldaOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.topics.defects import fitness_defect
 from hcs_torch.tables.columns import candidates, plain, select
 from hcs_torch.tables.dates import keep_apart
+from hcs_torch.tables.vocabulary import SYMBOL_HEADERS
 
 EXPERIMENT_NAMES = EXPERIMENT_COLUMNS + TREATMENT_COLUMNS
 _NO_GENE = r"((grand )?totals?|sum|mean|average|median|stdev)?:?"  # a spreadsheet's sums would top every topic
@@ -54,8 +55,8 @@ def arrange(
     values.index = texts.index = keep_apart(values.index, "input", ledger, by=tags)
     aliases = candidates(texts.columns, GENE_COLUMNS)
     ledger.leave_out("column", "holds text", texts.columns.difference(aliases, sort=False))
-    has_own = "gene" in options.columns or plain(values.index.name) in SYMBOL_COLUMNS[1:]
-    symbol = None if has_own else next(iter(candidates(aliases, SYMBOL_COLUMNS)), None)
+    has_own = "gene" in options.columns or plain(values.index.name) in SYMBOL_HEADERS[1:]
+    symbol = None if has_own else next(iter(candidates(aliases, SYMBOL_HEADERS)), None)
     symbols = pd.Series(values.index if symbol is None else texts[symbol].to_numpy(), values.index, object)
     symbols = symbols.where(symbols != "", symbols.index)
     if symbol is not None:

@@ -21,6 +21,7 @@ from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import read_table
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import candidates, plain, require_named
+from hcs_torch.tables.doses import dose_columns
 from hcs_torch.tables.values import as_text
 
 EFFECTS = "effects.csv"  # of a hitselect run
@@ -89,7 +90,7 @@ def read_replicates(
                 f"replicates has the columns {some(table.columns)}; it needs experiment and treatment, "
                 "or set columns.experiment and columns.treatment"
             )
-        dose = [] if "treatment" in named else candidates(table.columns, ("dose", "concentration"))[:1]
+        dose = [] if "treatment" in named else dose_columns(table.columns)[:1]
         for name, *parts in table[experiment + treatment + dose].to_numpy():
             groups[name] = " ".join(parts).strip() if parts[0] else ""
     return groups

@@ -9,8 +9,9 @@ import pandas as pd
 from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.phenotypes.method.treatments import NAMING, POOLED, column_of_controls, name_treatments
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cell_table import CELL_NAMES, is_dose, is_label, is_place
+from hcs_torch.tables.cell_table import CELL_NAMES, is_label, is_place
 from hcs_torch.tables.columns import OFF, SOURCE, candidates, find_well_columns, plain, require_named
+from hcs_torch.tables.doses import dose_columns
 from hcs_torch.tables.layout import MOST_CONDITIONS, ONE_PLATE, UNUSED, annotate
 from hcs_torch.tables.roles import role_labels
 from hcs_torch.tables.values import as_text, map_distinct, natural_key, plain_number
@@ -57,7 +58,7 @@ def find_wells(
 def _roles(table: pd.DataFrame, named: Mapping[str, str]) -> dict[str, str]:
     """The column of ``table`` that serves in each role."""
     found = find_well_columns(table.columns, named)
-    found["dose"] = [name for name in table if is_dose(name)]
+    found["dose"] = dose_columns(table.columns)
     found["cell"] = candidates(table.columns, CELL_NAMES)
     for role in named.keys() & {"dose", "cell"}:
         found[role] = [] if named[role] == OFF else candidates(table.columns, (), named[role])

@@ -19,8 +19,9 @@ from hcs_torch.io.reader.table import read_table
 from hcs_torch.io.reader.text import first_bytes
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import candidates, plain
-from hcs_torch.tables.gene_sets import GENE_NAMES, SET_NAMES
+from hcs_torch.tables.gene_sets import SET_NAMES
 from hcs_torch.tables.values import cell_text
+from hcs_torch.tables.vocabulary import GENE_HEADERS
 
 DIRECTION_NAMES = ("direction", "sign", "regulation", "side")
 _CLS = re.compile(rb"\d+[ \t]+\d+[ \t]+1\s+#")
@@ -117,7 +118,7 @@ def read_disease_genes(paths: Sequence[Path], ledger: Ledger) -> dict[str, dict[
     sets: dict[str, list[str]] = {}
     for path in paths:
         sheet = read_sheets(path)[0]
-        usual = (GENE_NAMES, DIRECTION_NAMES)
+        usual = (GENE_HEADERS, DIRECTION_NAMES)
         headed = any(all(candidates(row[:20], own) for own in usual) for row in sheet.head[:HEADER_SEARCH])
         frame: Any = read_table(sheet, ledger, known=sum(usual, ())).frame if headed or sheet.frame is not None else ()
         if not all(candidates(frame, own) for own in usual):
