@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from contextvars import ContextVar
+from typing import NamedTuple, TypeVar
 
 import torch
 
 from hcs_torch import progress
+from hcs_torch.ops.dispatch import tuned
 
 CPU_BYTES = 24 << 20  # about a last-level cache: large enough that torch's cost per call does not show
 GPU_SHARE = 0.25  # of free memory; the rest is for results and for sorting's workspace
@@ -17,7 +19,14 @@ GPU_BYTES = 8 << 30  # larger blocks are no faster
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_limits = [(math.inf, 1.0)]  # not a context variable, which worker threads would not see
+
+class _Cap(NamedTuple):
+    bytes: float
+    share: float
+
+
+_NO_CAP = _Cap(bytes=math.inf, share=1)
+_cap = ContextVar("block_cap", default=_NO_CAP)
 
 
 def budget(device: torch.device, cpu_bytes: int | None = None) -> int:
@@ -26,23 +35,30 @@ def budget(device: torch.device, cpu_bytes: int | None = None) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         room = min((torch.cuda.mem_get_info(device)[0] + cached) * GPU_SHARE, GPU_BYTES)
-    cap, share = _limits[-1]
-    return max(int(min(room, cap) * share), 1)
+    cap = _cap.get()
+    return max(int(min(room, cap.bytes) * cap.share), 1)
 
 
 @contextmanager
 def capped(megabytes: float | None, share: float = 1) -> Iterator[None]:
     """Inside the block, :func:`budget` gives at most ``megabytes``, and only a ``share`` of what it would.
 
+    That holds for this thread, and for the workers of any :func:`thread_pool` that it opens.
+
     >>> with capped(1, share=0.5):
     ...     budget(torch.device("cpu"))
     524288
     """
-    _limits.append(limit := (math.inf if megabytes is None else megabytes * (1 << 20), share))
+    token = _cap.set(_Cap(bytes=math.inf if megabytes is None else megabytes * (1 << 20), share=share))
     try:
         yield
     finally:
-        _limits.remove(limit)
+        _cap.reset(token)
+
+
+def thread_pool(threads: int) -> ThreadPoolExecutor:
+    """A pool whose workers keep to this thread's cap on blocks."""
+    return ThreadPoolExecutor(threads, initializer=_cap.set, initargs=(_cap.get(),))
 
 
 def split(count: int, bytes_each: int, room: int, multiple: int = 1) -> list[slice]:
@@ -57,11 +73,11 @@ def split(count: int, bytes_each: int, room: int, multiple: int = 1) -> list[sli
 
 
 def workers(device: torch.device) -> int:
-    """How many blocks run side by side."""
-    return torch.get_num_threads() if device.type == "cpu" else 1
+    """How many blocks run at once."""
+    return tuned(device, cpu=torch.get_num_threads(), gpu=1)
 
 
-def side_by_side(work: Callable[[Item], Result], items: Sequence[Item], device: torch.device) -> list[Result]:
+def parallel_map(work: Callable[[Item], Result], items: Sequence[Item], device: torch.device) -> list[Result]:
     """Map ``work`` over ``items``; on the CPU, each of torch's threads takes whole items.
 
     That scales where torch's own threading does not: in sorts, batched Cholesky and short passes.
@@ -69,8 +85,13 @@ def side_by_side(work: Callable[[Item], Result], items: Sequence[Item], device: 
     threads = min(workers(device), len(items))
     if threads < 2:
         return [work(item) for item in items]
-    with _pool(threads) as pool:
-        return list(pool.map(work, items))
+    # A worker may write into the caller's tensors only in the caller's mode.
+    in_callers_mode = torch.inference_mode(torch.is_inference_mode_enabled())(work)
+    with _sharing_threads(threads) as pool:
+        return list(pool.map(in_callers_mode, items))
+
+
+side_by_side = parallel_map
 
 
 def in_blocks(
@@ -84,14 +105,14 @@ def in_blocks(
             advance(block.stop - block.start)
             return result
 
-        return side_by_side(step, split(count, bytes_each, budget(device)), device)
+        return parallel_map(step, split(count, bytes_each, budget(device)), device)
 
 
 @contextmanager
-def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+def _sharing_threads(threads: int) -> Iterator[ThreadPoolExecutor]:
     before = torch.get_num_threads()
     torch.set_num_threads(before // threads)  # new threads start with this count
-    pool = ThreadPoolExecutor(threads)
+    pool = thread_pool(threads)
     try:
         yield pool
     finally:

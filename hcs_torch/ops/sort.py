@@ -1,35 +1,55 @@
 """Sorting, and order statistics, along the last axis.
 
-On the CPU it goes through NumPy, whose SIMD sort is 5 to 15 times torch's speed.
+On the CPU it goes through NumPy, whose SIMD sort is 5 to 15 times torch's speed. Sort here whatever may hold NaN:
+torch's own sort, top-k and quantiles do not put NaN in the same place on every device.
 """
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from hcs_torch.ops.dispatch import on_cpu
+
 MAD_TO_SD = 1.4826  # makes the MAD estimate the standard deviation of normal data
 
 
+def _plain_nan(values: Tensor) -> Tensor:
+    """``values`` with no sign bit on any NaN. NumPy's 0 / 0 sets it, and CUDA sorts such a NaN before all numbers."""
+    return values.nan_to_num(torch.nan, torch.inf, -torch.inf) if values.is_floating_point() else values
+
+
+def _numpy_takes(values: Tensor) -> bool:
+    return values.dtype != torch.bfloat16 and not values.requires_grad
+
+
+def _sort_by_numpy(values: Tensor) -> Tensor | None:
+    return torch.from_numpy(np.sort(values.contiguous().numpy())) if _numpy_takes(values) else None
+
+
+@on_cpu(_sort_by_numpy)
 def sort(values: Tensor) -> Tensor:
     """Sort ascending, NaN last.
 
     >>> sort(torch.tensor([2, 0, 1]))
     tensor([0, 1, 2])
     """
-    if values.is_cpu:
-        return torch.from_numpy(np.sort(values.contiguous().numpy()))
-    return values.sort().values
+    return _plain_nan(values).sort().values
 
 
-def sort_with(keys: Tensor, payload: Tensor) -> tuple[Tensor, Tensor]:
-    """Sort ``keys`` (rows, n), which hold no NaN, and carry the int32 ``payload`` (n,) along. Ties fall in any order.
+def argsort(values: Tensor, descending: bool = False) -> Tensor:
+    """The order that sorts ``values``: ties keep their order, and NaN comes last in either direction.
 
-    >>> sort_with(torch.tensor([[0.5, -1.0]]), torch.tensor([7, 8], dtype=torch.int32))
-    (tensor([[-1.0000,  0.5000]]), tensor([[8, 7]], dtype=torch.int32))
+    >>> argsort(torch.tensor([1.0, -torch.nan, 3.0, 1.0]), descending=True)
+    tensor([2, 0, 3, 1])
     """
-    if not keys.is_cpu:
-        ordered, order = keys.sort()
-        return ordered, payload[order]
+    if descending and values.is_floating_point():
+        values, descending = -values, False
+    return _plain_nan(values).argsort(dim=-1, descending=descending, stable=True)
+
+
+def _sort_with_by_numpy(keys: Tensor, payload: Tensor) -> tuple[Tensor, Tensor] | None:
+    if not _numpy_takes(keys):
+        return None
     if keys.dtype == torch.float32:
         # A float64 whose high half is the key's bits sorts as the key does, so one plain sort moves both.
         packed = keys.view(torch.int32).long().bitwise_left_shift_(32).bitwise_or_(payload.long()).contiguous()
@@ -40,9 +60,21 @@ def sort_with(keys: Tensor, payload: Tensor) -> tuple[Tensor, Tensor]:
     return keys.gather(1, order), payload.expand_as(order).gather(1, order)
 
 
+@on_cpu(_sort_with_by_numpy)
+def sort_with(keys: Tensor, payload: Tensor) -> tuple[Tensor, Tensor]:
+    """Sort ``keys`` (rows, n), which hold no NaN, and carry the int32 ``payload`` (n,) along. Ties fall in any order.
+
+    >>> sort_with(torch.tensor([[0.5, -1.0]]), torch.tensor([7, 8], dtype=torch.int32))
+    (tensor([[-1.0000,  0.5000]]), tensor([[8, 7]], dtype=torch.int32))
+    """
+    ordered, order = keys.sort()
+    return ordered, payload[order]
+
+
+@on_cpu(lambda values: torch.from_numpy(np.flatnonzero(values.numpy() == 0)))
 def zeros_at(values: Tensor) -> Tensor:
     """Where the vector ``values`` is 0."""
-    return torch.from_numpy(np.flatnonzero(values.numpy() == 0)) if values.is_cpu else (values == 0).nonzero()[:, 0]
+    return (values == 0).nonzero()[:, 0]
 
 
 def quantile(values: Tensor, share: float) -> Tensor:

@@ -2,12 +2,15 @@
 
 Its tensors lie in host memory, but say that they are on ``cuda:0``. It differs from the CPU where a GPU does: it
 refuses mixed devices and integer products, adds scattered floats in any order, breaks ties in unstable sorts the other
-way, rounds products differently, and runs out of memory. It counts launches and synchronising calls by source line.
-It runs no Triton kernel, and says nothing about time.
+way, sorts a NaN with its sign bit set first, saturates casts to integers, rounds products differently, and runs out of
+memory. It also refuses what CUDA refuses once a user has asked for deterministic algorithms. It counts launches and
+synchronising calls by source line. Triton's kernels are off, unless ``kernel_path.py`` turns them on. It says nothing
+about a GPU's speed.
 """
 
 import sys
 import threading
+import time
 import weakref
 from collections import Counter
 from contextlib import ExitStack
@@ -27,6 +30,7 @@ TAKES_NUMBERS = {"arange", "linspace", "full", "zeros", "ones", "empty", "view",
 PRODUCTS = {"matmul", "mm", "bmm", "mv", "dot", "addmm", "baddbmm", "einsum", "linear", "conv1d", "conv2d"}
 SCATTERS = {"index_add", "index_copy", "index_reduce", "scatter", "scatter_add", "scatter_reduce"}
 SHAPE_ONLY = {"view_as", "expand_as", "reshape_as"}
+RADIX_SORT_FROM = 129  # values in a row; that sort goes by the bits of a NaN (pytorch/pytorch#190781)
 
 
 def _storage(tensor):
@@ -47,12 +51,45 @@ def _is_mask(value):
     return isinstance(value, torch.Tensor) and value.dtype == torch.bool
 
 
+def _has_no_deterministic_form(name, args, kwargs):
+    """As the notes of ``torch.use_deterministic_algorithms`` list them. A sum of prefixes has had one since 2.6."""
+    return (
+        name in ("histc", "put")
+        or (name in ("median", "nanmedian") and (len(args) > 1 or "dim" in kwargs))
+        or (name == "bincount" and kwargs.get("weights", (*args, None)[1]) is not None)
+        or (name == "scatter_reduce" and "prod" in [x for x in (*args, *kwargs.values()) if isinstance(x, str)])
+    )
+
+
+def _signed_nan(values):
+    return values.isnan() & values.signbit()
+
+
+def _sorted_as_on_cuda(values, dim=-1, descending=False, stable=False):
+    """The sorted values and their order."""
+    if stable:
+        order = values.argsort(dim=dim, descending=descending, stable=True)
+    else:
+        order = values.shape[dim] - 1 - values.flip(dim).argsort(dim=dim, descending=descending, stable=True)
+    if values.is_floating_point() and values.shape[dim] >= RADIX_SORT_FROM and (lowest := _signed_nan(values)).any():
+        order = order.gather(dim, (~lowest).gather(dim, order).argsort(dim=dim, descending=descending, stable=True))
+    return torch.return_types.sort((values.gather(dim, order), order))
+
+
+def _top_as_on_cuda(values, k, dim=-1, largest=True, sorted=True):
+    """The choice takes every NaN for the largest value, but the chosen are then sorted."""
+    chosen, places = values.flip(dim).topk(k, dim, largest)
+    chosen, order = _sorted_as_on_cuda(chosen, dim, largest, stable=True)
+    return torch.return_types.topk((chosen, values.shape[dim] - 1 - places.gather(dim, order)))
+
+
 class EmulatedGpu:
     """Inside ``with``, torch has one GPU of ``megabytes``."""
 
     def __init__(self, megabytes=80_000):
         self.capacity, self.used, self.peak = int(megabytes * 2**20), 0, 0
         self.launches, self.synchronisations = Counter(), Counter()  # by "file:line call"
+        self.seconds = 0.0  # of CPU time that the host has spent standing in for the GPU
         self.chance = np.random.default_rng(0)
 
     def __enter__(self):
@@ -121,6 +158,15 @@ class _Mode(TorchFunctionMode):
         target = torch.device(kwargs["device"]).type if kwargs.get("device") is not None else None
         if target != "cuda" and not any(map(_on_gpu, leaves)):
             return function(*args, **kwargs)
+        started = time.thread_time()
+        try:
+            return self.launch(function, args, kwargs, leaves, target)
+        finally:
+            self.gpu.seconds += time.thread_time() - started
+
+    def launch(self, function, args, kwargs, leaves, target):
+        """A call with a tensor on the GPU, or for one."""
+        called = function.__name__
         name = called.strip("_").removeprefix("linalg_")
         if target:
             kwargs["device"] = "cpu"
@@ -160,6 +206,10 @@ class _Mode(TorchFunctionMode):
             raise TypeError("can't convert cuda:0 device type tensor to numpy")
         if name in PRODUCTS and not all(x.is_floating_point() for x in leaves if isinstance(x, torch.Tensor)):
             raise NotImplementedError(f"{name} is not implemented for integers on CUDA")
+        if _has_no_deterministic_form(name, args, kwargs):
+            raise RuntimeError(f"CUDA's {name} fails under use_deterministic_algorithms; see ops.sort and ops.segments")
+        if name in ("quantile", "nanquantile", "msort") and _signed_nan(args[0]).any():
+            raise RuntimeError(f"CUDA's {name} is wrong for a NaN whose sign bit is set; use ops.sort")
         if name in ("getitem", "setitem"):
             return self.check_indexing(*args)
         if on_host and name != "copy" and name not in SHAPE_ONLY:
@@ -197,9 +247,9 @@ class _Mode(TorchFunctionMode):
             along = 0 if name.startswith("index") else dim
             order = torch.from_numpy(self.gpu.chance.permutation(index.shape[along]))
             args = (target, dim, index.index_select(along, order), source.index_select(dim, order), *rest)
-        elif name == "bincount" and (weights := kwargs.pop("weights", (*args, None)[1])) is not None:
-            order = torch.from_numpy(self.gpu.chance.permutation(len(first)))
-            args = (first[order], weights[order], *args[2:])
+        elif function.__name__ in ("int", "long") and first.is_floating_point():
+            whole = function(*args, **kwargs)  # the CPU turns whatever is out of range into the lowest integer
+            return whole.masked_fill_(first >= float(torch.iinfo(whole.dtype).max), torch.iinfo(whole.dtype).max)
         elif name == function.__name__ == "cumsum" and first.is_floating_point() and first.numel() in first.shape:
             # One long scan is shared among thread blocks, whose sums meet in any order.
             head = torch.from_numpy(np.arange(first.numel()) <= self.gpu.chance.integers(first.numel() + 1))
@@ -208,10 +258,11 @@ class _Mode(TorchFunctionMode):
                 return function(early, *args[1:], **kwargs) + function(
                     first.where(~head.view_as(first), 0), *args[1:], **kwargs
                 )
-        elif name in ("sort", "argsort", "topk") and not kwargs.get("stable") and first.dim():
-            dim = kwargs.get("dim", (*args[1 + (name == "topk") :], -1)[0])
-            found, last = function(first.flip(dim), *args[1:], **kwargs), first.shape[dim] - 1
-            return last - found if name == "argsort" else type(found)((found[0], last - found[1]))
+        elif name in ("sort", "argsort") and first.dim():
+            found = _sorted_as_on_cuda(*args, **kwargs)
+            return found.indices if name == "argsort" else found
+        elif name == "topk" and first.dim():
+            return _top_as_on_cuda(*args, **kwargs)
         elif name in PRODUCTS and getattr(first, "dtype", None) == torch.float32 and function.__name__[-2:] != "m_":
             out = kwargs.pop("out", None)
             result = function(*(x.double() if isinstance(x, torch.Tensor) else x for x in args), **kwargs)

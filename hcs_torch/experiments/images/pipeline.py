@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,7 +22,7 @@ from hcs_torch.experiments.images.read.pixels import Unreadable
 from hcs_torch.experiments.images.source import Source, evenly
 from hcs_torch.io import vignettes
 from hcs_torch.ledger import Ledger
-from hcs_torch.ops.blocks import budget
+from hcs_torch.ops.blocks import budget, thread_pool
 from hcs_torch.ops.device import choose_device
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Run:
         if left < len(self.own):
             self.ledger.note(f"Carried on an unfinished run, which had done {len(self.own) - left:,} fields.")
         torch.set_num_threads(1)  # whole fields side by side scale better than the short passes over one
-        self.pool = ThreadPoolExecutor(self.workers)
+        self.pool = thread_pool(self.workers)
         try:
             with progress.task("Measuring fields", max(left, 1)) as self.advance:
                 for name, parts in groupby(todo, lambda part: self.own["plate"][part[0]]):

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from hcs_torch.ops.sort import sort
+
 MOST_STEPS = 40  # about 10 are usual
 GAP = 1e-9  # the largest product of a slack and its multiplier at which to stop
 TO_THE_EDGE = 0.995  # of the way to the boundary that a step may go
@@ -24,7 +26,8 @@ def solve_box_qp(quadratic: Tensor, linear: Tensor, upper: Tensor, total: Tensor
     sign = linear.new_tensor([1, -1])[:, None]
     slack = torch.stack([start, upper - start], 1)  # (problems, 2, size): the distances to both bounds
     gradient = (start[:, None] @ quadratic)[:, 0] + linear
-    gradient = (gradient - gradient.median(1, keepdim=True).values)[:, None]
+    middle = sort(gradient)[:, (gradient.shape[1] - 1) // 2, None]  # CUDA's own median refuses a deterministic run
+    gradient = (gradient - middle)[:, None]
     dual = (sign * gradient).clamp(min=0) + gradient.abs().mean(2, keepdim=True) + 0.01  # feasible, and stays so
     system, diagonal = quadratic.clone(), quadratic.diagonal(dim1=1, dim2=2) + RIDGE
     for _ in range(MOST_STEPS):

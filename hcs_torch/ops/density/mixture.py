@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from hcs_torch import progress
-from hcs_torch.ops.blocks import budget, in_blocks, side_by_side, split, workers
+from hcs_torch.ops.blocks import budget, in_blocks, parallel_map, split, workers
 from hcs_torch.ops.products import inner
 
 TOLERANCE = 1e-3  # change of the mean log-likelihood at which a model stops
@@ -178,7 +178,7 @@ def _blocks(x: Tensor, components: int, quadratic: bool) -> list[Tensor]:
         return torch.cat(terms)
 
     each = x.element_size() * max(components, 512)
-    return side_by_side(expand, split(len(x), each, budget(x.device, BLOCK_BYTES), workers(x.device)), x.device)
+    return parallel_map(expand, split(len(x), each, budget(x.device, BLOCK_BYTES), workers(x.device)), x.device)
 
 
 def _step(design: list[Tensor], coefficients: Tensor, batch: _Batch, hard: bool) -> tuple[Tensor, Tensor]:
@@ -194,7 +194,7 @@ def _step(design: list[Tensor], coefficients: Tensor, batch: _Batch, hard: bool)
         totals = batch.level(shares, "sum", Tensor.div_)
         return inner(shares, block), totals.log2_().add_(tops).sum(1, dtype=torch.float64)
 
-    parts = side_by_side(block_sums, design, coefficients.device)
+    parts = parallel_map(block_sums, design, coefficients.device)
     sums, likelihoods = (torch.stack(part).sum(0).double() for part in zip(*parts, strict=True))
     return sums, likelihoods / LOG2E
 
@@ -230,7 +230,7 @@ def _coefficients(mixture: Mixture) -> Tensor:
         return torch.cat([constant[:, None], linear, upper * ((first == second) / 2 - 1)], 1).mul_(LOG2E)
 
     blocks = split(len(mixture.means), 40 * dimensions**2, budget(device), workers(device))
-    return torch.cat(side_by_side(convert, blocks, device))
+    return torch.cat(parallel_map(convert, blocks, device))
 
 
 def _identity(like: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hcs_torch.ops.blocks import budget, in_blocks, side_by_side, split
+from hcs_torch.ops.blocks import budget, in_blocks, parallel_map, split
 from hcs_torch.ops.density.box_qp import solve_box_qp
 from hcs_torch.ops.products import inner
 
@@ -68,7 +68,7 @@ def fit_one_class(x: Tensor, used: Tensor, nu: float = 0.05, tolerance: float = 
     """
     each = 32 * x[0].numel() + 32 * min(x.shape[1], LARGEST_SET) ** 2  # copies of the cells; a working set's matrices
     shares = split(len(x), each, budget(x.device, 1))  # a CPU's core does best with one at a time
-    fits = side_by_side(lambda share: _fit(x[share], used[share], nu, tolerance), shares, x.device)
+    fits = parallel_map(lambda share: _fit(x[share], used[share], nu, tolerance), shares, x.device)
     return OneClassFit(*map(torch.cat, zip(*fits, strict=True)))
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from hcs_torch.kernels import fused
-from hcs_torch.ops.blocks import budget, side_by_side, split
+from hcs_torch.ops.blocks import budget, parallel_map, split
 
 CACHE_BYTES = 768 << 10  # blocks that stay in a core's own cache are three times quicker than larger ones
 DOUBLE_PAIRS = 1 << 20  # up to this many pairs a row, float64 costs nothing that shows
@@ -39,7 +39,7 @@ def erf_sum(effect: Tensor, variance: Tensor, rival: Tensor, rival_variance: Ten
         return direct_sum(single[0], single[1], single[2], single[3], tanh)
     rows = list(zip(*single, strict=True))
     return torch.stack(
-        side_by_side(lambda row: _quickest_sum(row[0], row[1], row[2], row[3], tanh), rows, effect.device)
+        parallel_map(lambda row: _quickest_sum(row[0], row[1], row[2], row[3], tanh), rows, effect.device)
     )
 
 
@@ -60,7 +60,7 @@ def direct_sum(effect: Tensor, variance: Tensor, rival: Tensor, rival_variance: 
 
     across = split(genes, bytes_each, room)
     blocks = [(row, gene) for row in split(rows, genes * bytes_each, room) for gene in across]
-    side_by_side(lambda start: [*map(add_up, blocks[start : start + 64])], range(0, len(blocks), 64), effect.device)
+    parallel_map(lambda start: [*map(add_up, blocks[start : start + 64])], range(0, len(blocks), 64), effect.device)
     return sums.double()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hcs_torch.ops.blocks import budget, in_blocks, side_by_side, split
+from hcs_torch.ops.blocks import budget, in_blocks, parallel_map, split
 from hcs_torch.ops.ranking.ranks import BYTES_PER_VALUE, RankedList, at_ranks, rank_groups
 from hcs_torch.ops.ranking.running_sum import peaks
 from hcs_torch.ops.segments import Segments
@@ -69,7 +69,7 @@ def driger(
     for wanted in in_blocks(score, len(values), values.shape[1] * BYTES_PER_VALUE, values.device, "dRIGER"):
         for size, length, column in wanted:
             sharing.setdefault((size, length), []).append(column)
-    divisors = side_by_side(lambda key: null.without_ties(*key), list(sharing), values.device)
+    divisors = parallel_map(lambda key: null.without_ties(*key), list(sharing), values.device)
     for ((size, _), columns), divisor in zip(sharing.items(), divisors, strict=True):
         scale[columns, size] = divisor.to(scale.dtype)
 

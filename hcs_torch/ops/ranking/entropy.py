@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hcs_torch.ops.sort import sort
+
 DRAWS = 50_000  # the paper's smallest p, 0.0004, is then known to a quarter of itself
 
 
@@ -26,7 +28,7 @@ def entropy_test(counts: Tensor, cells: Tensor, seed: int = 0) -> Tensor:
     p = torch.full_like(observed, torch.nan)
     for size in selected[selected > 1].unique().tolist():
         draws = np.random.default_rng([seed, size]).multivariate_hypergeometric(cells.tolist(), size, DRAWS, "count")
-        null = entropy(torch.from_numpy(draws).to(counts.device)).sort().values
+        null = sort(entropy(torch.from_numpy(draws).to(counts.device)))
         as_low = torch.searchsorted(null, observed + 1e-12, right=True)
         p = ((1 + as_low).double() / (1 + DRAWS)).where(selected == size, p)
     return p

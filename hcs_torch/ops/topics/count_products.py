@@ -1,6 +1,7 @@
 """Products of one matrix of counts with a batch of factors, by its non-zero cells alone where that pays."""
 
 import copy
+import threading
 import warnings
 from typing import NamedTuple
 
@@ -9,14 +10,17 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
 from hcs_torch.ops.blocks import budget, split
+from hcs_torch.ops.dispatch import tuned
 from hcs_torch.ops.sort import sort
 
 # The share of non-zero cells below which the sparse products are the quicker. Measured: on the CPU they draw level
 # at 0.2 with 9 topics and at 0.4 with 50; on an H100 at 0.05.
-SPARSE_BELOW = {"cpu": 0.3, "cuda": 0.04}
+SPARSE_BELOW = {"cpu": 0.3, "gpu": 0.04}
 DENSE_CPU_BYTES = 2 << 20  # a block of quotients that is still in the cache when it is read again
 LEAST_FITTED = 1e-30
 LANES = 8  # of a CPU vector; torch takes ten times as long over products that are narrower
+
+_silencing = threading.Lock()  # warnings are filtered for the whole process
 
 
 class Quotients(NamedTuple):
@@ -168,7 +172,7 @@ class SparseCounts:
     def _pattern(self, fits: int) -> Tensor:
         cells, shape = fits * self.cells, (fits * self.rows, fits * self.columns)
         lists = (self.by_row.starts[: shape[0] + 1], self.by_row.across[:cells], self.values.new_zeros(cells))
-        with warnings.catch_warnings():
+        with _silencing, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sparse")  # torch calls the layout "beta"
             return torch.sparse_csr_tensor(*lists, shape, device=self.values.device, check_invariants=False)
 
@@ -183,7 +187,7 @@ def as_counts(matrix: Tensor) -> Counts:
     ('DenseCounts', 'SparseCounts')
     """
     cells = int(matrix.count_nonzero())
-    sparse = 0 < cells < min(SPARSE_BELOW[matrix.device.type] * matrix.numel(), torch.iinfo(torch.int32).max)
+    sparse = 0 < cells < min(tuned(matrix.device, **SPARSE_BELOW) * matrix.numel(), torch.iinfo(torch.int32).max)
     return SparseCounts(matrix) if sparse else DenseCounts(matrix)
 
 

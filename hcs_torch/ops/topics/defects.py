@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from hcs_torch.ops.segments import Segments
-from hcs_torch.ops.sort import MAD_TO_SD, median, quantile, sort
+from hcs_torch.ops.sort import MAD_TO_SD, argsort, median, quantile, sort
 from hcs_torch.ops.topics.unaffected import (
     LEAST_SHARE,
     ONE_SD_ABOVE,
@@ -69,7 +69,7 @@ def fitness_defect(treated: Tensor, controls: Tensor, gene: Tensor) -> Tensor:
 
 
 def _median_of_like(values: Tensor, level: Tensor) -> Tensor:
-    order = level.argsort(stable=True)
+    order = argsort(level)
     bins = max(len(order) // LIKE_TAGS, 1)
     size = len(order) // bins
     medians = median(values[order[: bins * size]].view(bins, size))

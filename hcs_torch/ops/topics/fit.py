@@ -10,6 +10,7 @@ from torch import Tensor
 
 from hcs_torch import progress
 from hcs_torch.ops.blocks import budget, split
+from hcs_torch.ops.sort import argsort
 from hcs_torch.ops.topics.em_step import Corpus, State, Topics, em_step
 from hcs_torch.ops.topics.starts import Start, first_state, repaired_starts
 
@@ -146,6 +147,6 @@ def _keep(corpus: Corpus, state: State, going: list[int], width: int) -> State:
 
 
 def _one_model(state: State, at: int, count: int) -> Topics:
-    order = state.mass[at, 0, :count].argsort(descending=True, stable=True)
+    order = argsort(state.mass[at, 0, :count], descending=True)
     beta = state.gene_counts[at] / state.mass[at]
     return Topics(*(part[..., order] for part in (state.gamma[at], beta, state.eta[at], state.alpha[at, 0])))
