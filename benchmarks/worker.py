@@ -1,42 +1,72 @@
-"""One side of one job, in a process of its own: ``python -m benchmarks.worker JOB SIDE FOLDER DEVICE THREADS``."""
+"""One side of one job, in a process of its own. The harness sends it the request through a pipe."""
 
+import pickle
 import re
 import resource
 import sys
 import time
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.job import Setting
+from benchmarks.agreement import Arrays
+from benchmarks.job import Setting, Side
 from benchmarks.jobs import JOBS
+
+MEASUREMENT_FILE = "measurement.pickle"
+
+
+class Measurement(NamedTuple):
+    """What one side took, and what its last run gave."""
+
+    times: list[float]
+    peak_mb: int
+    answer: Arrays
 
 
 def peak_mb() -> int:
     """Of this process or its largest child. Its own ``ru_maxrss`` would start from that of the harness."""
-    own = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
-    return max(int(own), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss) >> 10
+    this_process = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    return max(int(this_process), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss) >> 10
 
 
-def main(name: str, side: str, folder: str, device: str, threads: str) -> None:
-    """Time the side, and save its answer and its times in the job's folder."""
-    job = JOBS[name]
-    if side == "prepare":
-        return job.prepare(Path(folder))
-    load, repeats = next(((p.side, p.repeats) for p in job.peers if p.name == side), (job.ours, job.repeats))
-    work = load(Setting(Path(folder), device, int(threads)))
-    torch = sys.modules.get("torch") if side == "ours" and device != "cpu" else None
-    times = []
+def time_side(side: Side, repeats: int, setting: Setting) -> Measurement:
+    """Time the side's work, after a run to warm up if it repeats. At the tiny size it runs once."""
+    work, repeats, times = side(setting), setting.size(repeats, tiny=1), []
     for _ in range(repeats + (repeats > 1)):
         start = time.perf_counter()
         answer = work()
-        if torch:
-            torch.cuda.synchronize(device)
+        if setting.device != "cpu" and "torch" in sys.modules:
+            sys.modules["torch"].cuda.synchronize(setting.device)
         times.append(answer.pop("seconds", time.perf_counter() - start))
-    arrays = {key: value() if callable(value) else value for key, value in answer.items()}
-    arrays = {key: value.cpu() if hasattr(value, "cpu") else value for key, value in arrays.items()}
-    np.savez(Path(folder, f"{side}.npz"), times=times[-repeats:], peak_mb=peak_mb(), **arrays)
+    peak = peak_mb()  # before the work that is off the clock
+    arrays = {key: _as_array(value) for key, value in answer.items()}
+    return Measurement(times=times[-repeats:], peak_mb=peak, answer=arrays)
+
+
+def _as_array(value: Any) -> np.ndarray:
+    value = value() if callable(value) else value
+    return value.cpu().numpy() if hasattr(value, "cpu") else np.asarray(value)
+
+
+def run_side(name: str, side: str, setting: Setting) -> Measurement | None:
+    """Run a side of the job ``name``: "prepare", "ours" or a peer's name."""
+    job = JOBS[name]
+    if side == "prepare":
+        return job.prepare(setting)
+    if side == "ours":
+        return time_side(job.ours, job.repeats, setting)
+    (peer,) = (peer for peer in job.peers if peer.name == side)
+    return time_side(peer.side, peer.repeats, setting)
+
+
+def main() -> None:
+    """Save the measurement in the job's folder, as peers may print."""
+    name, side, setting = pickle.load(sys.stdin.buffer)
+    measurement = run_side(name, side, setting)
+    (setting.folder / MEASUREMENT_FILE).write_bytes(pickle.dumps(measurement and measurement._asdict()))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -1,42 +1,44 @@
 """The jobs of ``context``."""
 
 from collections.abc import Callable
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from benchmarks.job import Answer, Job, Peer, Setting, command, python_package, real_data
+from benchmarks.agreement import Agreement, largest_difference
+from benchmarks.job import Answer, Job, Peer, Setting, Work, command, python_package, real_data, real_input
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-Work = Callable[[], Answer]
-
 GENES, PERMUTATIONS, SMALLEST, LARGEST = 18_000, 1000, 3, 500
 REACTOME, NETWORK = "knowledge/ReactomePathways.gmt.gz", "knowledge/irefindex14_costs.tsv.gz"
 PRIZES = "knowledge/example_prizes.tsv"
+COMPARED_P = (0.005, 0.2)  # below, 1,000 permutations are too few; above, both ends of the running sum matter
 
 
-def reactome() -> dict[str, list[str]]:
+def reactome(setting: Setting) -> dict[str, list[str]]:
     from hcs_torch.io.gene_sets import read_gene_sets
     from hcs_torch.ledger import Ledger
 
-    sets = read_gene_sets([real_data(REACTOME)], Ledger())
+    sets = read_gene_sets([real_input(setting, REACTOME, tiny_step=10)], Ledger())
     return {name: list(dict.fromkeys(gene.upper() for gene in genes)) for name, genes in sets.items()}
 
 
-def prepare_ranking(folder: Path) -> None:
+def prepare_ranking(setting: Setting) -> None:
     """Reactome's genes and others in a random order, with translation moved up. Scores are the ranks' normal scores."""
     import pandas as pd
     from scipy.special import ndtri
 
-    sets = reactome()
-    known = sorted({gene for genes in sets.values() for gene in genes})
-    genes = np.array([*known, *(f"UNANNOTATED{number}" for number in range(GENES - len(known)))])
-    noisy = np.random.default_rng(0).standard_normal(GENES) + 1.5 * np.isin(genes, sets["Translation"])
-    score = ndtri((GENES - np.arange(GENES) - 0.5) / GENES)
-    pd.DataFrame({"gene": genes[np.argsort(-noisy)], "score": score}).to_csv(folder / "ranking.csv", index=False)
+    sets, length = reactome(replace(setting, tiny=False)), setting.size(GENES, tiny=2500)
+    known = sorted({gene for genes in sets.values() for gene in genes})[:length]
+    genes = np.array([*known, *(f"UNANNOTATED{number}" for number in range(length - len(known)))])
+    noisy = np.random.default_rng(0).standard_normal(length) + 1.5 * np.isin(genes, sets["Translation"])
+    score = ndtri((length - np.arange(length) - 0.5) / length)
+    ranking = pd.DataFrame({"gene": genes[np.argsort(-noisy)], "score": score})
+    ranking.to_csv(setting.folder / "ranking.csv", index=False)
 
 
 def _ranking(setting: Setting) -> Any:
@@ -49,36 +51,47 @@ def our_enrichment(setting: Setting) -> Work:
     """The public function on both ends of the ranking, as gseapy tests both; it also does the overlaps and clusters."""
     from hcs_torch import context
 
-    ranking, sets = _ranking(setting), reactome()
+    ranking, sets = _ranking(setting), reactome(setting)
+
+    def as_gseapy_gives_it(table: Any) -> Any:
+        """The signed score of each set's higher end, and its two-sided p-value."""
+        top, bottom = (table[table["ranking"] == f"input: {end}"].set_index("gene_set") for end in ("top", "bottom"))
+        top, bottom = top[["es", "rank_p"]].align(bottom[["es", "rank_p"]] * [-1, 1])
+        return top.where(top["es"] > -bottom["es"], bottom, axis=0) * [1, 2]
 
     def work() -> Answer:
         table = context(ranking, sets, permutations=PERMUTATIONS, device=setting.device, progress=False).enrichment
-        ends = table.pivot(index="gene_set", columns="ranking", values=["es", "nes"]).reindex(list(sets))
-        top = ends["es", "input: top"] > ends["es", "input: bottom"]
-        return {
-            key: ends[key, "input: top"].where(top, -ends[key, "input: bottom"]).to_numpy() for key in ("es", "nes")
-        }
+        return _enrichment_answer(lambda: as_gseapy_gives_it(table))
 
     return work
 
 
-def gseapy_enrichment(setting: Setting) -> Work:
+def gseapy_enrichment(setting: Setting, **method: Any) -> Work:
     import gseapy
 
-    ranking, sets = _ranking(setting).set_index("gene")["score"], reactome()
-    limits = {"min_size": SMALLEST, "max_size": LARGEST}
+    ranking, sets = _ranking(setting).set_index("gene")["score"], reactome(setting)
+    limits = {"min_size": SMALLEST, "max_size": LARGEST, "permutation_num": PERMUTATIONS, "threads": setting.threads}
 
     def work() -> Answer:
-        table = gseapy.prerank(ranking, sets, permutation_num=PERMUTATIONS, threads=setting.threads, **limits).res2d
-        return {"es": table.set_index("Term")["ES"].reindex(list(sets)).to_numpy(float)}
+        table = gseapy.prerank(ranking, sets, **limits, **method).res2d
+        return _enrichment_answer(lambda: table.set_index("Term")[["ES", "NOM p-val"]])
 
     return work
 
 
-def _es_distance(ours: Answer, theirs: Answer) -> float:
-    """The largest difference in the enrichment score; infinite if the two tested different sets."""
-    same = (np.isnan(ours["es"]) == np.isnan(theirs["es"])).all()
-    return np.nanmax(np.abs(ours["es"] - theirs["es"])) if same else np.inf
+def _enrichment_answer(scores_and_p: Callable[[], Any]) -> Answer:
+    """The two columns of a table of the tested sets, in the order of the sets' names, off the clock."""
+
+    def column(number: int) -> np.ndarray:
+        return scores_and_p().sort_index().iloc[:, number].to_numpy(float)
+
+    return {"es": partial(column, 0), "p": partial(column, 1)}
+
+
+def _mean_log_ratio(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """How far apart the two nulls put the p-values. Sampling error gives about 0.1, and a factor of two 0.7."""
+    compared = (theirs > COMPARED_P[0]) & (theirs < COMPARED_P[1])
+    return np.abs(np.log(ours[compared].clip(1e-300) / theirs[compared])).mean() if compared.any() else np.inf
 
 
 def our_steiner(setting: Setting) -> Work:
@@ -86,7 +99,9 @@ def our_steiner(setting: Setting) -> Work:
 
     from hcs_torch.ops.graphs.steiner import graph_of, steiner_tree
 
-    edges = pd.read_csv(real_data(NETWORK), sep="\t", keep_default_na=False).query("protein1 != protein2")
+    edges = pd.read_csv(real_input(setting, NETWORK, tiny_step=10), sep="\t", keep_default_na=False).query(
+        "protein1 != protein2"
+    )
     codes, names = pd.factorize(edges[["protein1", "protein2"]].to_numpy().ravel())
     prizes = pd.read_csv(real_data(PRIZES), sep="\t").groupby("name")["prize"].max().reindex(names, fill_value=0)
     pairs, costs = codes.reshape(-1, 2), edges["cost"].to_numpy()
@@ -94,7 +109,11 @@ def our_steiner(setting: Setting) -> Work:
 
 
 def whole_command(setting: Setting) -> Work:
-    files = {"input": setting.folder / "ranking.csv", "gene_sets": real_data(REACTOME), "networks": real_data(NETWORK)}
+    files = {
+        "input": setting.folder / "ranking.csv",
+        "gene_sets": real_input(setting, REACTOME, tiny_step=10),
+        "networks": real_input(setting, NETWORK, tiny_step=10),
+    }
     return command(setting, "experiment=context", "top=300", *(f"{key}={path}" for key, path in files.items()))
 
 
@@ -130,11 +149,22 @@ def gpu_centrality(device: str, scale: float) -> Callable[[], "Tensor"]:
     return lambda: joint_centrality(*parts, nodes).values
 
 
-GSEAPY = Peer("gseapy", gseapy_enrichment, _es_distance, 1e-6, python_package("gseapy"), repeats=1)
+GSEAPY = Peer(
+    name="gseapy",
+    side=gseapy_enrichment,
+    agreements=(Agreement("es", largest_difference, 1e-6), Agreement("p", _mean_log_ratio, 0.25)),
+    threaded=True,
+    fair=False,  # it permutes for each set
+    missing=python_package("gseapy"),
+    repeats=1,
+)
+MULTILEVEL = replace(
+    GSEAPY, name="gseapy_multilevel", side=partial(gseapy_enrichment, method="multilevel"), fair=True, repeats=2
+)
 
 JOBS = {
-    "enrichment": Job(prepare_ranking, our_enrichment, (GSEAPY,), data=REACTOME),
-    "steiner": Job(lambda folder: None, our_steiner, data=NETWORK),
-    "context_command": Job(prepare_ranking, whole_command, repeats=3, data=NETWORK),
+    "enrichment": Job(prepare=prepare_ranking, ours=our_enrichment, peers=(GSEAPY, MULTILEVEL), data=(REACTOME,)),
+    "steiner": Job(ours=our_steiner, data=(NETWORK, PRIZES)),
+    "context_command": Job(prepare=prepare_ranking, ours=whole_command, repeats=3, data=(REACTOME, NETWORK)),
 }
 GPU_JOBS = {"enrichment": gpu_enrichment, "centrality": gpu_centrality}

@@ -4,23 +4,25 @@ import math
 import os
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from benchmarks.job import Answer, Job, Peer, Setting, command, python_package, real_data
+from benchmarks.agreement import Agreement
+from benchmarks.job import Answer, Job, Peer, Setting, Work, command, python_package, real_data
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-Work = Callable[[], Answer]
-
 HAP1, A375 = "pooled/reads_hap1.txt.gz", "pooled/CRISPRn-A375.tsv.gz"
 CONTRASTS, MAGECK_CONTRASTS = 50, 2
-GENES = 20_000
+GENES, TINY_GENES = 20_000, 1600
+HAP1_CONTROLS = ("LacZ", "luciferase", "EGFP")  # with 96, 24 and 22 guides, they take most of MAGeCK's time
+THEIR_TOP, OUR_TOP = 0.025, 0.075  # shares of the genes: 500 and 1,500 of 20,000
 
 
 def _write(folder: Path, counts: Any, contrasts: dict[str, tuple[list[str], list[str]]]) -> None:
@@ -30,59 +32,72 @@ def _write(folder: Path, counts: Any, contrasts: dict[str, tuple[list[str], list
     (folder / "design.txt").write_text("\n".join(["contrast\tcontrol\ttreated", *rows]))
 
 
-def prepare_real(folder: Path, name: str) -> None:
+def prepare_real(setting: Setting, name: str) -> None:
     """A dropout screen whose first sample is the control."""
     import pandas as pd
 
     counts = pd.read_csv(real_data(name), sep="\t", keep_default_na=False)
-    ids = sorted(counts.columns[:2], key=lambda column: column.lower() == "gene")
+    guide, gene = sorted(counts.columns[:2], key=lambda column: column.lower() == "gene")
+    kept = counts[gene].unique()[: setting.size(None, tiny=TINY_GENES)]
+    counts = counts[counts[gene].isin([*kept, *HAP1_CONTROLS])]
     control, *treated = counts.columns[2:]
-    _write(folder, counts[[*ids, control, *treated]], {"dropout": ([control], treated)})
+    _write(setting.folder, counts[[guide, gene, control, *treated]], {"dropout": ([control], treated)})
 
 
-def prepare_simulated(folder: Path, guides: int | tuple[int, int], contrasts: int) -> None:
+def prepare_simulated(setting: Setting, guides: int | tuple[int, int], contrasts: int) -> None:
     """A genome-wide screen with two replicates of the control and of each treatment."""
     from hcs_torch.experiments.hitselect.simulate import pooled_screen
 
-    screen = pooled_screen(genes=GENES, guides=guides, contrasts=contrasts, hits=0.1)
+    genes, contrasts = setting.size((GENES, contrasts), tiny=(TINY_GENES // 2, 1))
+    screen = pooled_screen(genes=genes, guides=guides, contrasts=contrasts, hits=0.1)
     control = ["control_1", "control_2"]
-    _write(folder, screen.counts, {drug: (control, [f"{drug}_1", f"{drug}_2"]) for drug in screen.effects})
+    _write(setting.folder, screen.counts, {drug: (control, [f"{drug}_1", f"{drug}_2"]) for drug in screen.effects})
 
 
 def our_command(setting: Setting) -> Work:
     folder = setting.folder
     run = command(setting, "experiment=hitselect", f"input={folder / 'counts.txt'}", f"design={folder / 'design.txt'}")
 
-    def depleted() -> np.ndarray:
+    def depletion_rank() -> np.ndarray:
         import pandas as pd
 
-        genes = pd.read_csv(folder / "out/genes.csv", keep_default_na=False, nrows=2 * GENES)
-        return genes.loc[genes["direction"] == "depleted", "gene"].to_numpy(str)
+        genes = pd.read_csv(folder / "out/genes.csv", keep_default_na=False, usecols=["gene", "direction"])
+        return _relative_ranks(folder, genes.loc[genes["direction"] == "depleted", "gene"].unique())
 
-    return lambda: {**run(), "depleted": depleted}
+    return lambda: {**run(), "depletion_rank": depletion_rank}
 
 
-def mageck_command(setting: Setting) -> Work:
+def mageck_command(setting: Setting, skipped_genes: tuple[str, ...] = ()) -> Work:
     folder, programs = setting.folder, Path(sys.executable).parent
     rows = [line.split("\t") for line in (folder / "design.txt").read_text().splitlines()[1:]][:MAGECK_CONTRASTS]
     environment = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}  # it calls its own RRA
+    skips = [f"--skip-gene={gene}" for gene in skipped_genes]
 
-    def depleted() -> np.ndarray:
+    def depletion_rank() -> np.ndarray:
         summary = (folder / f"{rows[0][0]}.gene_summary.txt").read_text().splitlines()
-        return np.array([line.split("\t")[0] for line in summary[1:]])
+        return _relative_ranks(folder, [line.split("\t")[0] for line in summary[1:]])
 
     def work() -> Answer:
         for name, control, treated in rows:
-            line = ["mageck2", "test", "-k", "counts.txt", "-c", control, "-t", treated, "-n", name]
+            line = ["mageck2", "test", "-k", "counts.txt", "-c", control, "-t", treated, "-n", name, *skips]
             subprocess.run(line, check=True, capture_output=True, cwd=folder, env=environment)
-        return {"depleted": depleted}
+        return {"depletion_rank": depletion_rank}
 
     return work
 
 
-def _unshared(ours: Answer, theirs: Answer) -> float:
-    """The share of MAGeCK's 500 most depleted genes that are not among our first 1,500. The methods differ."""
-    return 1 - np.isin(theirs["depleted"][:500], ours["depleted"][:1500]).mean()
+def _relative_ranks(folder: Path, ranked_genes: Iterable[str]) -> np.ndarray:
+    """Each counted gene's place in the first contrast's ranking, from 0 to 1. One that is not ranked comes last."""
+    genes = sorted({line.split("\t")[1] for line in (folder / "counts.txt").read_text().splitlines()[1:]})
+    place = {gene: at for at, gene in enumerate(ranked_genes, 1)}
+    return np.array([place.get(gene, len(genes)) for gene in genes]) / len(genes)
+
+
+def _share_of_their_hits_missed(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """The methods differ, so MAGeCK's most depleted genes need only be among three times as many of ours."""
+    our_top = np.argsort(ours)[: round(OUR_TOP * len(ours))]
+    their_top = np.argsort(theirs)[: round(THEIR_TOP * len(theirs))]
+    return np.isin(their_top, our_top, invert=True).mean()
 
 
 def pareto_sum(device: str, scale: float, pair_by_pair: bool = False) -> Callable[[], "Tensor"]:
@@ -117,35 +132,47 @@ def scoring(device: str, scale: float) -> Callable[[], "Tensor"]:
     return lambda: score(counts, samples, contrasts, library, options).genes.score
 
 
-def _at_full_size(load: Callable[..., Callable[[], "Tensor"]], setting: Setting, **settings: Any) -> Work:
-    work = load(setting.device, 1, **settings)
+def _in_memory(load: Callable[..., Callable[[], "Tensor"]], setting: Setting, **settings: Any) -> Work:
+    work = load(setting.device, setting.size(1, tiny=0.01), **settings)
     return lambda: {"values": work().cpu()}
 
 
-def _mageck(scale: float = 1, repeats: int = 1) -> tuple[Peer]:
-    return (Peer("mageck2", mageck_command, _unshared, 0.05, python_package("mageck2"), scale, repeats),)
-
-
-# The distance is the largest difference, as a share of the number of genes.
+MAGECK = Peer(
+    name="mageck2",
+    side=mageck_command,
+    agreements=(Agreement("depletion_rank", _share_of_their_hits_missed, 0.05),),
+    threaded=False,
+    missing=python_package("mageck2"),
+    repeats=2,
+)
+HAP1_PEERS = (
+    replace(MAGECK, fair=False, repeats=1),
+    replace(MAGECK, name="mageck2_skip", side=partial(mageck_command, skipped_genes=HAP1_CONTROLS)),
+)
 TORCH_FORM = Peer(
-    "torch_form",
-    partial(_at_full_size, pareto_sum, pair_by_pair=True),
-    lambda ours, theirs: np.abs(ours["values"] - theirs["values"]).max() / GENES,
-    2e-6,
+    name="torch_form",
+    side=partial(_in_memory, pareto_sum, pair_by_pair=True),
+    # The largest difference, as a share of the number of genes.
+    agreements=(Agreement("values", lambda ours, theirs: np.abs(ours - theirs).max() / ours.size, 2e-6),),
+    threaded=True,
 )
 
 JOBS = {
-    "command_a375": Job(partial(prepare_real, name=A375), our_command, _mageck(repeats=2), repeats=3, data=A375),
-    "command_hap1": Job(partial(prepare_real, name=HAP1), our_command, _mageck(), repeats=3, data=HAP1),
+    "command_a375": Job(
+        prepare=partial(prepare_real, name=A375), ours=our_command, peers=(MAGECK,), repeats=3, data=(A375,)
+    ),
+    "command_hap1": Job(
+        prepare=partial(prepare_real, name=HAP1), ours=our_command, peers=HAP1_PEERS, repeats=3, data=(HAP1,)
+    ),
     "contrasts": Job(
-        partial(prepare_simulated, guides=4, contrasts=CONTRASTS),
-        our_command,
-        _mageck(CONTRASTS / MAGECK_CONTRASTS),
+        prepare=partial(prepare_simulated, guides=4, contrasts=CONTRASTS),
+        ours=our_command,
+        peers=(replace(MAGECK, scale=CONTRASTS / MAGECK_CONTRASTS, repeats=1),),
         repeats=1,
     ),
-    "pooled_genome": Job(partial(prepare_simulated, guides=30, contrasts=1), our_command, repeats=1),
-    "pooled_uneven": Job(partial(prepare_simulated, guides=(1, 60), contrasts=1), our_command, repeats=1),
-    "pooled_scoring": Job(lambda folder: None, partial(_at_full_size, scoring), repeats=2),
-    "pareto_sum": Job(lambda folder: None, partial(_at_full_size, pareto_sum), (TORCH_FORM,)),
+    "pooled_genome": Job(prepare=partial(prepare_simulated, guides=30, contrasts=1), ours=our_command, repeats=1),
+    "pooled_uneven": Job(prepare=partial(prepare_simulated, guides=(1, 60), contrasts=1), ours=our_command, repeats=1),
+    "pooled_scoring": Job(ours=partial(_in_memory, scoring), repeats=2),
+    "pareto_sum": Job(ours=partial(_in_memory, pareto_sum), peers=(TORCH_FORM,)),
 }
 GPU_JOBS = {"pareto_sum": pareto_sum, "contrasts": scoring}

@@ -1,25 +1,30 @@
 """The jobs of ``images``."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.job import Answer, Job, Peer, Setting, command, python_package
-
-Work = Callable[[], Answer]
+from benchmarks.agreement import Agreement, largest_difference, largest_relative_difference, mean_difference
+from benchmarks.job import Answer, Job, Peer, Setting, Work, command, python_package
 
 FAMILIES = ("intensity", "shape", "haralick", "zernike")
 FIELDS, SIDE, DIAMETER = 8, 768, 24
 TOP = 255 * 32 / 31  # our 32 levels up to here are cp_measure's
-# What both programs define alike: our name, and cp_measure's. They put Zernike's disc in different places.
+# What both programs define alike: our name, and cp_measure's.
 SHARED = {
     "intensity": {"mean": "Intensity_MeanIntensity", "sd": "Intensity_StdIntensity"},
     "shape": {"perimeter": "Perimeter", "convex_area": "ConvexArea", "feret_max": "MaxFeretDiameter"},
     "haralick": {"entropy": "Entropy_3_00_32"},
-    "zernike": {},
+    "zernike": {f"{n}_{m}": f"Zernike_{n}_{m}" for n in range(10) for m in range(n % 2, n + 1, 2)},
+}
+AGREEMENTS = {
+    **{family: (Agreement(family, largest_relative_difference, 1e-4),) for family in FAMILIES[:3]},
+    # Our disc lies about the centroid, and cp_measure's is the smallest that holds the object. They are the same
+    # disc only for an object that a half turn leaves as it is.
+    "zernike": (Agreement("zernike_symmetric", largest_difference, 1e-5), Agreement("zernike", mean_difference, 2e-3)),
 }
 
 
@@ -33,12 +38,40 @@ def _fields(count: int, side: int) -> dict[str, np.ndarray]:
     return {"levels": levels, "labels": np.stack(labels)}
 
 
-def prepare_features(folder: Path) -> None:
-    np.savez(folder / "fields.npz", **_fields(FIELDS, SIDE))
+def _is_symmetric(labels: np.ndarray) -> list[bool]:
+    """For each object of each field, whether a half turn leaves it as it is."""
+    from scipy.ndimage import find_objects
+
+    masks = (field[box] == label for field in labels for label, box in enumerate(find_objects(field), 1))
+    return [np.array_equal(mask, np.flip(mask)) for mask in masks]
+
+
+def prepare_features(setting: Setting) -> None:
+    fields = _fields(*setting.size((FIELDS, SIDE), tiny=(2, 192)))
+    np.savez(setting.folder / "fields.npz", **fields, symmetric=_is_symmetric(fields["labels"]))
+
+
+def _answer(families: tuple[str, ...], values_of: Callable[[str, str], np.ndarray], symmetric: np.ndarray) -> Answer:
+    """A table (features, objects) a family, put together off the clock from ``values_of(family, our name)``."""
+
+    def table(family: str) -> np.ndarray:
+        return np.array([values_of(family, name) for name in SHARED[family]])
+
+    answer = {family: partial(table, family) for family in families}
+    if "zernike" in families:
+        answer["zernike_symmetric"] = lambda: table("zernike")[:, symmetric]
+    return answer
 
 
 def our_features(setting: Setting, families: tuple[str, ...]) -> Work:
-    return _measuring(np.load(setting.folder / "fields.npz"), setting.device, families)
+    fields = dict(np.load(setting.folder / "fields.npz"))
+    measure = _measuring(fields, setting.device, families)
+
+    def work() -> Answer:
+        features = measure()
+        return _answer(families, lambda family, name: features[name].cpu().numpy(), fields["symmetric"])
+
+    return work
 
 
 def gpu_features(device: str, scale: float) -> Callable[[], Any]:
@@ -49,17 +82,17 @@ def gpu_features(device: str, scale: float) -> Callable[[], Any]:
     return lambda: torch.stack(list(work().values()))
 
 
-def _measuring(fields: Mapping[str, np.ndarray], name: str, families: tuple[str, ...]) -> Work:
+def _measuring(fields: Mapping[str, np.ndarray], device_name: str, families: tuple[str, ...]) -> Work:
     import torch
 
-    from hcs_torch.ops.blocks import side_by_side, workers
+    from hcs_torch.ops.blocks import parallel_map, workers
     from hcs_torch.ops.morphology import haralick
     from hcs_torch.ops.morphology.intensity import intensity
     from hcs_torch.ops.morphology.objects import Features, Objects
     from hcs_torch.ops.morphology.shape import shape
     from hcs_torch.ops.morphology.zernike import zernike
 
-    device = torch.device(name)
+    device = torch.device(device_name)
     images = torch.tensor(fields["levels"].astype(np.float32), device=device).chunk(workers(device))
     labels = torch.tensor(fields["labels"], device=device).chunk(workers(device))
     offsets = [(3 * down, 3 * right) for down, right in haralick.DIRECTIONS]  # one distance, as cp_measure has
@@ -77,65 +110,69 @@ def _measuring(fields: Mapping[str, np.ndarray], name: str, families: tuple[str,
         return {name: values for family in families for name, values in ways[family]().items()}
 
     def work() -> Answer:
-        found = side_by_side(measure, range(len(images)), device)
+        found = parallel_map(measure, range(len(images)), device)
         return {name: torch.cat([part[name] for part in found]) for family in families for name in SHARED[family]}
 
     return work
 
 
 def cp_features(setting: Setting, families: tuple[str, ...], accelerator: str | None) -> Work:
-    """All fields in one call, which lets cp_measure use its own threads."""
+    """All fields in one call, which lets cp_measure use its own threads, up to NUMBA_NUM_THREADS."""
     import cp_measure
     from cp_measure.bulk import get_core_measurements
 
     cp_measure.set_accelerator(accelerator)
-    own, saved = get_core_measurements(sanitize=False), np.load(setting.folder / "fields.npz")
+    functions, saved = get_core_measurements(sanitize=False), dict(np.load(setting.folder / "fields.npz"))
     labels, images = list(saved["labels"]), list(saved["levels"] / 255)
     calls = {
-        "intensity": [own["intensity"]],
-        "shape": [own["sizeshape"], own["feret"]],
-        "haralick": [partial(own["texture"], gray_levels=32)],
-        "zernike": [own["zernike"]],
+        "intensity": [functions["intensity"]],
+        "shape": [functions["sizeshape"], functions["feret"]],
+        "haralick": [partial(functions["texture"], gray_levels=32)],
+        "zernike": [functions["zernike"]],
     }
 
+    def values_of(results: list[list[dict[str, np.ndarray]]], family: str, our_name: str) -> np.ndarray:
+        name = SHARED[family][our_name]
+        values = np.concatenate([field[name] for result in results for field in result if name in field])
+        return 255 * values if family == "intensity" else values
+
     def work() -> Answer:
-        found = [call(labels, images) for family in families for call in calls[family]]
-        return {
-            ours: np.concatenate([field[name] for part in found for field in part if name in field])
-            * (255 if family == "intensity" else 1)
-            for family in families
-            for ours, name in SHARED[family].items()
-        }
+        results = [call(labels, images) for family in families for call in calls[family]]
+        return _answer(families, partial(values_of, results), saved["symmetric"])
 
     return work
 
 
-def _distance(ours: Answer, theirs: Answer) -> float:
-    """The largest relative difference."""
-    return max((np.abs(ours[name] / theirs[name] - 1).max() for name in ours if name != "times"), default=0.0)
-
-
 def features_job(families: tuple[str, ...]) -> Job:
     """The ``families`` on the same masks, beside both of cp_measure's back ends."""
-    peers = tuple(
-        Peer(
-            name,
-            partial(cp_features, families=families, accelerator=kind),
-            _distance,
-            1e-4,
-            python_package(needs),
-            repeats=3,
-        )
-        for name, kind, needs in (("cp_measure", None, "cp_measure"), ("cp_measure_numba", "numba", "numba"))
+    with_numpy = Peer(
+        name="cp_measure",
+        side=partial(cp_features, families=families, accelerator=None),
+        agreements=tuple(check for family in families for check in AGREEMENTS[family]),
+        threaded=False,
+        fair=False,
+        missing=python_package("cp_measure"),
+        repeats=3,
     )
-    return Job(prepare_features, partial(our_features, families=families), peers)
+    with_numba = replace(
+        with_numpy,
+        name="cp_measure_numba",
+        side=partial(cp_features, families=families, accelerator="numba"),
+        threaded=True,
+        fair=True,
+        missing=lambda: with_numpy.missing() or python_package("numba")(),
+        repeats=7,
+    )
+    return Job(prepare=prepare_features, ours=partial(our_features, families=families), peers=(with_numpy, with_numba))
 
 
-def prepare_plate(folder: Path, wells: int) -> None:
+def prepare_plate(setting: Setting, wells: int) -> None:
     """Two fields a well, of 1 megapixel, 2 channels and about 260 cells."""
     from hcs_torch.experiments.images.simulate import imaged_plate
 
-    imaged_plate(folder / "images", wells, 2, 1024, DIAMETER).layout.to_csv(folder / "layout.csv", index=False)
+    wells, side = setting.size((wells, 1024), tiny=(4, 192))
+    plate = imaged_plate(setting.folder / "images", wells=wells, fields=2, side=side, diameter=DIAMETER)
+    plate.layout.to_csv(setting.folder / "layout.csv", index=False)
 
 
 def plate_command(setting: Setting) -> Work:
@@ -147,7 +184,7 @@ def plate_command(setting: Setting) -> Work:
 JOBS = {
     "features": features_job(FAMILIES),
     **{f"features_{family}": features_job((family,)) for family in FAMILIES},
-    "plate": Job(partial(prepare_plate, wells=96), plate_command, repeats=1),
-    "plate_quarter": Job(partial(prepare_plate, wells=24), plate_command, repeats=1),
+    "plate": Job(prepare=partial(prepare_plate, wells=96), ours=plate_command, repeats=1),
+    "plate_quarter": Job(prepare=partial(prepare_plate, wells=24), ours=plate_command, repeats=1),
 }
 GPU_JOBS = {"features": gpu_features}

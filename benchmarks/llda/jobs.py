@@ -5,49 +5,52 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from benchmarks.job import Answer, Job, Peer, Setting, command, python_package, real_data
+from benchmarks.agreement import Agreement
+from benchmarks.job import Answer, Job, Peer, Setting, Work, command, python_package, real_data, real_input
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from hcs_torch.ops.topics.em_step import Topics
 
-Work = Callable[[], Answer]
-
 GIAEVER = "chemogenomics/giaever2004_hip_fitness_defect.tsv.gz"
 PARSONS = "chemogenomics/parsons2006_hop_log2ratio.tsv.gz"
 FUNCTIONS = "chemogenomics/mips_funcat_level1.tsv.gz"
 ALPHA, SMOOTHING = 0.1, 0.01  # the peers' priors; we learn alpha
 SLACK = 1e-3  # how much worse than a peer's our fit may be
+LEAD = 0.05  # and how much better: a peer that is further behind has not done the job
+TINY_TOPICS, TINY_STARTS, TINY_SHAPE = 3, 2, (24, 300)
 
 
-def prepare_counts(folder: Path, shape: tuple[int, int], topics: int, total: int, spread: float) -> None:
+def prepare_counts(setting: Setting, shape: tuple[int, int], topics: int, total: int, spread: float) -> None:
     """Whole counts from the topic model, as tomotopy takes no others."""
     from hcs_torch.experiments.llda.simulate import topic_counts
 
-    np.save(folder / "counts.npy", topic_counts(*shape, topics, total=total, spread=spread)[0])
+    shape, topics = setting.size((shape, topics), tiny=(TINY_SHAPE, TINY_TOPICS))
+    np.save(setting.folder / "counts.npy", topic_counts(*shape, topics, total=total, spread=spread)[0])
 
 
-def prepare_parsons(folder: Path) -> None:
+def prepare_parsons(setting: Setting) -> None:
     """Real profiles in the paper's shape and rounding. They take twice the iterations that simulated ones do."""
     import pandas as pd
 
-    scores = pd.read_csv(real_data(PARSONS), sep="\t", index_col=0).iloc[:, :79]
+    experiments, genes = setting.size((79, 3734), tiny=TINY_SHAPE)
+    scores = pd.read_csv(real_data(PARSONS), sep="\t", index_col=0).iloc[:, :experiments]
     weights = (scores - scores.median()).clip(lower=0).fillna(0) ** 2
     counts = (100 * weights / weights.max()).round()
-    np.save(folder / "counts.npy", counts.loc[counts.sum(axis=1).nlargest(3734).index].T.to_numpy(np.float32))
+    busiest = counts.sum(axis=1).nlargest(genes).index
+    np.save(setting.folder / "counts.npy", counts.loc[busiest].T.to_numpy(np.float32))
 
 
 def _counts(setting: Setting) -> np.ndarray:
     return np.load(setting.folder / "counts.npy")
 
 
-def _fit(counts: np.ndarray, shares: np.ndarray, beta: np.ndarray) -> float:
+def _log_probability(counts: np.ndarray, shares: np.ndarray, beta: np.ndarray) -> float:
     """The mean log-probability of a count, under its experiment's ``shares`` of the topics ``beta`` (topics, genes)."""
     shares, beta = (part / part.sum(1, keepdims=True) for part in (shares, beta))
     hit = counts > 0
@@ -67,13 +70,13 @@ def _fitting(counts: np.ndarray, device: str, topics: int, starts: int) -> Calla
     return lambda: fit_topics(Corpus.of(on_device), [topics], restarts=starts, **settings).models[topics]
 
 
-def ours(setting: Setting, topics: int, starts: int) -> Work:
+def our_lda(setting: Setting, topics: int, starts: int) -> Work:
     counts = _counts(setting)
-    fit = _fitting(counts, setting.device, topics, starts)
+    fit = _fitting(counts, setting.device, *setting.size((topics, starts), tiny=(TINY_TOPICS, TINY_STARTS)))
 
     def work() -> Answer:
         model = fit()
-        return {"fit": lambda: _fit(counts, model.gamma.cpu().numpy(), model.beta.T.cpu().numpy())}
+        return {"fit": lambda: _log_probability(counts, model.gamma.cpu().numpy(), model.beta.T.cpu().numpy())}
 
     return work
 
@@ -102,6 +105,7 @@ def sklearn_lda(setting: Setting, topics: int, starts: int, iterations: int) -> 
     from sklearn.decomposition import LatentDirichletAllocation
 
     counts = _counts(setting)
+    topics, starts, iterations = setting.size((topics, starts, iterations), tiny=(TINY_TOPICS, TINY_STARTS, 30))
     sparse = csr_matrix(counts)
     priors = {"doc_topic_prior": ALPHA, "topic_word_prior": SMOOTHING}
     jobs = setting.threads if starts == 1 else 1
@@ -112,7 +116,9 @@ def sklearn_lda(setting: Setting, topics: int, starts: int, iterations: int) -> 
 
     def work() -> Answer:
         fitted = Parallel(setting.threads // jobs)(delayed(model.fit)(sparse) for model in models)
-        return {"fit": lambda: max(_fit(counts, model.transform(sparse), model.components_) for model in fitted)}
+        return {
+            "fit": lambda: max(_log_probability(counts, model.transform(sparse), model.components_) for model in fitted)
+        }
 
     return work
 
@@ -120,7 +126,7 @@ def sklearn_lda(setting: Setting, topics: int, starts: int, iterations: int) -> 
 def tomotopy_lda(setting: Setting, topics: int, iterations: int) -> Work:
     import tomotopy
 
-    counts = _counts(setting)
+    counts, topics = _counts(setting), setting.size(topics, tiny=TINY_TOPICS)
     names = np.arange(counts.shape[1]).astype(str)
 
     def work() -> Answer:
@@ -133,54 +139,71 @@ def tomotopy_lda(setting: Setting, topics: int, iterations: int) -> Work:
         seconds = time.perf_counter() - start
         beta = np.array([model.get_topic_word_dist(topic) for topic in range(topics)])
         shares = np.array([document.get_topic_dist() for document in model.docs])
-        return {"seconds": seconds, "fit": _fit(counts[:, np.array(list(model.used_vocabs), int)], shares, beta)}
+        return {
+            "seconds": seconds,
+            "fit": _log_probability(counts[:, np.array(list(model.used_vocabs), int)], shares, beta),
+        }
 
     return work
 
 
-def _shortfall(own: Answer, theirs: Answer) -> float:
-    """By what share our fit is worse than the peer's; below 0 where it is better."""
-    return float(own["fit"] / theirs["fit"] - 1)
+def _shortfall(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """By what share our fit is worse than the peer's: below 0 where it is better, infinite if too much so."""
+    shortfall = float(ours / theirs - 1)
+    return shortfall if shortfall > -LEAD else np.inf
 
 
 def giaever_command(setting: Setting) -> Work:
-    return command(setting, "experiment=llda", f"input={real_data(GIAEVER)}", f"annotations={real_data(FUNCTIONS)}")
+    scores = real_input(setting, GIAEVER, tiny_step=10)
+    shortcuts = setting.size((), tiny=(f"topics={TINY_TOPICS}", "sensitive=high"))
+    return command(setting, "experiment=llda", f"input={scores}", f"annotations={real_data(FUNCTIONS)}", *shortcuts)
 
 
-def prepare_compendium(folder: Path) -> None:
+def prepare_compendium(setting: Setting) -> None:
     """Signed scores of 6,000 genes in 3,000 experiments with 50 mechanisms, as one CSV."""
     from hcs_torch.experiments.llda.simulate import compendium
     from hcs_torch.io.write import write_table
 
-    write_table(
-        compendium(mechanisms=50, drugs=20, genes=6000, members=100).scores.reset_index(), folder / "scores.csv"
-    )
+    full = {"mechanisms": 50, "drugs": 20, "genes": 6000, "members": 100}
+    design = setting.size(full, tiny={"mechanisms": TINY_TOPICS, "genes": 400})
+    write_table(compendium(**design).scores.reset_index(), setting.folder / "scores.csv")
 
 
 def compendium_command(setting: Setting) -> Work:
-    return command(setting, "experiment=llda", f"input={setting.folder / 'scores.csv'}", "topics=50")
+    topics = setting.size(50, tiny=TINY_TOPICS)
+    return command(setting, "experiment=llda", f"input={setting.folder / 'scores.csv'}", f"topics={topics}")
 
 
 def _peer(name: str, side: Callable[..., Work], **sizes: int) -> Peer:
-    missing = python_package(name)
-    return Peer(name, partial(side, **sizes), _shortfall, SLACK, missing, repeats=1)
+    return Peer(
+        name=name,
+        side=partial(side, **sizes),
+        agreements=(Agreement("fit", _shortfall, SLACK),),
+        threaded=True,
+        missing=python_package(name),
+        repeats=1,
+    )
 
 
-TEN_STARTS = (partial(ours, topics=9, starts=10), (_peer("sklearn", sklearn_lda, topics=9, starts=10, iterations=30),))
+_ten_starts = partial(
+    Job,
+    ours=partial(our_lda, topics=9, starts=10),
+    peers=(_peer("sklearn", sklearn_lda, topics=9, starts=10, iterations=30),),
+)
 
 JOBS = {
-    "llda_small": Job(partial(prepare_counts, shape=(79, 3734), topics=9, total=2000, spread=0.1), *TEN_STARTS),
-    "llda_parsons": Job(prepare_parsons, *TEN_STARTS, data=PARSONS),
+    "llda_small": _ten_starts(prepare=partial(prepare_counts, shape=(79, 3734), topics=9, total=2000, spread=0.1)),
+    "llda_parsons": _ten_starts(prepare=prepare_parsons, data=(PARSONS,)),
     "llda_large": Job(
-        partial(prepare_counts, shape=(3000, 6000), topics=50, total=1000, spread=0.014),
-        partial(ours, topics=50, starts=1),
-        (
+        prepare=partial(prepare_counts, shape=(3000, 6000), topics=50, total=1000, spread=0.014),
+        ours=partial(our_lda, topics=50, starts=1),
+        peers=(
             _peer("sklearn", sklearn_lda, topics=50, starts=1, iterations=10),
             _peer("tomotopy", tomotopy_lda, topics=50, iterations=80),
         ),
         repeats=3,
     ),
-    "llda_giaever": Job(lambda folder: None, giaever_command, repeats=3, data=GIAEVER),
-    "llda_compendium": Job(prepare_compendium, compendium_command, repeats=1),
+    "llda_giaever": Job(ours=giaever_command, repeats=3, data=(GIAEVER, FUNCTIONS)),
+    "llda_compendium": Job(prepare=prepare_compendium, ours=compendium_command, repeats=1),
 }
 GPU_JOBS = {"llda_large": large_fit}

@@ -2,14 +2,17 @@
 
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from benchmarks.job import Answer, Job, Peer, Setting, command, python_package, real_data
+from benchmarks.agreement import Agreement, largest_difference, largest_relative_difference
+from benchmarks.job import Answer, Job, Peer, Setting, Work, command, python_package, real_data, real_input
 from benchmarks.mram import numpy_peer as driger_numpy
 
 if TYPE_CHECKING:
@@ -17,10 +20,10 @@ if TYPE_CHECKING:
 
     from hcs_torch.ops.lasso.cross_validation import LassoCV
 
-Work = Callable[[], Answer]
-
 DRAWS = 10_000
-GSEAPY_COLUMNS = 2
+COLUMNS, GSEAPY_COLUMNS = 240, 2
+DDR_SETS, REACTOME = "arrayed/ddr/training_sets.gmt", "knowledge/ReactomePathways.gmt.gz"
+ADELIE_PYTHON = Path(sys.prefix, "adelie/bin/python")  # adelie needs NumPy 1, so it has an environment of its own
 LASSO_MATRIX = "arrayed/reference/lasso_training.csv"
 
 
@@ -35,10 +38,10 @@ def _reagents(wells: int, columns: int, groups: int, rough: bool = False) -> tup
     return values, group
 
 
-def prepare_driger(folder: Path, wells: int, columns: int, groups: int, rough: bool = False) -> None:
-    values, group = _reagents(wells, columns, groups, rough)
-    np.save(folder / "values.npy", values)
-    np.save(folder / "group.npy", group)
+def prepare_driger(setting: Setting, wells: int, columns: int, groups: int, rough: bool = False) -> None:
+    values, group = _reagents(*setting.size((wells, columns, groups), tiny=(600, 3, 150)), rough)
+    np.save(setting.folder / "values.npy", values)
+    np.save(setting.folder / "group.npy", group)
 
 
 def _driger_input(setting: Setting) -> tuple[np.ndarray, np.ndarray]:
@@ -52,10 +55,16 @@ def our_driger(setting: Setting) -> Work:
 
     values, group = (torch.from_numpy(part).to(setting.device) for part in _driger_input(setting))
 
-    def unit() -> torch.Tensor:  # gseapy has no rank weights, so it is checked against our unit ones, off the clock
-        return driger(values[:GSEAPY_COLUMNS], group, weighting="unit").raw
+    def with_unit_weights(field: str) -> torch.Tensor:  # off the clock, for gseapy, which has no rank weights
+        return getattr(driger(values[:GSEAPY_COLUMNS], group, weighting="unit"), field)
 
-    return lambda: {**driger(values, group, draws=DRAWS)._asdict(), "unit": unit}
+    unit = {f"unit_{field}": partial(with_unit_weights, field) for field in ("raw", "normalised")}
+
+    def work() -> Answer:
+        scores = driger(values, group, draws=DRAWS)
+        return {"raw": scores.raw, "normalised": scores.normalised, **unit}
+
+    return work
 
 
 def numpy_driger(setting: Setting) -> Work:
@@ -66,12 +75,9 @@ def numpy_driger(setting: Setting) -> Work:
 
 
 def gseapy_driger(setting: Setting) -> Work:
-    import logging
-
     import gseapy
     import pandas as pd
 
-    logging.disable(logging.WARNING)
     values, group = _driger_input(setting)
     names = np.array([f"W{well}" for well in range(len(group))])
     sets = {str(number): names[group == number].tolist() for number in range(group.max() + 1)}
@@ -79,20 +85,19 @@ def gseapy_driger(setting: Setting) -> Work:
     def score(column: np.ndarray) -> np.ndarray:
         ranking = pd.Series(column.astype(float), names).sort_values(ascending=False)
         table = gseapy.prerank(ranking, sets, permutation_num=100, weight=0, min_size=1, threads=setting.threads).res2d
-        return table.set_index("Term").loc[list(sets), "ES"].to_numpy(float)
+        return table.set_index("Term").loc[list(sets), ["ES", "NES"]].to_numpy(float)
 
-    return lambda: {"unit": np.array([score(column) for column in values[:GSEAPY_COLUMNS]])}
+    def work() -> Answer:
+        scores = np.array([score(column) for column in values[:GSEAPY_COLUMNS]])
+        return {"unit_raw": scores[..., 0], "unit_normalised": scores[..., 1]}
 
-
-def _numpy_distance(ours: Answer, theirs: Answer) -> float:
-    """The largest difference in dES; infinite if dNES differs by more than two nulls' sampling error."""
-    same_null = np.allclose(ours["normalised"], theirs["normalised"], rtol=0.03)
-    return np.abs(ours["raw"] - theirs["raw"]).max() if same_null else np.inf
+    return work
 
 
-def _gseapy_distance(ours: Answer, theirs: Answer) -> float:
-    """The largest difference in dES. Where both peaks are level, gseapy takes one and we give 0."""
-    return np.abs(ours["unit"] - theirs["unit"])[ours["unit"] != 0].max()
+def _differences_where_decided(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """Where both peaks are level, gseapy takes one and we give 0. That is rare, so many zeros count as they are."""
+    level = ours == 0
+    return np.abs(ours - theirs)[~level] if level.mean() < 0.05 else np.abs(ours - theirs)
 
 
 def _inner_folds(y: np.ndarray) -> np.ndarray:
@@ -111,7 +116,7 @@ def _nested_lasso(device: str, *arrays: np.ndarray) -> Callable[[], list["LassoC
     """Without `patience`: all 100 penalties, as glmnet fits them. The ``arrays`` are x, y and the folds."""
     import torch
 
-    from hcs_torch.ops.blocks import side_by_side
+    from hcs_torch.ops.blocks import parallel_map
     from hcs_torch.ops.lasso.cross_validation import lasso_cv, problem_blocks
     from hcs_torch.ops.lasso.solver import Design
 
@@ -120,7 +125,7 @@ def _nested_lasso(device: str, *arrays: np.ndarray) -> Callable[[], list["LassoC
 
     def work() -> list["LassoCV"]:
         design = Design.of(x.float())
-        return side_by_side(
+        return parallel_map(
             lambda block: lasso_cv(design, label[block], torch.ones_like(fold[block]), fold[block]),
             problem_blocks(design, len(fold), 10),
             x.device,
@@ -129,32 +134,57 @@ def _nested_lasso(device: str, *arrays: np.ndarray) -> Callable[[], list["LassoC
     return work
 
 
-def prepare_lasso(folder: Path) -> None:
+def prepare_lasso(setting: Setting) -> None:
     """The reference matrix, and inner folds for each left-out gene."""
     import pandas as pd
 
     table = pd.read_csv(real_data(LASSO_MATRIX))
-    np.savetxt(folder / "folds.txt", _inner_folds(table["label"].to_numpy()), "%d")
-    np.savetxt(folder / "x.txt", table.filter(regex=r"^f\d"))
-    np.savetxt(folder / "y.txt", table["label"], "%d")
+    left_out, features = setting.size((slice(None), slice(None)), tiny=(slice(2), slice(4)))
+    np.savetxt(setting.folder / "folds.txt", _inner_folds(table["label"].to_numpy())[left_out], "%d")
+    np.savetxt(setting.folder / "x.txt", table.filter(regex=r"^f\d").iloc[:, features])
+    np.savetxt(setting.folder / "y.txt", table["label"], "%d")
 
 
 def our_lasso(setting: Setting) -> Work:
     import torch
 
-    work = _nested_lasso(setting.device, *(np.loadtxt(setting.folder / f"{name}.txt") for name in ("x", "y", "folds")))
-    return lambda: {"chosen": torch.cat([torch.stack([path.optimal, path.selective], 1) for path in work()])}
+    fit = _nested_lasso(setting.device, *(np.loadtxt(setting.folder / f"{name}.txt") for name in ("x", "y", "folds")))
+
+    def work() -> Answer:
+        paths = fit()
+        return {
+            "chosen": torch.cat([torch.stack([path.optimal, path.selective], 1) for path in paths]),
+            "least_error": torch.cat([path.error.amin(1) for path in paths]),
+        }
+
+    return work
+
+
+def _run_lasso_script(program: str | Path, script: str, setting: Setting, *arguments: str) -> Answer:
+    """The script prints its seconds, then each left-out gene's least error and its two chosen penalties' indices."""
+    line = [program, Path(__file__).with_name(script), setting.folder, str(setting.threads), *arguments]
+    numbers = np.array(subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout.split(), float)
+    by_gene = numbers[1:].reshape(-1, 3)
+    return {"seconds": numbers[0], "least_error": by_gene[:, 0], "chosen": by_gene[:, 1:]}
 
 
 def glmnet_lasso(setting: Setting) -> Work:
     """Timed at its default threshold, its quickest. There it stops short of the optimum, which moves its choices,
     so the choices to compare come from one more run, off the clock, that converges (two minutes on two cores)."""
-    line = ["Rscript", Path(__file__).with_name("lasso_nested.R"), setting.folder, str(setting.threads)]
+    run = partial(_run_lasso_script, "Rscript", "lasso_nested.R", setting)
+    return lambda: run("1e-7") | {"chosen": lambda: run("1e-14")["chosen"]}
 
-    def run(threshold: str) -> np.ndarray:
-        return np.array(subprocess.run([*line, threshold], check=True, capture_output=True).stdout.split(), float)
 
-    return lambda: {"seconds": run("1e-7")[0], "chosen": lambda: run("1e-14")[1:].reshape(-1, 2)}
+def adelie_lasso(setting: Setting) -> Work:
+    return partial(_run_lasso_script, _adelie_python(), "adelie_peer.py", setting)
+
+
+def _adelie_python() -> Path:
+    return Path(sys.executable) if find_spec("adelie") else ADELIE_PYTHON
+
+
+def _adelie_missing() -> str | None:
+    return None if _adelie_python().exists() else "scripts/benchmark, on Python 3.11 or 3.12"
 
 
 def _glmnet_missing() -> str | None:
@@ -165,15 +195,16 @@ def _glmnet_missing() -> str | None:
     return None if present else "apt-get install r-cran-glmnet"
 
 
-def prepare_genome(folder: Path) -> None:
+def prepare_genome(setting: Setting) -> None:
     """120,192 wells on 313 plates with 1,500 features, as one CSV of 1.6 GB, and a training set of 30."""
     from hcs_torch.experiments.mram.simulate import arrayed_screen
     from hcs_torch.io.write import write_table
 
-    screen = arrayed_screen(genes=19_190, reagents=6, features=1500, times=1, replicates=1, known=30, effect=1.5)
-    write_table(screen.wells, folder / "wells.csv")
-    write_table(screen.layout, folder / "layout.csv")
-    (folder / "pathway.txt").write_text("\n".join(screen.training["pathway"]))
+    genes, features, known = setting.size((19_190, 1500, 30), tiny=(150, 12, 6))
+    screen = arrayed_screen(genes=genes, reagents=6, features=features, times=1, replicates=1, known=known, effect=1.5)
+    write_table(screen.wells, setting.folder / "wells.csv")
+    write_table(screen.layout, setting.folder / "layout.csv")
+    (setting.folder / "pathway.txt").write_text("\n".join(screen.training["pathway"]))
 
 
 def genome_command(setting: Setting) -> Work:
@@ -181,9 +212,15 @@ def genome_command(setting: Setting) -> Work:
     return command(setting, "experiment=mram", *(f"{key}={setting.folder / name}" for key, name in files.items()))
 
 
-def ddr_command(setting: Setting, training: str) -> Work:
-    files = {"input": "arrayed/ddr/columbus", "layout": "arrayed/ddr/layout.csv", "training": training}
-    return command(setting, "experiment=mram", *(f"{key}={real_data(name)}" for key, name in files.items()))
+def ddr_command(setting: Setting, reactome: bool = False) -> Work:
+    """The DDR screen, with its own four training sets or with Reactome's."""
+    files = {
+        "input": real_data("arrayed/ddr/columbus"),
+        "layout": real_data("arrayed/ddr/layout.csv"),
+        "training": real_input(setting, REACTOME, tiny_step=200) if reactome else real_data(DDR_SETS),
+    }
+    shortcuts = setting.size((), tiny=("evaluate=false", "draws=1000"))
+    return command(setting, "experiment=mram", *(f"{key}={path}" for key, path in files.items()), *shortcuts)
 
 
 def gpu_driger(device: str, scale: float) -> Callable[[], "Tensor"]:
@@ -234,27 +271,58 @@ def gpu_newton(device: str, scale: float) -> Callable[[], "Tensor"]:
     return lambda: orthant_step(*parts, free, RIDGE, MOST_CROSSINGS)
 
 
-NUMPY = Peer("numpy", numpy_driger, _numpy_distance, 1e-6)
-# Two equal values in a column are a tie to us and an order to gseapy: half a rank in 16,896.
-GSEAPY = Peer("gseapy", gseapy_driger, _gseapy_distance, 1e-4, python_package("gseapy"), 240 / GSEAPY_COLUMNS, 1)
+NUMPY = Peer(
+    name="numpy",
+    side=numpy_driger,
+    agreements=(
+        Agreement("raw", largest_difference, 1e-6),
+        Agreement("normalised", largest_relative_difference, 0.03),  # the sampling error of two nulls
+    ),
+    threaded=True,
+)
+GSEAPY = Peer(
+    name="gseapy",
+    side=gseapy_driger,
+    agreements=(
+        # Two equal values in a column are a tie to us and an order to gseapy: half a rank in 16,896.
+        Agreement("unit_raw", lambda ours, theirs: _differences_where_decided(ours, theirs).max(), 1e-4),
+        # Its null has only about 50 draws of each sign.
+        Agreement("unit_normalised", lambda ours, theirs: _differences_where_decided(ours, theirs).mean(), 0.08),
+    ),
+    threaded=True,
+    fair=False,  # it is not made for many columns, and draws a null for each gene in each
+    missing=python_package("gseapy"),
+    scale=COLUMNS / GSEAPY_COLUMNS,
+    repeats=1,
+)
+LEAST_ERROR = Agreement("least_error", largest_relative_difference, 0.01)  # the peers stop short of the optimum
 GLMNET = Peer(
-    "glmnet",
-    glmnet_lasso,
-    lambda ours, theirs: np.abs(ours["chosen"] - theirs["chosen"]).max(),
-    0,
-    _glmnet_missing,
+    name="glmnet",
+    side=glmnet_lasso,
+    agreements=(Agreement("chosen", largest_difference, 0), LEAST_ERROR),
+    threaded=True,
+    missing=_glmnet_missing,
     repeats=3,
 )
-DDR_SETS, REACTOME = "arrayed/ddr/training_sets.gmt", "knowledge/ReactomePathways.gmt.gz"
+ADELIE = Peer(
+    name="adelie",
+    side=adelie_lasso,
+    agreements=(LEAST_ERROR, Agreement("chosen", largest_difference, 2)),
+    threaded=True,
+    missing=_adelie_missing,
+    repeats=3,
+)
+_ddr_sized = partial(prepare_driger, wells=16_896, columns=COLUMNS, groups=2723)
+_genome_sized = partial(prepare_driger, wells=120_000, columns=1500, groups=20_000)
 
 JOBS = {
-    "driger": Job(partial(prepare_driger, wells=16_896, columns=240, groups=2723), our_driger, (GSEAPY, NUMPY)),
-    "driger_rough": Job(partial(prepare_driger, wells=16_896, columns=240, groups=2723, rough=True), our_driger),
-    "driger_genome": Job(partial(prepare_driger, wells=120_000, columns=1500, groups=20_000), our_driger, repeats=3),
-    "lasso_nested": Job(prepare_lasso, our_lasso, (GLMNET,), data=LASSO_MATRIX),
-    "mram_ddr": Job(lambda folder: None, partial(ddr_command, training=DDR_SETS), repeats=3, data=DDR_SETS),
-    "mram_reactome": Job(lambda folder: None, partial(ddr_command, training=REACTOME), repeats=1, data=REACTOME),
-    "mram_genome": Job(prepare_genome, genome_command, repeats=1),
+    "driger": Job(prepare=_ddr_sized, ours=our_driger, peers=(GSEAPY, NUMPY)),
+    "driger_rough": Job(prepare=partial(_ddr_sized, rough=True), ours=our_driger),
+    "driger_genome": Job(prepare=_genome_sized, ours=our_driger, repeats=3),
+    "lasso_nested": Job(prepare=prepare_lasso, ours=our_lasso, peers=(GLMNET, ADELIE), data=(LASSO_MATRIX,)),
+    "mram_ddr": Job(ours=ddr_command, repeats=3, data=(DDR_SETS,)),
+    "mram_reactome": Job(ours=partial(ddr_command, reactome=True), repeats=1, data=(DDR_SETS, REACTOME)),
+    "mram_genome": Job(prepare=prepare_genome, ours=genome_command, repeats=1),
 }
 GPU_JOBS = {
     "driger_genome": gpu_driger,

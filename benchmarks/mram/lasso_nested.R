@@ -12,7 +12,7 @@ choose <- function(problem) {
   lambda <- largest * 10^seq(0, -4, length.out = 100)
   fit <- cv.glmnet(x[used, ], y[used], family = "binomial", lambda = lambda, type.measure = "mse",
                    foldid = folds[problem, used] + 1, thresh = as.numeric(arguments[3]), maxit = 1e8)
-  fit$index[, 1] - 1
+  c(min(fit$cvm) / 2, fit$index[, 1] - 1)  # glmnet adds up the squared errors of both classes
 }
 
 seconds <- system.time(chosen <- parallel::mclapply(seq_len(nrow(folds)), choose, mc.cores = as.integer(arguments[2])))

@@ -29,13 +29,13 @@ def write(folder: Path, scale: float) -> dict[str, Any]:
     (folder / "plates").mkdir()
     layouts = []
     for start in range(0, len(gene), len(inner)):
-        own = gene[start : start + len(inner)]
+        plate_genes = gene[start : start + len(inner)]
         layout = pd.DataFrame({"well": well_names(row, column), "gene": "", "reagent": ""})
         layout["role"] = np.select([column == 1, column == COLUMNS], ["negative", "positive"], "empty")
-        reagents = [f"si{start + at}" for at in range(len(own))]
-        layout.iloc[inner[: len(own)], 1:] = np.c_[names[own], reagents, ["sample"] * len(own)]
+        reagents = [f"si{start + at}" for at in range(len(plate_genes))]
+        layout.iloc[inner[: len(plate_genes)], 1:] = np.c_[names[plate_genes], reagents, ["sample"] * len(plate_genes)]
         truth = rng.standard_normal((len(row), len(mixing))) @ mixing + 4 * (column == COLUMNS)[:, None]
-        truth[inner[: len(own)]] += effect[own] * rng.uniform(0.2, 1.3, (len(own), 1))
+        truth[inner[: len(plate_genes)]] += effect[plate_genes] * rng.uniform(0.2, 1.3, (len(plate_genes), 1))
         for copy in "ab":
             plate = f"P{start // len(inner) + 1}{copy}"
             values = (30 + truth + rng.standard_t(4, truth.shape)) * rng.lognormal(0, 0.2, FEATURES)

@@ -1,4 +1,4 @@
-"""SCUDO's distances in vectorised NumPy, by sorting 16-bit positions: a baseline about 100 times rScudo's speed."""
+"""SCUDO's distances in vectorised NumPy, by sorting 16-bit positions, as a baseline."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +12,7 @@ def distances(values: np.ndarray, size: int, threads: int) -> np.ndarray:
     passed = np.arange(size, dtype=np.int32)
 
     def rank(sample: int) -> None:
-        order = np.argsort(-values[sample], kind="stable")
+        order = np.argsort(-values[sample])  # a stable sort is slower, and the job's values have no ties
         positions[sample, order] = np.arange(genes)
         ends[:, sample] = order[:size], order[-size:]
 

@@ -17,8 +17,8 @@ def write(folder: Path, scale: float) -> dict[str, Any]:
     """Each group but the first moves 150 genes and has more spread than the one before; 1% of values are missing."""
     rng, sizes = np.random.default_rng(1), {"input": round(TRAINING * scale), "test": round(TESTED * scale)}
     level = rng.normal(2, 2, GENES) + np.zeros((len(SHARES), 1))
-    for own in level[1:]:
-        own[rng.choice(GENES, 150, replace=False)] += rng.normal(0, 0.8, 150)
+    for group_level in level[1:]:
+        group_level[rng.choice(GENES, 150, replace=False)] += rng.normal(0, 0.8, 150)
     labels = []
     for key, size in sizes.items():
         group = rng.permutation(np.arange(len(SHARES)).repeat(np.maximum(np.multiply(SHARES, size), 2).astype(int)))
