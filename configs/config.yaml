@@ -11,5 +11,3 @@ hydra:
   output_subdir: null
   run:
     dir: .
-  sweep:
-    subdir: ""

@@ -6,7 +6,7 @@ defaults:
 hydra:
   mode: MULTIRUN
   sweeper:
-    max_batch_size: 2 # jobs at once
+    max_batch_size: null # jobs at once: one for each GPU where there are several, and else two
   launcher:
     timeout_min: 10080 # a week
     stderr_to_stdout: true

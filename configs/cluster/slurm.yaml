@@ -1,5 +1,5 @@
 # @package _global_
-# One Slurm array, with a GPU a job. Change any of the launcher's keys with cluster.KEY=VALUE.
+# One Slurm array, with a GPU for each job that can use one. Change any of the launcher's keys with cluster.KEY=VALUE.
 defaults:
   - override /hydra/launcher: submitit_slurm
 
@@ -7,7 +7,7 @@ hydra:
   mode: MULTIRUN
   launcher:
     name: hcs-torch
-    gpus_per_node: 1
+    gpus_per_node: ${gpus_needed:} # 1, or none for device=cpu and for an experiment with no work for one
     cpus_per_task: 8
     mem_gb: 32
     timeout_min: 240

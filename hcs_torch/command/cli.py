@@ -1,12 +1,9 @@
-"""The command ``hcs-torch``."""
+"""The command ``hcs-torch``. It imports next to nothing until it is ready for a Ctrl-C."""
 
 import gc
 import os
 import signal
 import sys
-
-from hcs_torch.command import terminal
-from hcs_torch.experiments import EXPERIMENTS
 
 
 def script() -> int:
@@ -22,18 +19,22 @@ def script() -> int:
 
 def main() -> int:
     """Run the command line. What a user can mend is one line on stderr, and exit status 2."""
-    arguments = sys.argv[1:]
-    if not arguments or {"-h", "--help"} & set(arguments):
-        chosen = [kind for name, kind in EXPERIMENTS.items() if f"experiment={name}" in arguments]
-        print(terminal.keys(chosen[0]) if chosen else terminal.usage())
-        return 0
     try:
-        from hcs_torch.command.launch import launch
-
-        failures = launch(arguments)
+        return _answer(sys.argv[1:])
     except KeyboardInterrupt:
         print("error: interrupted; finished results are whole", file=sys.stderr)
         return 130
+
+
+def _answer(arguments: list[str]) -> int:
+    from hcs_torch.command import terminal
+
+    if text := terminal.help_for(arguments):
+        print(text)
+        return 0
+    from hcs_torch.command.launch import launch  # Hydra would double the time that help takes
+
+    failures = launch(arguments)
     for message in dict.fromkeys(map(terminal.failure, failures)):
         print(f"error: {message}", file=sys.stderr)
     return 2 if failures else 0

@@ -1,42 +1,93 @@
-"""From a command line, through Hydra, to one run or a sweep of them."""
+"""From a command line to one run, or a sweep of them."""
 
+import argparse
 import os
 import sys
-from dataclasses import asdict
+from typing import NoReturn
 
 import hydra
-from hydra.core.config_store import ConfigStore
-from hydra.core.plugins import Plugins
-from omegaconf import DictConfig
+from hydra.types import RunMode
 
-from hcs_torch.command import overrides, terminal
-from hcs_torch.command.composed import MENDABLE, explain, run_config, settings_of
-from hcs_torch.command.sweep import Sweep
-from hcs_torch.experiments import EXPERIMENTS
+from hcs_torch.command import terminal
+from hcs_torch.command.composed import CONFIGS, MENDABLE, Composer, composing, explain, register_schemas, run_config
+from hcs_torch.command.overrides import protect
+from hcs_torch.command.sweep import sweep
+from hcs_torch.errors import InputError
 from hcs_torch.run import runner
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; write settings as key=value, and see --help")
+
+
 def launch(arguments: list[str]) -> list[Exception]:
-    """Let Hydra compose the config from ``arguments`` and run its jobs; return the failures that a user can mend."""
-    for name, kind in EXPERIMENTS.items():
-        defaults = {**asdict(kind()), "method": name, "columns": dict.fromkeys(kind.COLUMNS)}
-        ConfigStore.instance().store(name, defaults, group="schema", package="_global_")
-    # Hydra loads a sweeper only from the package hydra_plugins, which every Hydra program on the machine imports.
-    Plugins.instance().instantiate_sweeper = Sweep  # type: ignore[method-assign, assignment]
+    """Do what ``arguments`` ask, and return the failures that a user can mend."""
     failures: list[Exception] = []
-
-    @hydra.main(config_path="pkg://hcs_torch.configs", config_name="config", version_base="1.3")
-    def single(composed: DictConfig) -> None:
-        try:
-            config = run_config(settings_of(composed))
-            print(terminal.summary(runner.run(config), config), flush=True)
-        except MENDABLE as error:
-            failures.append(error)  # or Hydra adds lines of its own
-
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints a traceback and exits
-    sys.argv[1:] = overrides.protect(arguments)
     try:
-        single()
+        _launch(arguments)
     except* MENDABLE as errors:  # a sweep raises several
         failures += errors.exceptions
     return [*map(explain, failures)]
+
+
+def _launch(arguments: list[str]) -> None:
+    flags = _parse(arguments)
+    register_schemas()
+    asks_for_sweep = flags.multirun or any(map(_implies_sweep, flags.overrides))
+    overrides = flags.overrides if flags.shell_completion else protect(flags.overrides, asks_for_sweep)
+    if flags.cfg or flags.info or flags.shell_completion or flags.hydra_help:
+        not_flags = {*flags.overrides, "-m", "--multirun"}
+        _let_hydra_answer([argument for argument in arguments if argument not in not_flags], overrides)
+        return
+    with composing(flags.config_dir, flags.config_name) as composer:
+        _run(composer, overrides, asks_for_sweep)
+
+
+def _run(composer: Composer, overrides: list[str], asks_for_sweep: bool) -> None:
+    first = composer.compose(composer.combinations(overrides)[0] if asks_for_sweep else overrides)
+    if asks_for_sweep or first.hydra.mode == RunMode.MULTIRUN:
+        sweep(composer, first, overrides)
+        return
+    run_dir = str(first.hydra.run.dir)
+    config = run_config(composer.settings(first), default_out=None if run_dir == "." else run_dir)
+    print(terminal.summary(runner.run(config), config), flush=True)
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    """Hydra's own flags, and the overrides among them."""
+    parser = _Parser(add_help=False)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("--multirun", "-m", action="store_true")
+    parser.add_argument("--run", "-r", action="store_true")
+    parser.add_argument("--config-dir", "-cd")
+    parser.add_argument("--config-name", "-cn", default="config")
+    parser.add_argument("--cfg", "-c", choices=["job", "hydra", "all"])
+    parser.add_argument("--package", "-p")
+    parser.add_argument("--resolve", action="store_true")
+    parser.add_argument("--info", "-i", nargs="?", const="all")
+    parser.add_argument("--shell-completion", "-sc", action="store_true")
+    parser.add_argument("--hydra-help", action="store_true")
+    flags = parser.parse_intermixed_args(arguments)
+    if (flags.resolve or flags.package) and not flags.cfg:
+        raise InputError("--resolve and --package only show settings; add --cfg job")
+    if sum(map(bool, (flags.run, flags.cfg, flags.info, flags.shell_completion))) > 1:
+        raise InputError("--run, --cfg, --info and --shell-completion exclude each other; give one")
+    if flags.shell_completion and [text.partition("=")[0] for text in flags.overrides] not in (
+        ["install"],
+        ["uninstall"],
+        ["query"],
+    ):
+        raise InputError("--shell-completion takes one of install=bash and uninstall=bash, or another shell's name")
+    return flags
+
+
+def _implies_sweep(override: str) -> bool:
+    return override.lstrip("+").startswith(("cluster=", "hydra.mode=MULTIRUN"))
+
+
+def _let_hydra_answer(flags: list[str], overrides: list[str]) -> None:
+    """Hydra itself shows configs and completes words for the shell. It runs no job here."""
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # or it prints a traceback and exits
+    sys.argv[1:] = [*overrides, *flags]
+    hydra.main(config_path=f"pkg://{CONFIGS}", config_name="config", version_base="1.3")(lambda _: None)()

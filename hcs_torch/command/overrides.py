@@ -11,40 +11,35 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 _OVERRIDE = re.compile(r"(?:\+{0,2})([\w.-]+)=(.*)", re.DOTALL)
 _SWEEP = re.compile(r"(range|choice|interval|sort|shuffle|glob|tag)\(.*\)")
-_MULTIRUN, _SHOW = {"-m", "--multirun"}, {"-c", "--cfg", "-i", "--info"}  # Hydra's flags, which exclude each other
 _CLOSERS = {"[": "]", "{": "}", "(": ")", "'": "'", '"': '"'}
 
 
-def protect(arguments: list[str]) -> list[str]:
-    """Quote the values of ``arguments``. Every key is forced in, so that the experiment can refuse a wrong one.
+def protect(overrides: list[str], sweep: bool = False) -> list[str]:
+    """Quote the values of ``overrides``. Every key is forced in, so that the experiment can refuse a wrong one.
 
-    >>> protect(["experiment=mram", "input=run 1, µ", "features=[1E5,Area [px]]"])
+    >>> protect(["+experiment=mram", "input=run 1, µ", "features=[1E5,Area [px]]"])
     ['experiment=mram', "++input='run 1, µ'", "++features=['1E5','Area [px]']"]
-    >>> protect(["-m", "seed=1,2"])
-    ['-m', '++seed=1,2']
-    >>> protect(["cluster=slurm", "cluster.partition=a,b", "seed=1,2"])
+    >>> protect(["cluster=slurm", "cluster.partition=a,b", "seed=1,2"], sweep=True)
     ['cluster=slurm', "hydra.launcher.partition='a,b'", '++seed=1,2']
     """
-    sweep = any(text in (*_MULTIRUN, "hydra.mode=MULTIRUN") or text.startswith("cluster=") for text in arguments)
-    if any(text.partition("=")[0] in _SHOW for text in arguments):
-        arguments = [text for text in arguments if text not in _MULTIRUN]
-    protected = []
-    # Hydra takes no flag, such as -m, between two overrides.
-    for argument in sorted(arguments, key=lambda text: "=" in text and not text.startswith("-")):
-        match = _OVERRIDE.fullmatch(argument)
-        if not match or match[1] in ("experiment", "cluster") or match[1].startswith(("hydra.", "-")):
-            protected.append(argument)
-        elif match[1].startswith("cluster."):  # short for the launcher's keys, of which only maps take new ones
-            key, value = match[1].removeprefix("cluster."), match[2]
-            value = value if value == "true" else _value(value)  # an option of sbatch that takes no value
-            protected.append(f"{'++' if '.' in key else ''}hydra.launcher.{key}={value}")
-        elif sweep and _SWEEP.fullmatch(match[2]):
-            protected.append(f"++{match[1]}={match[2]}")
-        else:
-            several = sweep and match[1] != "out" and not _names_files(match[2])
-            values = _split(match[2], ",") if several else [match[2]]
-            protected.append(f"++{match[1]}={','.join(map(_value, values))}")
-    return protected
+    return [_protect_one(override, sweep) for override in overrides]
+
+
+def _protect_one(override: str, sweep: bool) -> str:
+    match = _OVERRIDE.fullmatch(override)
+    if not match or match[1].startswith("hydra."):
+        return override
+    key, value = match.groups()
+    if key in ("experiment", "cluster"):
+        return f"{key}={value}"
+    if key.startswith("cluster."):  # short for the launcher's keys, of which only maps take new ones
+        key = key.removeprefix("cluster.")
+        value = value if value == "true" else _value(value)  # an option of sbatch that takes no value
+        return f"{'++' if '.' in key else ''}hydra.launcher.{key}={value}"
+    if sweep and _SWEEP.fullmatch(value):
+        return f"++{key}={value}"
+    several = sweep and key != "out" and not _names_files(value)
+    return f"++{key}={','.join(map(_value, _split(value, ',') if several else [value]))}"
 
 
 def unpack(value: object) -> object:
@@ -59,7 +54,7 @@ def unpack(value: object) -> object:
     return {_bare(":".join(pair[:-1])): _bare(pair[-1]) for pair in pairs}
 
 
-def verbatim(text: str) -> str:
+def _verbatim(text: str) -> str:
     """``text`` as a value in which nothing is special."""
     return QuotedString(text.replace("${", r"\${"), Quote.single).with_quotes()
 
@@ -68,7 +63,7 @@ def _value(text: str) -> str:
     if text == "null" or re.fullmatch(r"0|[1-9][0-9]*", text):
         return text
     if _names_files(text):
-        return verbatim(text)
+        return _verbatim(text)
     if _wrapped(text, "["):
         return f"[{','.join(_value(item) for item in _split(text[1:-1], ',') if item)}]"
     if _wrapped(text, "'") or _wrapped(text, '"'):

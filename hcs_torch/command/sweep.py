@@ -1,117 +1,119 @@
-"""A sweep: check every job, launch those that are left to do, and keep the table that compares them."""
+"""A sweep: check every job, launch those that are left to do, and keep the table that compares them.
 
-import sys
-import traceback
+Hydra's own sweeper writes before it checks, repeats finished jobs and ends at the first failure, so it is not used.
+"""
+
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import fields, replace
 from pathlib import Path
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig
 
 from hcs_torch.command import terminal
-from hcs_torch.command.composed import MENDABLE, explain, run_config, settings_of
-from hcs_torch.command.launchers import launched
-from hcs_torch.command.overrides import verbatim
-from hcs_torch.command.sweep_table import Job, short_form, write_sweep_table
+from hcs_torch.command.composed import MENDABLE, Composer, explain, plain, run_config
+from hcs_torch.command.job import SWEEP_FOLDER, Job
+from hcs_torch.command.launchers import Launcher, launcher_of
+from hcs_torch.command.sweep_table import short_form, write_sweep_table
 from hcs_torch.errors import InputError, some
-from hcs_torch.io.folder import SWEEP_TABLE, is_sweep_table, read_record, reserved
+from hcs_torch.io.records import SWEEP_TABLE, is_sweep_table, job_statuses, read_record
 from hcs_torch.ledger import Ledger
 from hcs_torch.run import record, runner
 from hcs_torch.run.config import Files, RunConfig
+from hcs_torch.run.lock import reserved
 
 
-@dataclass
-class Sweep:
-    """Stands in for Hydra's sweeper, which writes before it checks, repeats finished jobs and ends at a failure."""
+def sweep(composer: Composer, first: DictConfig, overrides: list[str]) -> None:
+    """Run every combination of ``overrides``, of which ``first`` is one, and raise the failures as one group."""
+    sweeper = first.hydra.sweeper
+    if "max_batch_size" not in sweeper:
+        raise InputError("a job has no one value to optimise; drop hydra/sweeper, and list the values to try")
+    launcher = launcher_of(first.hydra.launcher._target_, sweeper.max_batch_size)
+    saved = [f"{key}={values}" for key, values in (sweeper.params or {}).items()]
+    jobs = Job.numbered(composer.combinations([*saved, *overrides]))
+    inputs = _Inputs()
+    folder = _plan(jobs, composer, Path(str(first.hydra.sweep.dir)), inputs)
+    _keep_finished(jobs, folder, inputs)
+    if any(job.status != "failed" for job in jobs):
+        _run(jobs, folder, launcher)
+    _raise_failures(jobs)
 
-    config: DictConfig
-    hydra_context: HydraContext
-    task_function: TaskFunction  # of a single run; a job runs `attempt`
 
-    def sweep(self, arguments: list[str]) -> None:
-        """Run every combination of ``arguments``, and raise the failures as one group."""
-        parser = OverridesParser.create(config_loader=self.hydra_context.config_loader)
-        if "max_batch_size" not in (sweeper := self.config.hydra.sweeper):
-            raise InputError("a job has no one value to optimise; drop hydra/sweeper, and list the values to try")
-        saved = [f"{key}={values}" for key, values in (sweeper.params or {}).items()]
-        (combinations,) = BasicSweeper.split_arguments(parser.parse_overrides([*saved, *arguments]), None)
-        if not combinations:
-            raise InputError("the sweep has no job, as a key has no value; check each range()")
-        jobs = Job.numbered(combinations)
-        folder = self._plan(jobs)
-        if any(job.status != "failed" for job in jobs):
-            self._run(jobs, folder)
-        failed: dict[str, list[int]] = {}
-        for job in jobs:
-            if job.error:
-                failed.setdefault(job.error, []).append(job.number)
-        if failed:
-            lines = (f"{'jobs' if len(own) > 1 else 'job'} {some(own)}: {error}" for error, own in failed.items())
-            raise ExceptionGroup("failed jobs", [*map(InputError, lines)])
+def _plan(jobs: list[Job], composer: Composer, default_folder: Path, inputs: "_Inputs") -> Path:
+    """Give each job its config, or fail it if its keys or files are wrong. Returns the sweep's folder."""
+    homes = set()
+    for job in jobs:
+        try:
+            composed = composer.compose(job.overrides, job.number)
+            if str(composed.hydra.sweep.subdir) != str(job.number):
+                raise InputError(
+                    "hydra.sweep.subdir would have no effect: a job's folder is its number; "
+                    "write 'out=run-${seed}' to name folders by a key"
+                )
+            settings = composer.settings(composed)
+            homes.add(home := Path(str(settings.get("out") or default_folder)).expanduser())
+            job.folder = home / str(job.number)
+            job.config = run_config(settings | {"out": str(job.folder)})
+            composed.hydra.sweep.dir = SWEEP_FOLDER
+            job.resources = plain(composed.hydra.launcher)
+            inputs.files(job.config)
+        except MENDABLE as error:
+            job.end("failed", terminal.failure(explain(error)))
+    return homes.pop() if len(homes) == 1 else default_folder
 
-    def _plan(self, jobs: list[Job]) -> Path:
-        """Refuse the jobs whose keys or files are wrong, and find those that are done. Returns the sweep's folder."""
-        default, homes, inputs = str(self.config.hydra.sweep.dir), set(), _Inputs()
-        with suppress(*MENDABLE):  # each job says so for itself
-            self.config.get("out")  # so that a ${now:...} in it is one time for all the jobs
-        for job in jobs:
-            try:
-                settings = settings_of(self.hydra_context.config_loader.load_sweep_config(self.config, job.overrides))
-                homes.add(home := Path(str(settings.get("out") or default)).expanduser())
-                job.folder = home / str(job.number)
-                config = run_config(settings)
-                inputs.files(config)
-            except MENDABLE as error:
-                job.end("failed", terminal.failure(explain(error)))
-                continue
-            if not config.overwrite and (earlier := read_record(job.folder)):
-                if not record.is_done(config, inputs.checksums(config), earlier):
-                    raise InputError(
-                        f"{job.folder} holds the results of other settings or files, or of another version; "
-                        "choose a new out, or set overwrite=true"
-                    )
+
+def _keep_finished(jobs: list[Job], folder: Path, inputs: "_Inputs") -> None:
+    """End the jobs whose results are there. ``overwrite`` runs them again, unless it carries on after an interrupt."""
+    interrupted = not {"waiting", "stopped"}.isdisjoint(job_statuses(folder).values())
+    for job in jobs:
+        if job.status != "waiting" or (job.config.overwrite and not interrupted):
+            continue
+        if not (earlier := read_record(job.folder)):
+            continue
+        if record.is_same_job(job.config, inputs.checksums(job.config), earlier):
+            if record.is_whole(job.folder, earlier):
                 job.end("finished")
-        return homes.pop() if len(homes) == 1 else Path(default)
-
-    def _run(self, jobs: list[Job], folder: Path) -> None:
-        table, left = folder / SWEEP_TABLE, [job for job in jobs if job.status == "waiting"]
-        if table.exists() and not is_sweep_table(table):
-            raise InputError(f"the sweep would replace {table}, which no sweep wrote; move it, or change out")
-        for job in jobs:
-            if job.status != "waiting":
-                print(f"{job}: {job.error or 'finished earlier'}", flush=True)
-        self.config.hydra.sweep.dir = str(folder).replace("${", r"\${")
-        for job in left:
-            job.overrides += [f"++out={verbatim(str(job.folder))}", f"hydra.sweep.dir={verbatim(str(folder))}"]
-        with reserved(folder) as staging:
-            try:
-                for _ in launched(left, attempt, self.hydra_context, self.config):
-                    with suppress(OSError):  # the last one counts
-                        write_sweep_table(jobs, staging)
-            finally:
-                for job in left:
-                    if job.status == "waiting":
-                        job.end("stopped", "the sweep was interrupted")
-                write_sweep_table(jobs, staging)
-        print(f"\n{short_form(jobs)}\nComparison: {table}", flush=True)
+            else:
+                job.config = replace(job.config, overwrite=True)  # one of its files has been deleted
+        elif not job.config.overwrite:
+            raise InputError(
+                f"{job.folder} holds the results of other settings or files, or of another version; "
+                "choose a new out, or set overwrite=true"
+            )
 
 
-def attempt(composed: DictConfig) -> str:
-    """Run a job, wherever the launcher has put it. Returns its error, if any."""
-    try:
-        config = run_config(settings_of(composed))
-        earlier = {} if config.overwrite else read_record(Path(str(config.out)))
-        # A job that was requeued or submitted twice may find its work done.
-        if not earlier or not record.is_done(config, _Inputs().checksums(config), earlier):
-            print(terminal.summary(runner.run(config), config), flush=True)
-    except Exception as error:
-        if not isinstance(error, MENDABLE):
-            traceback.print_exc(file=sys.stderr)
-        return terminal.failure(explain(error))
-    return ""
+def _run(jobs: list[Job], folder: Path, launcher: Launcher) -> None:
+    table, left = folder / SWEEP_TABLE, [job for job in jobs if job.status == "waiting"]
+    if table.exists() and not is_sweep_table(table):
+        raise InputError(f"the sweep would replace {table}, which no sweep wrote; move it, or change out")
+    launcher.check(folder)
+    for job in jobs:
+        if job.status != "waiting":
+            print(f"{job}: {job.error or 'finished earlier'}", flush=True)
+    with reserved(folder) as staging:
+        write_sweep_table(jobs, staging)  # from here on, nobody takes a waiting job's earlier results for its own
+        try:
+            for _ in launcher.run(left, folder):
+                with suppress(OSError):  # the last one counts
+                    write_sweep_table(jobs, staging)
+        finally:
+            for job in left:
+                if job.status == "waiting":
+                    job.end("stopped", "the sweep was interrupted")
+            write_sweep_table(jobs, staging)
+    print(f"\n{short_form(jobs)}\nComparison: {table}", flush=True)
+
+
+def _raise_failures(jobs: list[Job]) -> None:
+    numbers_by_error: dict[str, list[int]] = {}
+    for job in jobs:
+        if job.error:
+            numbers_by_error.setdefault(job.error, []).append(job.number)
+    errors = [
+        InputError(f"{'jobs' if len(numbers) > 1 else 'job'} {some(numbers)}: {error}")
+        for error, numbers in numbers_by_error.items()
+    ]
+    if errors:
+        raise ExceptionGroup("failed jobs", errors)
 
 
 class _Inputs:

@@ -1,54 +1,17 @@
-"""The jobs of a sweep, and the table that compares them."""
+"""The table that compares the jobs of a sweep."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING
 
+from hcs_torch.command.job import Job
 from hcs_torch.command.terminal import one_line
-from hcs_torch.io.folder import SWEEP_TABLE, read_record
+from hcs_torch.io.records import SWEEP_TABLE
+from hcs_torch.ledger import worst
 
 if TYPE_CHECKING:
     import pandas as pd
 
-LAST = ["seconds", "device", "error", "folder", "log"]  # columns, after the keys and the figures
 SHOWN_FIGURES, SHOWN_JOBS = 4, 30  # on the terminal
-
-Status = Literal["waiting", "finished", "failed", "stopped"]
-
-
-@dataclass(eq=False)
-class Job:
-    """One combination of a sweep's values."""
-
-    number: int
-    overrides: list[str]
-    varied: dict[str, str]  # the keys that tell it from the others
-    folder: Path = Path()
-    status: Status = "waiting"
-    error: str = ""
-    log: str = ""
-    record: dict[str, Any] = field(default_factory=dict)
-
-    @classmethod
-    def numbered(cls, combinations: list[list[str]]) -> list[Self]:
-        """A job for each list of overrides."""
-        chosen = [dict(text.lstrip("+").partition("=")[::2] for text in own) for own in combinations]
-        keys = [key for key in chosen[0] if len({own[key] for own in chosen}) > 1]
-        return [
-            cls(number, own, {key: values[key].removeprefix("'").removesuffix("'") for key in keys})
-            for number, (own, values) in enumerate(zip(combinations, chosen, strict=True))
-        ]
-
-    def end(self, status: Status, error: str = "") -> None:
-        """Say how it went."""
-        self.status, self.error = status, error
-        if status == "finished":
-            record = read_record(self.folder)
-            self.record = {key: record[key] for key in record.keys() & {"figures", "seconds", "device"}}
-
-    def __str__(self) -> str:
-        values = " ".join(f"{key}={value}" for key, value in self.varied.items())
-        return one_line(f"Job {self.number} ({values})" if values else f"Job {self.number}")
 
 
 def write_sweep_table(jobs: list[Job], staging: Path) -> None:
@@ -63,10 +26,10 @@ def write_sweep_table(jobs: list[Job], staging: Path) -> None:
 
 
 def short_form(jobs: list[Job]) -> str:
-    """The table for a terminal: the keys that vary, the first figures and the seconds."""
+    """The table for a terminal: the keys that vary, the first figures, the worst check and the seconds."""
     table = _table(jobs)
-    shown = table[[*table.columns[: -len(LAST)][: 2 + len(jobs[0].varied) + SHOWN_FIGURES], "seconds"]]
-    text = shown.to_string(
+    leading = table.columns[: table.columns.get_loc("checks")][: 2 + len(jobs[0].varied) + SHOWN_FIGURES]
+    text = table[[*leading, "checks", "seconds"]].to_string(
         index=False,
         na_rep="",
         max_rows=SHOWN_JOBS,
@@ -79,11 +42,24 @@ def _table(jobs: list[Job]) -> "pd.DataFrame":
     import pandas as pd
 
     first = pd.DataFrame({"job": [job.number for job in jobs], "status": [job.status for job in jobs]})
+    last = pd.DataFrame(map(_ending, jobs))
     figures = pd.DataFrame([job.record.get("figures", {}) for job in jobs], dtype=float)
-    seconds = [round(sum(job.record["seconds"].values()), 2) if job.record else float("nan") for job in jobs]
-    folders = [str(job.folder) if job.record else "" for job in jobs]
-    rest = [seconds, [job.record.get("device", "") for job in jobs], [job.error for job in jobs], folders]
-    last = pd.DataFrame(dict(zip(LAST, [*rest, [job.log for job in jobs]], strict=True)))
+    figures = figures.rename(columns={name: f"{name}_figure" for name in (*first, *last)})
     keys = pd.DataFrame([job.varied for job in jobs])
-    keys = keys.rename(columns={key: f"{key}_setting" for key in keys if key in (*first, *figures, *last)})
-    return pd.concat([first, keys, figures.rename(columns={x: f"{x}_figure" for x in LAST}), last], axis=1)
+    keys = keys.rename(columns={key: f"{key}_setting" for key in (*first, *figures, *last)})
+    return pd.concat([first, keys, figures, last], axis=1)
+
+
+def _ending(job: Job) -> dict[str, str | float]:
+    """How a job went, and where to read more."""
+    checks = job.record.get("checks", [])
+    status = worst(check["status"] for check in checks) if checks else ""
+    return {
+        "checks": status,
+        "worst_check": "; ".join(check["name"] for check in checks if check["status"] == status != "pass"),
+        "seconds": round(sum(job.record["seconds"].values()), 2) if job.record else float("nan"),
+        "device": job.record.get("device", ""),
+        "error": job.error,
+        "folder": str(job.folder) if job.record else "",
+        "log": job.log,
+    }

@@ -8,7 +8,9 @@ from typing import get_args, get_type_hints
 
 from hcs_torch.errors import InputError
 from hcs_torch.experiments import EXPERIMENTS
+from hcs_torch.ledger import Check
 from hcs_torch.run.config import Outcome, RunConfig
+from hcs_torch.version import __version__
 
 USAGE = """Usage: hcs-torch experiment=NAME [key=value ...]
 
@@ -20,6 +22,17 @@ FORMS = """Values:   'key=[a,b]' is a list, 'key=*Area*' a glob, 'key={a:x,b:y}'
 Sweeps:   -m key=a,b runs a job for each value, and compares them in OUT/sweep.csv.
 Clusters: cluster=slurm submits the jobs (cluster.partition=NAME); cluster=local gives each a process."""
 MOST_LEFT_OUT = 6  # kinds in the summary; the report and run.json have them all
+
+
+def help_for(arguments: list[str]) -> str | None:
+    """The help or the version, if ``arguments`` ask for no more."""
+    if "--version" in arguments:
+        return f"hcs_torch {__version__}"
+    if arguments and {"-h", "--help"}.isdisjoint(arguments):
+        return None
+    given = {argument.lstrip("+") for argument in arguments}
+    chosen = [kind for name, kind in EXPERIMENTS.items() if f"experiment={name}" in given]
+    return keys(chosen[0]) if chosen else usage()
 
 
 def usage() -> str:
@@ -43,13 +56,14 @@ def keys(kind: type[RunConfig]) -> str:
         groups[group] += textwrap.wrap(
             about, width, initial_indent=heads[key.name].ljust(indent), subsequent_indent=" " * indent
         )
-    return "\n\n".join([f"{kind.__doc__}", *("\n".join([f"{name}:", *own]) for name, own in groups.items()), FORMS])
+    sections = ["\n".join([f"{name}:", *lines]) for name, lines in groups.items()]
+    return "\n\n".join([f"{kind.__doc__}", *sections, FORMS])
 
 
 def summary(outcome: Outcome, config: RunConfig) -> str:
     """The answer, the warnings, what was left out and where the results are."""
     ledger = outcome.ledger
-    lines = [*outcome.summary, *(f"Note: {note}" for note in ledger.notes)]
+    lines = [*outcome.summary, *_check_lines(ledger.checks), *(f"Note: {note}" for note in ledger.notes)]
     if ledger.left_out:
         counts = [f"{entry.counted()} ({entry.reason})" for entry in ledger.left_out]
         if len(counts) > MOST_LEFT_OUT:
@@ -58,6 +72,16 @@ def summary(outcome: Outcome, config: RunConfig) -> str:
     device = f"{ledger.device}, chosen by device=auto" if config.device == "auto" else ledger.device
     lines.append(f"Results: {outcome.folder} ({sum(ledger.seconds.values()):.1f} s on {device})")
     return "\n".join(map(one_line, lines))
+
+
+def _check_lines(checks: list[Check]) -> list[str]:
+    """Nothing if every check passed; else those that did not, the worst first, and the names of the others."""
+    passed = [check.name for check in checks if check.status == "pass"]
+    if len(passed) == len(checks):
+        return []
+    flagged = [check for status in ("fail", "warn") for check in checks if check.status == status]
+    lines = ["Checks:", *(f"  {check.status.upper()}  {check.name}: {check.detail}" for check in flagged)]
+    return [*lines, f"  pass  {'; '.join(passed)}."] if passed else lines
 
 
 def failure(error: Exception) -> str:

@@ -1,75 +1,76 @@
 """Finding input files, and naming them."""
 
-import glob
-import hashlib
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
 from hcs_torch.errors import InputError, some
-from hcs_torch.io.folder import RECORD, is_sweep_table, read_record
+from hcs_torch.io.records import RECORD, read_record
+from hcs_torch.io.sweep_jobs import of_present_jobs
+from hcs_torch.io.walk import files_below, matching_paths, require_reachable
+from hcs_torch.ledger import Ledger
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".gmt", ".grp", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
 MODEL_SUFFIXES = (".safetensors",)
 _FILE_NAME = re.compile(rf"(?i)({'|'.join(map(re.escape, TABLE_SUFFIXES))}|\.sif|\.rnk|\.gz)$")
-HIDDEN = (".", "~$", "__MACOSX")
 
 Source = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
-def find_files(source: Source, key: str, suffixes: Collection[str] = ()) -> tuple[list[Path], list[Path]]:
-    """The files that ``source`` (a file, folder, glob or a list of them) names, and the others in its folders."""
-    suffixes = suffixes or TABLE_SUFFIXES
+def find_files(
+    source: Source, key: str, suffixes: Collection[str] = (), ledger: Ledger | None = None
+) -> tuple[list[Path], list[Path]]:
+    """The files that ``source`` (a file, folder, glob or a list of them) names, and the others in its folders.
+
+    Of a sweep, only its present jobs count; ``ledger`` is told of any others.
+    """
     found: list[Path] = []
     passed_over: list[Path] = []
-    if not isinstance(source, Iterable | os.PathLike):
-        source = str(source)
-    for entry in [source] if isinstance(source, str | os.PathLike) else source:
-        if not isinstance(entry, str | int | os.PathLike):
-            raise InputError(f"{key} is a list that holds a {type(entry).__name__}; give paths, or one table")
-        name = os.path.expanduser(str(entry))  # noqa: PTH111 (an unknown ~user stays a name)
-        matches = [Path(name)] if name and os.path.exists(name) else _matching(name)  # noqa: PTH110
+    for entry in _entries(source, key):
+        name = os.path.expanduser(entry)  # noqa: PTH111 (an unknown ~user stays a name)
+        literal = Path(name) if name and os.path.lexists(name) else None
+        matches = [literal] if literal else matching_paths(name)
         if not matches:
             hint = f"write a list as '{key}=[a,b]'" if "," in name else f"check the path (from {Path.cwd()})"
             raise InputError(f"{key}={entry}: no such file or folder; {hint}")
+        chosen: list[Path] = []
         for path in matches:
-            if not path.is_dir():
-                found.append(path)
-                continue
-            inside = [*_walk(path)]
-            fitting = {file: ending(file) in suffixes for file in inside}
-            results = _results(inside)
-            only_results = not any(fits and file not in results for file, fits in fitting.items())
-            tables = [file for file, fits in fitting.items() if fits and (only_results or file not in results)]
-            if not tables:
-                raise InputError(f"{key}={entry} holds no file that ends in {some(suffixes, 20)}; name the file")
-            found += tables
-            passed_over += [file for file, fits in fitting.items() if not fits and file not in results]
+            require_reachable(path)
+            inputs, others = _in_folder(path, suffixes or TABLE_SUFFIXES, key) if path.is_dir() else ([path], [])
+            chosen += inputs
+            passed_over += others
+        found += of_present_jobs(chosen, literal, ledger or Ledger())
     if not found:
-        raise InputError(f"{key} is an empty list; name a file")
+        raise InputError(f"{key} names no file; name one")
+    return _distinct(found), passed_over
+
+
+def _entries(source: Source, key: str) -> list[str]:
+    entries = list(source) if isinstance(source, Iterable) and not isinstance(source, str) else [source]
+    if others := [entry for entry in entries if not isinstance(entry, str | int | float | os.PathLike)]:
+        raise InputError(f"{key} is a list that holds a {type(others[0]).__name__}; give paths, or one table")
+    return [str(entry) for entry in entries]
+
+
+def _in_folder(folder: Path, suffixes: Collection[str], key: str) -> tuple[list[Path], list[Path]]:
+    """The inputs in ``folder``, and its files of other kinds. Earlier results are inputs only where no other is."""
+    files = files_below(folder)
+    results = _results(files)
+    fitting = [file for file in files if ending(file) in suffixes]
+    inputs = [file for file in fitting if file not in results] or fitting
+    if not inputs:
+        raise InputError(f"{key}={folder} holds no file that ends in {some(suffixes, 20)}; name the file")
+    accounted = {*fitting, *results}
+    return inputs, [file for file in files if file not in accounted]
+
+
+def _distinct(paths: list[Path]) -> list[Path]:
+    """``paths`` with each file once, however it was reached."""
     real = cache(os.path.realpath)  # once a folder
-    places = (os.path.split(path.resolve() if path.is_symlink() else path) for path in found)
-    distinct = {(real(folder), name): path for (folder, name), path in zip(places, found, strict=True)}
-    return [*distinct.values()], passed_over
-
-
-def _matching(pattern: str) -> list[Path]:
-    return [path for path in map(Path, sorted(glob.glob(pattern, recursive=True))) if not is_sweep_table(path)]  # noqa: PTH207
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    """The files in and below ``folder``, in order, but for hidden ones. A screen may have a million."""
-    with os.scandir(folder) as listing:
-        entries = sorted(
-            (entry for entry in listing if not entry.name.startswith(HIDDEN)), key=lambda entry: entry.name
-        )
-    for entry in entries:
-        if entry.is_dir(follow_symlinks=False):
-            yield from _walk(folder / entry.name) if os.access(entry, os.R_OK) else ()
-        elif entry.is_file() and not is_sweep_table(path := folder / entry.name):
-            yield path
+    places = (os.path.split(path.resolve() if path.is_symlink() else path) for path in paths)
+    return [*{(real(folder), name): path for (folder, name), path in zip(places, paths, strict=True)}.values()]
 
 
 def names_files(value: object) -> bool:
@@ -119,9 +120,3 @@ def source_names(paths: Sequence[Path]) -> list[str]:
 def sheet_source(source: str, sheet: str, several: bool) -> str:
     """What to call a ``sheet`` of the file ``source``, which may be one of ``several`` files."""
     return f"{source} {sheet}" if sheet and several else sheet or source
-
-
-def checksum(path: Path) -> str:
-    """The SHA-256 of a file."""
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,6 +1,5 @@
 """The output folders of ``images`` as another experiment's input."""
 
-import csv
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hcs_torch.errors import InputError, some
-from hcs_torch.io.folder import FREE_KEYS, SWEEP_TABLE, is_sweep_table, read_record
+from hcs_torch.io.records import FREE_KEYS, read_record
 
 CELLS = "cells.parquet"  # a file, or a folder of them
 # What may differ between the shards of one run: it changes no measurement, or says only where files lie.
@@ -33,25 +32,19 @@ def own_tables(paths: Sequence[Path], name: str) -> list[Path]:
     _refuse_gaps(runs)
     found = [path for path in paths if not runs.keys() & {path.parent, path.parent.parent}]
     for folder in sorted(runs, key=lambda folder: runs[folder]["config"]["shard"]):
-        own = inside[folder]
-        if any(folder / CELLS in (path, path.parent) for path in own):  # the folder, not one table of it
-            own = sorted((folder / name).glob("*.parquet")) if (folder / name).is_dir() else [folder / name]
-        found += own if runs[folder].get("figures", {}).get("fields", True) else []  # a shard that could read none
+        whole_folder = any(folder / CELLS in (path, path.parent) for path in inside[folder])
+        if runs[folder].get("figures", {}).get("fields", True):  # a shard may have been able to read none
+            found += _files_of(folder, runs[folder], name) if whole_folder else inside[folder]
     return found
 
 
-def refuse_unfinished_sweep(folder: Path, paths: Sequence[Path]) -> None:
-    """Refuse a sweep of ``images`` that lacks a job, such as a plate, if ``paths`` are results from its ``folder``."""
-    if not is_sweep_table(folder / SWEEP_TABLE):
-        return
-    with (folder / SWEEP_TABLE).open(encoding="utf-8", newline="") as table:
-        jobs = {row[0]: read_record(folder / row[0]) for row in [*csv.reader(table)][1:] if row}
-    done = {folder / job for job, record in jobs.items() if record.get("experiment") == "images"}
-    if (missing := [job for job in jobs if not jobs[job]]) and any(path.parent in done for path in paths):
-        raise InputError(
-            f"the sweep in {folder} has not finished job {some(missing)}; "
-            "repeat its command, or list the folders of the jobs that you want"
-        )
+def _files_of(folder: Path, record: dict[str, Any], name: str) -> list[Path]:
+    """A run's table ``name``: a file, or the parts that the run wrote into a folder of that name."""
+    if not (folder / name).is_dir():
+        return [folder / name]
+    if "checksums" in record:
+        return [folder / part for part in record["checksums"] if part.startswith(f"{name}/")]
+    return sorted((folder / name).glob("*.parquet"))
 
 
 def _refuse_twins(runs: Runs) -> None:

@@ -43,6 +43,7 @@ class RunConfig(Options):
     NAME: ClassVar[str]
     TITLE: ClassVar[str]
     DEMO: ClassVar[str] = "this is a simulated screen"  # what the summary says where there is no input
+    USES_GPU: ClassVar[bool] = True  # whether it has enough work for a GPU that a cluster should give it one
     RESUMES: ClassVar[bool] = False  # whether `analyse_into` can carry on from what it wrote before a kill
 
     input: Any = option(None, "a file, a folder, a glob or a list (default: a simulated screen)", files=True)

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hcs_torch import version
-from hcs_torch.io.files import checksum
-from hcs_torch.io.folder import FREE_KEYS
+from hcs_torch.io.records import FREE_KEYS, checksum, written_names
 from hcs_torch.run.config import Files, RunConfig, in_memory
 
 PACKAGES = ("torch", "triton", "torchmetrics", "numpy", "pandas", "pyarrow", "hydra-core")
@@ -50,10 +49,15 @@ def job(config: RunConfig, read: list[Record]) -> str:
     return _name(config.NAME, versions(), settings(config) | frames, read)
 
 
-def is_done(config: RunConfig, read: list[Record], record: Record) -> bool:
-    """Whether the finished run of ``record`` has all that ``config`` asks for."""
+def is_same_job(config: RunConfig, read: list[Record], record: Record) -> bool:
+    """Whether the finished run of ``record`` made all that ``config`` asks for."""
     name = _name(record["experiment"], record["versions"], record["config"], record["inputs"])
     return name == job(config, read) and record["config"]["report"] >= config.report
+
+
+def is_whole(folder: Path, record: Record) -> bool:
+    """Whether ``folder`` still holds every file of the run of ``record``."""
+    return all((folder / name).exists() for name in written_names(record))
 
 
 def _name(experiment: str, packages: dict[str, str], chosen: Record, read: list[Record]) -> str:

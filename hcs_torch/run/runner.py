@@ -3,7 +3,6 @@
 import inspect
 import json
 import math
-import os
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -15,12 +14,13 @@ from typing import Any, TypeVar
 from hcs_torch import progress
 from hcs_torch.errors import InputError
 from hcs_torch.io.files import find_files
-from hcs_torch.io.folder import RECORD, RECORD_VERSION, staged
-from hcs_torch.io.image_runs import refuse_unfinished_sweep
+from hcs_torch.io.records import RECORD, RECORD_VERSION
 from hcs_torch.ledger import Ledger
 from hcs_torch.run import offers, record
-from hcs_torch.run.config import Files, Outcome, RunConfig, in_memory, listed
+from hcs_torch.run.config import Files, Outcome, RunConfig, in_memory
+from hcs_torch.run.folder import staged
 from hcs_torch.run.memory import on_device
+from hcs_torch.run.ownership import checksums
 
 REPORT = "report.html"
 WRITERS = 4  # files written at once
@@ -85,11 +85,8 @@ def find_inputs(config: RunConfig, ledger: Ledger) -> Files:
     for key, source in given.items():
         if not in_memory(source):
             endings = () if kinds[key] is True else kinds[key]
-            files[key], others = find_files(source, key, endings)
-            ledger.leave_out("file", "not an image" if ".tif" in endings else "not a table", others)
-    if "input" in files:
-        for entry in listed(config.input):
-            refuse_unfinished_sweep(Path(os.path.expanduser(str(entry))), files["input"])  # noqa: PTH111
+            files[key], others = find_files(source, key, endings, ledger)
+            ledger.leave_out("file", f"not a kind of file that {key} takes", others)
     # A folder may hold the layout beside the measurements.
     taken = {path.resolve() for key, paths in files.items() if key != "input" for path in paths}
     if len(files.get("input", ())) > 1:
@@ -121,6 +118,7 @@ def _write_files(outcome: Outcome, staging: Path) -> None:
 def _write_record(config: RunConfig, outcome: Outcome, staging: Path, about: record.Record) -> None:
     ledger = outcome.ledger
     kinds = {offer: kind for kind, offer in offers.KINDS.items()}
+    outputs = [*outcome.written, *outcome.files, *([REPORT] if config.report else [])]
     content = {
         "format_version": RECORD_VERSION,
         "experiment": config.NAME,
@@ -130,7 +128,7 @@ def _write_record(config: RunConfig, outcome: Outcome, staging: Path, about: rec
         "device": ledger.device,
         "seed": config.seed,
         **about,
-        "outputs": [*outcome.written, *outcome.files, *([REPORT] if config.report else [])],
+        "outputs": outputs,
         "summary": outcome.summary,
         "checks": [asdict(check) for check in ledger.checks],
         "offers": [{"kind": kinds[type(offer)], **asdict(offer)} for offer in outcome.result.offers()],
@@ -144,4 +142,5 @@ def _write_record(config: RunConfig, outcome: Outcome, staging: Path, about: rec
 
         with ledger.stage("report"):
             (staging / REPORT).write_text(render(config.TITLE, outcome.sections(), content), "utf-8", "replace")
+    content["checksums"] = checksums(staging, outputs)
     (staging / RECORD).write_text(json.dumps(content, indent=1, ensure_ascii=False), "utf-8", "replace")

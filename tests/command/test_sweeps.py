@@ -7,8 +7,8 @@ import pytest
 from hydra.core.config_store import ConfigStore
 from hydra.core.plugins import Plugins
 
-from hcs_torch.io.folder import reserved
 from hcs_torch.run import runner
+from hcs_torch.run.lock import reserved
 
 
 def compared(folder="sweep"):

@@ -26,6 +26,7 @@ class ContextConfig(ContextOptions, RunConfig):
 
     NAME: ClassVar[str] = "context"
     TITLE: ClassVar[str] = "Context"
+    USES_GPU: ClassVar[bool] = False
 
     input: Any = option(
         None,

@@ -16,8 +16,8 @@ from hcs_torch.experiments.context.read.headless import short_names
 from hcs_torch.experiments.context.read.networks import read_aliases, read_genes, read_networks
 from hcs_torch.experiments.context.read.rankings import read_gene_tables, read_run
 from hcs_torch.io.files import TABLE_SUFFIXES, find_files, names_files
-from hcs_torch.io.folder import RECORD, read_record
 from hcs_torch.io.gene_sets import read_gene_sets
+from hcs_torch.io.records import RECORD, read_record
 from hcs_torch.ledger import Ledger
 from hcs_torch.run.config import Files, listed
 from hcs_torch.run.inputs import gene_sets_of, genes_of

@@ -17,11 +17,11 @@ from hcs_torch.experiments.images.method.field import Field
 from hcs_torch.experiments.images.method.result import ImagesResult
 from hcs_torch.experiments.images.method.wells import summarise_well
 from hcs_torch.experiments.images.source import Source, evenly
-from hcs_torch.io.folder import PARTS
 from hcs_torch.io.image_runs import CELLS
 from hcs_torch.io.vignettes import KEYS, PICTURES, write_pictures
 from hcs_torch.io.write import write_table
 from hcs_torch.ledger import Ledger
+from hcs_torch.run.folder import PARTS
 from hcs_torch.tables.columns import is_bookkeeping
 from hcs_torch.tables.values import as_numbers
 

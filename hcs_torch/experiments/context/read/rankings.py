@@ -9,11 +9,11 @@ from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.context.method.columns import HIT_NAMES, MAY_SPLIT, NUMBER_NAMES, SPLITTING
 from hcs_torch.experiments.context.read.headless import body_of, is_headed, named_sheets, numeric_columns, with_header
 from hcs_torch.io.files import ending
-from hcs_torch.io.folder import read_record
 from hcs_torch.io.gene_sets import read_gene_sets
 from hcs_torch.io.reader.sheets import read_sheets
 from hcs_torch.io.reader.table import read_table
 from hcs_torch.io.reader.text import Rows
+from hcs_torch.io.records import read_record
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import plain
 from hcs_torch.tables.vocabulary import LOOSE_GENE_HEADERS

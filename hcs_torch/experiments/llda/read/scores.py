@@ -13,12 +13,12 @@ from hcs_torch.experiments.llda.method.names import (
     TREATMENT_COLUMNS,
 )
 from hcs_torch.io.files import ending
-from hcs_torch.io.folder import read_record
 from hcs_torch.io.gene_sets import read_gene_sets
 from hcs_torch.io.matrix import Matrix, join_samples, read_matrix
 from hcs_torch.io.reader.header import HEADER_SEARCH
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import read_table
+from hcs_torch.io.records import read_record
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import candidates, plain, require_named
 from hcs_torch.tables.doses import dose_columns

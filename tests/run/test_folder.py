@@ -9,7 +9,10 @@ from pathlib import Path
 import pytest
 
 from hcs_torch import InputError
-from hcs_torch.io.folder import PARTS, read_record, reserved, staged
+from hcs_torch.io.records import read_record
+from hcs_torch.run.folder import PARTS, staged
+from hcs_torch.run.lock import reserved
+from hcs_torch.run.ownership import checksums
 
 
 def write(out, names, overwrite=False, experiment="mram", inputs=(), fail=False, job=None):
@@ -25,6 +28,7 @@ def write(out, names, overwrite=False, experiment="mram", inputs=(), fail=False,
             raise KeyboardInterrupt
         outputs = [name.partition("/")[0] for name in names]
         record = {"format_version": 1, "experiment": experiment, "outputs": outputs, "text": text}
+        record["checksums"] = checksums(staging, outputs)
         (staging / "run.json").write_text(json.dumps(record))
         return staging.parent
 

@@ -1,27 +1,21 @@
 """The output folder: results appear in it whole or not at all, and never in place of somebody else's."""
 
 import itertools
-import json
 import os
-import re
 import shutil
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from hcs_torch.errors import InputError, some
+from hcs_torch.io.records import RECORD, read_record, written_names
+from hcs_torch.run.lock import LOCK, MARKER, STAGING, reserved
+from hcs_torch.run.ownership import replaceable
 
-RECORD = "run.json"
-RECORD_VERSION = 1
-FREE_KEYS = {"out", "overwrite", "progress", "report", "device", "block_mb"}  # of its config: these change no table
-STAGING = ".unfinished"
-LOCK = "lock"
 JOB = "job"  # in the staging folder of a run that can be carried on: what names its settings and inputs
 PARTS = "parts"  # beside it: that run's finished pieces of work, which are no results
 EARLIER = "earlier"  # in the staging folder: the results that are being replaced, until the new ones are all in place
-SWEEP_TABLE = "sweep.csv"
 
 
 def new_dated_folder(experiment: str) -> Path:
@@ -34,51 +28,6 @@ def new_dated_folder(experiment: str) -> Path:
             folder.mkdir()
             break
     return folder
-
-
-def read_record(folder: Path) -> dict[str, Any]:
-    """The ``run.json`` of a finished run, or nothing if ``folder`` has none of ours."""
-    try:
-        record = json.loads((folder / RECORD).read_bytes())
-        version, _ = int(record["format_version"]), record["experiment"]
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, ValueError, KeyError, TypeError):
-        return {}
-    if version > RECORD_VERSION:
-        raise InputError(f"{folder} was written by a newer hcs_torch; upgrade, or choose another folder")
-    return record
-
-
-def is_sweep_table(path: Path) -> bool:
-    """Whether ``path`` is the table that compares a sweep's jobs: no input, and nobody's own file."""
-    if path.name != SWEEP_TABLE or not path.is_file():
-        return False
-    with path.open("rb") as stream:
-        return bool(re.match(rb"\W*job\W+status\W", stream.read(32)))
-
-
-@contextmanager
-def reserved(out: Path) -> Iterator[Path]:
-    """Yield the staging folder of ``out``, which nobody else can have meanwhile. What is left empty is removed."""
-    from filelock import FileLock, Timeout
-
-    if out.exists() and not out.is_dir():
-        raise InputError(f"out={out} is a file; name a folder")
-    staging = out / STAGING
-    made = [staging, *(folder for folder in (out, *out.parents) if not folder.exists())]
-    staging.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(staging / LOCK, timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"another run is writing to {out}; wait for it, or choose another out") from None
-    try:
-        yield staging
-    finally:
-        (staging / LOCK).unlink(missing_ok=True)  # while it is held, or it might be the next run's
-        lock.release()
-        for folder in made:
-            with suppress(OSError):  # it holds something
-                folder.rmdir()
 
 
 @contextmanager
@@ -98,10 +47,10 @@ def staged(
         with reserved(out) as staging:
             try:
                 _recover(staging)
-                earlier = _replaceable(out, experiment, overwrite)
+                _earlier_files(out, experiment, overwrite)  # a refusal should come before the work
                 _begin(staging, job, overwrite)
                 yield staging
-                _publish(staging, earlier, inputs)
+                _publish(staging, _earlier_files(out, experiment, overwrite=True), inputs)  # and see what changed since
             finally:
                 _recover(staging)
                 if not _unfinished(staging):
@@ -112,7 +61,7 @@ def staged(
                 folder.rmdir()
 
 
-def _replaceable(out: Path, experiment: str, overwrite: bool) -> list[str]:
+def _earlier_files(out: Path, experiment: str, overwrite: bool) -> list[str]:
     """Refuse a folder that may not be written to; else name the files of the run that this one replaces."""
     present = sorted(path.name for path in out.iterdir() if path.name != STAGING)
     if present and not overwrite:
@@ -120,7 +69,7 @@ def _replaceable(out: Path, experiment: str, overwrite: bool) -> list[str]:
     record = read_record(out)
     if record.get("experiment", experiment) != experiment:
         raise InputError(f"out={out} holds the results of {record['experiment']}; choose another folder")
-    return [RECORD, *(name for name in present if name in record["outputs"])] if record else []
+    return [RECORD, *replaceable(out, record)] if record else []
 
 
 def _begin(staging: Path, job: str | None, overwrite: bool) -> None:
@@ -139,22 +88,36 @@ def _begin(staging: Path, job: str | None, overwrite: bool) -> None:
 
 
 def _publish(staging: Path, earlier: list[str], inputs: Collection[Path]) -> None:
-    """Only by renaming. The old record goes first and the new one comes last, so a folder that has one is whole."""
-    out, written = staging.parent, [*read_record(staging)["outputs"], RECORD]
-    if taken := {(out / name).resolve() for name in (*written, *earlier) if os.path.lexists(out / name)}:
-        for path in map(Path.resolve, inputs):
-            if not taken.isdisjoint((path, *path.parents)):
-                raise InputError(f"the results would replace {path}, which is an input; change out")
-    if foreign := [name for name in written if name not in earlier and os.path.lexists(out / name)]:
+    """Only by renaming files. The old record goes first and the new one comes last, so a folder with one is whole."""
+    out, written = staging.parent, [*written_names(read_record(staging)), RECORD]
+    _refuse_losses(out, written, earlier, inputs)
+    (staging / EARLIER).mkdir()
+    for name in earlier:
+        _move(name, out, staging / EARLIER)
+    for name in written:
+        _move(name, staging, out)
+
+
+def _refuse_losses(out: Path, written: list[str], earlier: list[str], inputs: Collection[Path]) -> None:
+    """Refuse to put the files ``written`` in place of an input, or of any file but the ``earlier`` run's."""
+    in_the_way = [name for name in written if os.path.lexists(out / name)]
+    if taken := {(out / name).resolve() for name in (*in_the_way, *earlier)}:
+        replaced_input = next((path for path in map(Path.resolve, inputs) if path in taken), None)
+        if replaced_input:
+            raise InputError(f"the results would replace {replaced_input}, which is an input; change out")
+    if foreign := sorted(set(in_the_way) - set(earlier)):
         raise InputError(
             f"the results would replace {some(foreign)} in {out}, which no run wrote; move it, or change out"
         )
-    (staging / EARLIER).mkdir()
-    for name in earlier:
-        with suppress(FileNotFoundError):  # its owner has deleted it meanwhile
-            (out / name).replace(staging / EARLIER / name)
-    for name in written:
-        (staging / name).replace(out / name)
+
+
+def _move(name: str, source: Path, target: Path) -> None:
+    """Move the file ``name`` between two folders, with the subfolders that it alone needs."""
+    (target / name).parent.mkdir(parents=True, exist_ok=True)
+    (source / name).replace(target / name)
+    for subfolder in Path(name).parents[:-1]:
+        with suppress(OSError):  # it holds more
+            (source / subfolder).rmdir()
 
 
 def _recover(staging: Path) -> None:
@@ -163,12 +126,12 @@ def _recover(staging: Path) -> None:
     if not aside.exists():
         return
     if record := read_record(staging):
-        for name in record["outputs"]:
-            if not (staging / name).exists():
-                with suppress(FileNotFoundError):
-                    (out / name).replace(staging / name)
-        for path in sorted(aside.iterdir(), key=lambda path: path.name == RECORD):
-            path.replace(out / path.name)
+        for name in written_names(record):
+            if not (staging / name).exists() and (out / name).exists():
+                _move(name, out, staging)
+        put_aside = [path.relative_to(aside).as_posix() for path in aside.rglob("*") if not path.is_dir()]
+        for name in sorted(put_aside, key=lambda name: name == RECORD):
+            _move(name, aside, out)
     else:
         (staging / JOB).unlink(missing_ok=True)
     shutil.rmtree(aside)
@@ -183,5 +146,5 @@ def _clear(staging: Path) -> None:
     for path in staging.iterdir():
         if path.is_dir():
             shutil.rmtree(path)
-        elif path.name != LOCK:
+        elif path.name not in (LOCK, MARKER):
             path.unlink()

@@ -1,0 +1,43 @@
+"""A sweep's folder as input: only the jobs of its last sweep count, and only once all have finished."""
+
+from functools import cache
+from pathlib import Path
+
+from hcs_torch.errors import InputError, some
+from hcs_torch.io.records import RECORD, job_statuses
+from hcs_torch.ledger import Ledger
+
+
+def of_present_jobs(files: list[Path], named: Path | None, ledger: Ledger) -> list[Path]:
+    """``files`` without the results that an earlier, longer sweep has left beside the present one's.
+
+    ``named`` is the path that the user gave for them, unless that was a glob. A job that it names is taken as it is.
+    """
+    statuses = cache(job_statuses)
+    asked_for = {named, *named.parents} if named else set()
+
+    @cache
+    def job_of(folder: Path) -> Path | None:
+        numbered = (path for path in (folder, *folder.parents) if path.name.isdigit() and path not in asked_for)
+        return next((path for path in numbered if statuses(path.parent)), None)
+
+    jobs = {job for file in files if (job := job_of(file.parent))}
+    for sweep in sorted({job.parent for job in jobs}):
+        _require_finished(sweep, statuses(sweep), all_there=named is not None)
+    stale = {job for job in jobs if job.name not in statuses(job.parent)}
+    ledger.leave_out("job folder", "left by an earlier, longer sweep", sorted(stale))
+    return [file for file in files if job_of(file.parent) not in stale] if stale else files
+
+
+def _require_finished(sweep: Path, statuses: dict[str, str], all_there: bool) -> None:
+    """The folder of a job that has not finished is empty, or holds the results of other settings."""
+    unfinished = [
+        job
+        for job, status in statuses.items()
+        if status != "finished" or (all_there and not (sweep / job / RECORD).exists())
+    ]
+    if unfinished:
+        raise InputError(
+            f"the sweep in {sweep} has not finished job {some(unfinished)}; "
+            "repeat its command, or list the folders of the jobs that you want"
+        )

@@ -1,0 +1,54 @@
+"""Which files in an output folder are still a run's own, and which are the user's.
+
+A file is the user's if no run wrote it, or if it has changed since. Neither kind is ever replaced.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from hcs_torch.errors import InputError, some
+from hcs_torch.io.records import RECORD, checksum
+
+# Records of 0.2.0 and earlier hold no checksums, and name only the top of a folder. These files were in each.
+UNLISTED_FILES = {"cells.parquet": "part-*.parquet", "pictures": "part-*.arrow", "masks": "**/*.tif"}
+COPY_SECONDS = 1.0  # by which an untouched file may be newer than its record, in a folder that was copied
+
+
+def checksums(folder: Path, outputs: list[str]) -> dict[str, str]:
+    """The SHA-256 of every file among ``outputs``, and in those that are folders, by its path in ``folder``."""
+    tops = [folder / name for name in outputs]
+    files = [path for top in tops for path in (top, *sorted(top.rglob("*"))) if path.is_file()]
+    with ThreadPoolExecutor() as pool:
+        sums = list(pool.map(checksum, files))
+    return {path.relative_to(folder).as_posix(): digest for path, digest in zip(files, sums, strict=True)}
+
+
+def replaceable(out: Path, record: dict[str, Any]) -> list[str]:
+    """The files of the run of ``record`` that are still in ``out``. If the user has changed one, it is refused."""
+    if "checksums" in record:
+        present = [name for name in record["checksums"] if (out / name).is_file()]
+        found = checksums(out, present)
+        changed = [name for name in present if found[name] != record["checksums"][name]]
+    else:
+        present, changed = _by_time(out, record["outputs"])
+    if changed:
+        raise InputError(
+            f"{some(changed)} in {out} changed after the run wrote it, so it is yours and is not replaced; "
+            "move it away, or choose another out"
+        )
+    return present
+
+
+def _by_time(out: Path, outputs: list[str]) -> tuple[list[str], list[str]]:
+    """The files that a run without checksums wrote, and those that are newer than its record.
+
+    A newer file inside one of its folders may have been put there, so it is only left alone.
+    """
+    finished = (out / RECORD).stat().st_mtime + COPY_SECONDS
+    files = [name for name in outputs if (out / name).is_file()]
+    changed = [name for name in files if (out / name).stat().st_mtime > finished]
+    for name in UNLISTED_FILES.keys() & outputs:
+        inside = sorted((out / name).glob(UNLISTED_FILES[name]))
+        files += [path.relative_to(out).as_posix() for path in inside if path.stat().st_mtime <= finished]
+    return files, changed
