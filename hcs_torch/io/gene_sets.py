@@ -6,12 +6,11 @@ from pathlib import Path
 
 from hcs_torch.errors import InputError, some
 from hcs_torch.io.files import ending, stem
-from hcs_torch.io.reader.header import HEADER_SEARCH
+from hcs_torch.io.reader.dialect import HEADER_SEARCH, mentions
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import read_table
 from hcs_torch.io.reader.text import Rows
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.columns import plain
 from hcs_torch.tables.dates import unclear_dates
 from hcs_torch.tables.gene_sets import SET_NAMES, sets_in_table
 from hcs_torch.tables.values import parse_numbers
@@ -25,7 +24,7 @@ def read_gene_sets(paths: Sequence[Path], ledger: Ledger) -> dict[str, list[str]
     sets: dict[str, list[str]] = {}
     for path in paths:
         gmt = ending(path) == ".gmt"
-        for sheet in read_sheets(path, tabs=gmt):
+        for sheet in read_sheets(path, ledger, tabs=gmt):
             for name, genes in _read_sheet(sheet, gmt, ledger):
                 if sets.setdefault(name, genes) != genes:
                     raise InputError(f"{sheet} has a second gene set named {name!r}; rename one")
@@ -38,8 +37,7 @@ def read_gene_sets(paths: Sequence[Path], ledger: Ledger) -> dict[str, list[str]
 
 def _read_sheet(sheet: Sheet, gmt: bool, ledger: Ledger) -> list[tuple[str, list[str]]]:
     own_name = sheet.name or stem(sheet.path)
-    headed = any(plain(cell) in GENE_HEADERS for row in sheet.head[:HEADER_SEARCH] for cell in row[:HEADER_SEARCH])
-    if sheet.frame is not None or (headed and not gmt):
+    if sheet.frame is not None or (not gmt and mentions(sheet, GENE_HEADERS)):
         return list(sets_in_table(read_table(sheet, ledger, known=GENE_HEADERS + SET_NAMES).frame, own_name).items())
 
     rows = sheet.all_rows() if gmt else _below_titles(sheet, ledger)

@@ -13,6 +13,7 @@ import pandas as pd
 
 from hcs_torch.errors import InputError, some
 from hcs_torch.io.files import stem
+from hcs_torch.io.reader.dialect import sniff
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import read_table
 from hcs_torch.ledger import Ledger
@@ -29,11 +30,6 @@ ANNOTATION_NAMES = frozenset(_ANNOTATIONS.split())
 _TALLY = re.compile(r"(?i)(grand )?total|sum|mean|average|__[a-z_]+|N_(unmapped|multimapping|noFeature|ambiguous)")
 _BOOKKEEPERS_MINUS = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-")  # as gaps, these would take all low values away
 _ABOUT_SAMPLES = re.compile(r"(?i)class|group|label|batch|phenotype|condition")  # rows that would leak the labels
-# What heads a column of identifiers, as opposed to being one.
-_HEADING = re.compile(
-    r"(?i:.*(gene|name|symbol|probe|feature|transcript|protein|strain|sample|accession|ensembl|entrez|rna|locus)\D*"
-    r"|.*id|id[_ .]\D*|orf|rows?|x|[xv]1|column ?1|unnamed: 0|\W*1?|#.*)|[A-Za-z][a-z_ .]{4,}"
-)
 
 
 class Matrix(NamedTuple):
@@ -50,25 +46,35 @@ def read_matrix(path: Path, ledger: Ledger, gene: str | None = None, decimal: st
 
 def matrix_sheet(path: Path, ledger: Ledger, tabs: bool = False) -> Sheet:
     """The sheet of ``path`` that holds the matrix."""
-    sheets = read_sheets(path, tabs)
+    sheets = read_sheets(path, ledger, tabs=tabs)
     largest = max(sheets, key=lambda sheet: sum(map(len, sheet.head)))
     ledger.leave_out("sheet", "not the largest of its workbook", (sheet for sheet in sheets if sheet is not largest))
     return largest
 
 
 def sheet_matrix(
-    sheet: Sheet, ledger: Ledger, gene: str | None = None, decimal: str = "auto", texts: Collection[str] = ()
+    sheet: Sheet,
+    ledger: Ledger,
+    gene: str | None = None,
+    decimal: str = "auto",
+    texts: Collection[str] = (),
+    *,
+    names: Sequence[str] | None = None,
+    skip: int | None = None,
 ) -> Matrix:
-    """The matrix on ``sheet``. The columns named in ``texts`` are annotations, whatever they hold."""
-    _name_lone_sample(sheet)
-    _supply_header(sheet, ledger, gene)
+    """The matrix on ``sheet``. The columns named in ``texts`` are annotations, whatever they hold.
+
+    ``names`` and ``skip`` are :func:`read_table`'s.
+    """
+    if names is None and skip is None:
+        names, skip = _missing_header(sheet, gene, ledger)
     header: list[str] = []
 
     def is_text(name: str) -> bool:
         header.append(name)
         return name == header[0] or name in texts or _is_annotation(name, gene, header)
 
-    frame = read_table(sheet, ledger, is_text=is_text, decimal=decimal).frame
+    frame = read_table(sheet, ledger, is_text=is_text, decimal=decimal, names=names, skip=skip).frame
     return _split(frame, list(dict.fromkeys(header)), str(sheet), ledger, gene, texts)
 
 
@@ -116,30 +122,21 @@ def _is_annotation(name: str, gene: str | None, header: Collection[str] = ()) ->
     return plain(name) in ANNOTATION_NAMES or (gene is not None and plain(name) == plain(gene))
 
 
-def _name_lone_sample(sheet: Sheet) -> None:
-    """R and pandas head a table of one sample with a single name, which would pass for a title."""
-    rows = [row for row in sheet.head if any(row)]
-    if len(rows) > 1 and sum(map(bool, rows[0])) == 1 and all(len(row) == 2 for row in rows[1:]):
-        _, stray = parse_numbers([rows[1][1].replace(",", ".")])
-        if not stray[0]:
-            rows[0][:] = ["gene", "".join(rows[0])]
-
-
-def _supply_header(sheet: Sheet, ledger: Ledger, gene: str | None) -> None:
-    """HTSeq and others write no header. Their first gene would be lost, and its values would name the samples."""
-    rows = [row for row in sheet.head if any(row)]
-    if len(rows) < 2 or gene is not None or _HEADING.fullmatch(rows[0][0]):
-        return
-    width = sum(map(bool, rows[0]))
-    if width < 2 or width != max(sum(map(bool, row)) for row in rows[1:]):  # a title, or R's short header
-        return
-    numbers, stray = parse_numbers([cell.replace(",", ".") for cell in [*rows[0][1:], rows[1][-1]]])
-    # Samples may be named by numbers, so the first cell must look like an identifier too.
-    if stray.any() or not (width == 2 or re.search(r"\d", rows[0][0]) or (numbers[:-1] % 1 > 0).all()):
-        return
-    names = [stem(sheet.path)] if width == 2 else [f"{stem(sheet.path)}_{place}" for place in range(1, width)]
-    sheet.head.insert(0, ["gene", *names])
-    ledger.note(f"A table that starts with {rows[0][0]} and numbers has no header; its samples take the file's name.")
+def _missing_header(sheet: Sheet, gene: str | None, ledger: Ledger) -> tuple[list[str] | None, int | None]:
+    """The column names, and the rows to skip, of a table that has no whole header."""
+    dialect = sniff(sheet)
+    # R and pandas head a table of one sample with a single name, which would pass for a title.
+    lone_sample = dialect.caption and len(dialect.first) == dialect.width == 2
+    if lone_sample and not parse_numbers([dialect.first[1].replace(",", ".")])[1][0]:
+        return ["gene", dialect.caption], dialect.start
+    if dialect.has_header or gene is not None:
+        return None, None
+    # HTSeq and others write no header. Their first gene would be lost, and its values would name the samples.
+    ledger.note(
+        f"A table that starts with {dialect.first[0]} and numbers has no header; its samples take the file's name."
+    )
+    name = stem(sheet.path)
+    return ["gene", *([name] if dialect.width == 2 else (f"{name}_{at}" for at in range(1, dialect.width)))], None
 
 
 def _split(

@@ -7,11 +7,12 @@ import pandas as pd
 from hcs_torch.errors import InputError, some
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import SOURCE, find_well_columns
-from hcs_torch.tables.roles import BLANKS, role_labels
+from hcs_torch.tables.roles import BLANKS, SAMPLE, role_labels, role_of
 from hcs_torch.tables.values import as_text, map_distinct, plain_number
 from hcs_torch.tables.wells import positions, split_wells, well_names
 
 _MEANT_AS_WELL = r"[^\W\d]{0,2}\W*\d"
+_NAME_OR_BLANK = ("na", "nan", "none", "null")  # the fly has genes na and nan; programs write these for no gene
 
 
 def identify(table: pd.DataFrame, named: Mapping[str, str], what: str, ledger: Ledger) -> pd.DataFrame:
@@ -33,8 +34,7 @@ def identify(table: pd.DataFrame, named: Mapping[str, str], what: str, ledger: L
     filled = {role: next((text for text in options if text.any()), None) for role, options in texts.items()}
     about = pd.DataFrame({role: text for role, text in filled.items() if text is not None}, index=range(len(table)))
     if "gene" in about:
-        about.loc[about["gene"].str.casefold().isin(BLANKS), "gene"] = ""
-        _settle_na(about, ledger)
+        _settle_blanks(about, ledger)
     for role in about.columns.intersection(["row", "column", "time", "replicate"]):
         about[role] = map_distinct(about[role], plain_number)
     about = _place(about, table, what, ledger)
@@ -75,12 +75,19 @@ def _place(about: pd.DataFrame, table: pd.DataFrame, what: str, ledger: Ledger) 
     return about.assign(row=row, column=column, well=well_names(row, column)).drop(index=lost)
 
 
-def _settle_na(about: pd.DataFrame, ledger: Ledger) -> None:
-    """NA is a gene's name, unless it stands where R writes it for none: by another NA, or in far too many wells."""
-    na = about["gene"] == "NA"
-    if not na.any():
-        return
-    counts = about["gene"][~na & (about["gene"] != "")].value_counts()
-    if ("reagent" in about and (about["reagent"][na] == "NA").any()) or na.sum() > 2 * counts.quantile(0.9):
-        ledger.note("NA in the gene column was taken to mean no gene.")
-        about.loc[na] = about.loc[na].replace("NA", "")
+def _settle_blanks(about: pd.DataFrame, ledger: Ledger) -> None:
+    """NA, NaN, None and null name a gene, unless in far too many wells, or in one without a reagent or a sample."""
+    genes = about["gene"]
+    doubtful = genes.str.casefold().isin(_NAME_OR_BLANK)
+    blank = genes.str.casefold().isin(BLANKS) & ~doubtful
+    usual_count = genes[~doubtful & ~blank].value_counts().quantile(0.9)
+    for word in genes[doubtful].unique():
+        wells = about[genes == word]
+        no_reagent = "reagent" in wells and wells["reagent"].str.casefold().isin({*BLANKS, *_NAME_OR_BLANK}).any()
+        no_sample = "role" in wells and any(role_of(label) not in (SAMPLE, None) for label in wells["role"].unique())
+        if no_reagent or no_sample or not len(wells) <= 2 * usual_count:
+            ledger.note(f"{word} in the gene column was taken to mean no gene.")
+            about.loc[wells.index] = wells.replace(word, "")
+        elif word != "NA":
+            ledger.note(f"{word} in the gene column was taken for a gene's name; if it means none, leave it blank.")
+    about.loc[blank, "gene"] = ""

@@ -27,7 +27,9 @@ import json, resource, sys
 from pathlib import Path
 import pyarrow
 from hcs_torch.errors import InputError
-from hcs_torch.io import image_names, layout, matrix, pixels
+from hcs_torch.experiments.images.read import image_names, pixels
+from hcs_torch.io import matrix
+from hcs_torch.io.plates import layout
 from hcs_torch.ledger import Ledger
 
 pyarrow.set_cpu_count(1)

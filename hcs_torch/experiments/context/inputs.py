@@ -12,7 +12,7 @@ import pandas as pd
 from hcs_torch.errors import InputError
 from hcs_torch.experiments.context.method.analysis import Knowledge
 from hcs_torch.experiments.context.method.rankings import Ranking, phenotypic_network, rankings_in
-from hcs_torch.experiments.context.read.headless import short_names
+from hcs_torch.experiments.context.read.names import short_names
 from hcs_torch.experiments.context.read.networks import read_aliases, read_genes, read_networks
 from hcs_torch.experiments.context.read.rankings import read_gene_tables, read_run
 from hcs_torch.io.files import TABLE_SUFFIXES, find_files, names_files

@@ -54,13 +54,12 @@ class LldaConfig(LldaOptions, RunConfig):
             from hcs_torch.io.model import MODEL_FILE
             from hcs_torch.run.inputs import model_of
         with ledger.stage("read"):
-            annotations = self._annotations(files, ledger)
             truth = compendium(seed=self.seed) if self.input is None else None
             if truth:
                 matrix, sensitive = as_matrix(truth.scores, "input", ledger), "high"
-                annotations = annotations or [truth.annotations]
             else:
                 matrix, sensitive = self._scores(files, ledger)
+            annotations = self._annotations(files, matrix, ledger) or ([truth.annotations] if truth else [])
             options = self
             if self.sensitive == "auto" and not self.control:
                 options = replace(self, sensitive=sensitive)  # type: ignore[arg-type]
@@ -86,12 +85,13 @@ class LldaConfig(LldaOptions, RunConfig):
             matrix = as_matrix(self.input.effects if effects else self.input, "input", ledger, gene)
         return matrix, "low" if effects else "auto"
 
-    def _annotations(self, files: Files, ledger: Ledger) -> list["Annotations"]:
+    def _annotations(self, files: Files, matrix: "Matrix", ledger: Ledger) -> list["Annotations"]:
         from hcs_torch.experiments.llda.read.scores import read_annotations
         from hcs_torch.tables.values import with_text_header
 
         if "annotations" in files:
-            return [*read_annotations(files["annotations"], ledger)]
+            genes = [*matrix.values.index, *matrix.values.columns, *matrix.annotations.to_numpy().ravel()]
+            return [*read_annotations(files["annotations"], ledger, genes)]
         if self.annotations is None:
             return []
         if isinstance(self.annotations, Mapping):

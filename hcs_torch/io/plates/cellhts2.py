@@ -7,7 +7,7 @@ import pandas as pd
 
 from hcs_torch.errors import InputError, some
 from hcs_torch.io import limits
-from hcs_torch.io.reader.header import HEADER_SEARCH
+from hcs_torch.io.reader.dialect import mentions
 from hcs_torch.io.reader.sheets import Sheet
 from hcs_torch.io.reader.table import Table, read_table
 from hcs_torch.ledger import Ledger
@@ -18,7 +18,7 @@ from hcs_torch.tables.wells import SHAPES, positions, split_wells, well_names
 
 def is_plate_configuration(sheet: Sheet) -> bool:
     """Whether ``sheet`` is a Plateconf file: Plate, Well and Content below a line that counts the wells."""
-    counted = any(re.match(r"wells\s*:", "".join(row), re.IGNORECASE) for row in sheet.head[:HEADER_SEARCH])
+    counted = mentions(sheet, lambda row: bool(re.match(r"wells\s*:", "".join(row), re.IGNORECASE)))
     return counted and _has(sheet, "plate", "well", "content")
 
 
@@ -70,7 +70,7 @@ def read_layout(sheets: list[Sheet], ledger: Ledger) -> pd.DataFrame:
 
 
 def _has(sheet: Sheet, *names: str) -> bool:
-    return any(set(names) <= set(map(plain, row)) for row in sheet.head[:HEADER_SEARCH])
+    return mentions(sheet, lambda row: set(names) <= set(map(plain, row)))
 
 
 def _standard(frame: pd.DataFrame, sheet: Sheet, patterns: bool) -> pd.DataFrame:
@@ -83,7 +83,8 @@ def _standard(frame: pd.DataFrame, sheet: Sheet, patterns: bool) -> pd.DataFrame
         return frame
     frame = frame.replace("NA", "")  # these files come from R
     row, column = positions(*split_wells(frame["well"]))
-    for number in frame.index[row == 0]:
+    if not row.all():
+        number = frame.index[row == 0][0]
         raise InputError(f"{sheet}, row {number}: {frame['well'][number]!r} is no well; write wells as A01")
     return frame.assign(well=well_names(row, column))
 

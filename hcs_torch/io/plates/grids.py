@@ -34,6 +34,16 @@ def has_grids(sheet: Sheet) -> bool:
     return bool(_find(sheet.head)[0])
 
 
+def with_merged_wells(sheet: Sheet) -> Sheet:
+    """A layout in which a label that is merged over several wells stands in each. Titles stay as they are."""
+    rows = sheet.head
+    return sheet.unmerged(
+        cells
+        for cells in sheet.merged
+        if cells.top < len(rows) and any(map(_LETTERS.fullmatch, rows[cells.top][: cells.left]))
+    )
+
+
 def read_grids(sheet: Sheet) -> list[Grid]:
     """Every grid of ``sheet``, with the title and plate that its corner or the lines above it give."""
     grids, others = _find(sheet.all_rows())

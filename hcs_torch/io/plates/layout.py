@@ -8,9 +8,9 @@ import pandas as pd
 from hcs_torch.errors import InputError
 from hcs_torch.io.files import source_names
 from hcs_torch.io.plates import cellhts2
-from hcs_torch.io.plates.grids import Grid, grids_to_table, has_grids, read_grids
+from hcs_torch.io.plates.grids import Grid, grids_to_table, has_grids, read_grids, with_merged_wells
 from hcs_torch.io.plates.wells import stack
-from hcs_torch.io.reader.header import HEADER_SEARCH
+from hcs_torch.io.reader.dialect import mentions
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import read_table
 from hcs_torch.ledger import Ledger
@@ -21,7 +21,9 @@ def read_layout(paths: Sequence[Path], named: Mapping[str, str], ledger: Ledger)
     """Read a layout. One that names no plate holds for every plate; of several, each is its file's or sheet's plate."""
     names = source_names(paths)
     sheets = [
-        (sheet, sheet.name or name) for path, name in zip(paths, names, strict=True) for sheet in read_sheets(path)
+        (sheet, sheet.name or name)
+        for path, name in zip(paths, names, strict=True)
+        for sheet in read_sheets(path, ledger)
     ]
     if any(cellhts2.is_plate_configuration(sheet) for sheet, _ in sheets):
         return cellhts2.read_layout([sheet for sheet, _ in sheets], ledger)
@@ -37,9 +39,9 @@ def read_layout(paths: Sequence[Path], named: Mapping[str, str], ledger: Ledger)
     for sheet, name in sheets:
         source = name if len(sheets) > 1 else ""
         if has_grids(sheet):
-            own = read_grids(sheet)
-            title = own[0].title if own[0].title and plain(own[0].title) not in known else title
-            grids += _place(own, source, known, named)
+            drawn = read_grids(with_merged_wells(sheet))
+            title = drawn[0].title if drawn[0].title and plain(drawn[0].title) not in known else title
+            grids += _place(drawn, source, known, named)
             continue
         table = read_table(sheet, ledger, known=known | WELL_NAMES)
         plate = table.plate or source
@@ -55,8 +57,12 @@ def _is_layout(sheet: Sheet, named: Mapping[str, str]) -> bool:
     """Whether a sheet among others has grids, or says what is in its wells: measurements may lie beside it."""
     if sheet.frame is not None or has_grids(sheet):
         return True
-    found = [find_well_columns(row, named).keys() for row in sheet.head[:HEADER_SEARCH]]
-    return any(roles & {"gene", "treatment", "role"} and roles & {"well", "row"} for roles in found)
+
+    def heads_a_layout(row: list[str]) -> bool:
+        roles = find_well_columns(row, named).keys()
+        return bool(roles & {"gene", "treatment", "role"} and roles & {"well", "row"})
+
+    return mentions(sheet, heads_a_layout)
 
 
 def _first_with_grids(sheets: list[tuple[Sheet, str]]) -> Sheet:

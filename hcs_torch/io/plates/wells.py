@@ -9,7 +9,7 @@ import pandas as pd
 from hcs_torch.errors import InputError, some
 from hcs_torch.io.files import sheet_source
 from hcs_torch.io.plates.grids import grids_to_table, has_grids, read_grids
-from hcs_torch.io.reader.header import HEADER_SEARCH
+from hcs_torch.io.reader.dialect import mentions
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import choose_decimal, read_each, read_table
 from hcs_torch.ledger import Ledger
@@ -23,15 +23,15 @@ def read_wells(paths: Sequence[Path], named: Mapping[str, str], ledger: Ledger, 
     """Read every file of ``paths``. A table with no plate column is one plate, named by its preamble or file."""
 
     def read(path: Path, source: str, ledger: Ledger) -> dict[str, pd.DataFrame]:
-        own = {}
-        for sheet in read_sheets(path):
+        by_sheet = {}
+        for sheet in read_sheets(path, ledger):
             name = sheet_source(source, sheet.name, len(paths) > 1)
             alone = not sheet.name and len(paths) == 1
             worth = alone or _mentions_wells(sheet, named)
-            own[str(sheet)] = _read_sheet(sheet, name, alone, named, ledger, decimal) if worth else pd.DataFrame()
-        return own
+            by_sheet[str(sheet)] = _read_sheet(sheet, name, alone, named, ledger, decimal) if worth else pd.DataFrame()
+        return by_sheet
 
-    frames = {where: frame for own in read_each(read, paths, ledger) for where, frame in own.items()}
+    frames = {where: frame for by_sheet in read_each(read, paths, ledger) for where, frame in by_sheet.items()}
     if len(frames) > 1:
         frames = _one_feature(_only_measurements(frames, named, ledger), ledger)
     return stack(list(frames.values()), named)
@@ -42,7 +42,7 @@ def _mentions_wells(sheet: Sheet, named: Mapping[str, str]) -> bool:
     if sheet.frame is not None or has_grids(sheet):
         return True
     sought = {*WELL_COLUMNS["well"], *WELL_COLUMNS["row"], *WELL_COLUMNS["gene"], *map(plain, named.values())}
-    return any(plain(cell) in sought for row in sheet.head[:HEADER_SEARCH] if sum(map(bool, row)) > 1 for cell in row)
+    return mentions(sheet, lambda row: sum(map(bool, row)) > 1 and not sought.isdisjoint(map(plain, row)))
 
 
 def _read_sheet(
@@ -100,13 +100,14 @@ def _one_feature(frames: dict[str, pd.DataFrame], ledger: Ledger) -> dict[str, p
     """Where each plate has one measurement under a title of its own (a date, a barcode), the titles are no features."""
     titles = [[name for name in frame if not is_bookkeeping(name)] for frame in frames.values()]
     plates = [frame["plate"].iloc[0] if "plate" in frame else "" for frame in frames.values()]
-    if len(frames) < 2 or any(len(own) != 1 for own in titles) or len(set(plates)) < len(plates):
+    if len(frames) < 2 or any(len(names) != 1 for names in titles) or len(set(plates)) < len(plates):
         return frames
-    if len({own[0].casefold() for own in titles}) < len(titles):
+    if len({names[0].casefold() for names in titles}) < len(titles):
         return frames
-    ledger.note(f"Each plate has one measurement, taken to be the same one: {some(own[0] for own in titles)}.")
+    ledger.note(f"Each plate has one measurement, taken to be the same one: {some(names[0] for names in titles)}.")
     return {
-        at: frame.rename(columns={own[0]: UNTITLED}) for (at, frame), own in zip(frames.items(), titles, strict=True)
+        at: frame.rename(columns={names[0]: UNTITLED})
+        for (at, frame), names in zip(frames.items(), titles, strict=True)
     }
 
 

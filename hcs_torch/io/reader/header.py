@@ -2,36 +2,47 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import takewhile
 from statistics import median_high
 from typing import NamedTuple
 
 from hcs_torch.errors import InputError, some
+from hcs_torch.io.reader.dialect import COMMENT, HEADER_SEARCH, NEARLY_AS_WIDE
 from hcs_torch.io.reader.sheets import Sheet
 from hcs_torch.io.reader.text import GUARDED, Rows
 from hcs_torch.tables.columns import plain
 from hcs_torch.tables.vocabulary import looks_like_number
 
-HEADER_SEARCH = 200  # rows; instruments' preambles are shorter
-COMMENT = re.compile(r"#(\s|#|$)|```")  # or a code fence; but #node1 heads a column
-
 
 class Header(NamedTuple):
     """A table's header."""
 
-    row: int  # its place in the sheet's head
+    body: int  # the place in the sheet's head of the first row below it
     written: list[str]  # a cell for every column, which may be empty
     names: list[str]  # distinct, and none empty
 
 
-def find_header(sheet: Sheet, known: Collection[str]) -> Header:
-    """The header of ``sheet``. ``known`` are plain column names that help to tell it from a title."""
-    at = _header_row(sheet.head, set(known))
+def find_header(sheet: Sheet, known: Collection[str], skip: int = 0) -> Header:
+    """The header of ``sheet``, below ``skip`` rows. ``known`` are plain names that help to tell it from a title."""
+    at = _header_row(sheet.head[skip:], set(known))
     if at is None:
         raise InputError(f"{sheet} holds no table; it needs a header row with column names")
-    written = _full_header(sheet.head[at], sheet.head[at + 1 :])
-    return Header(at, written, column_names(written, sheet))
+    body = skip + at + 1
+    written = _full_header(sheet.head[body - 1], sheet.head[body:])
+    return Header(body=body, written=written, names=column_names(written, sheet))
+
+
+def given_header(sheet: Sheet, names: Sequence[str], skip: int) -> Header:
+    """``names`` as the header of the rows below the first ``skip``. Empty columns to their left need no name."""
+    body = [row for row in sheet.head[skip:] if any(row) and not COMMENT.match(row[0])]
+    margin = min(map(_margin, body), default=0) - _margin(names)
+    written = _full_header([""] * margin + list(names), body)
+    return Header(body=skip, written=written, names=column_names(written, sheet))
+
+
+def _margin(row: Sequence[str]) -> int:
+    return next((at for at, cell in enumerate(row) if cell), 0)
 
 
 def key_values(rows: Rows) -> dict[str, str]:
@@ -52,7 +63,8 @@ def _header_row(rows: Rows, known: set[str]) -> int | None:
     if not widths:
         return None
     width = median_high(widths)
-    wide = [at for at, count in enumerate(filled[:HEADER_SEARCH]) if count >= max(min(2, width), 0.6 * width)]
+    fewest = max(min(2, width), NEARLY_AS_WIDE * width)
+    wide = [at for at, count in enumerate(filled[:HEADER_SEARCH]) if count >= fewest]
     words = {at: [cell for cell in rows[at][:HEADER_SEARCH] if cell >= "A" and cell[0].isalpha()] for at in wide}
     merit = {at: len(known.intersection(map(plain, words[at]))) for at in wide}
     wide = [at for at in wide if not COMMENT.match(rows[at][0]) or merit[at] > 1] or wide

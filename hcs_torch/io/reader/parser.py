@@ -14,7 +14,8 @@ import pyarrow.csv as arrow_csv
 
 from hcs_torch.errors import InputError
 from hcs_torch.io import limits
-from hcs_torch.io.reader.header import COMMENT, Header
+from hcs_torch.io.reader.dialect import COMMENT
+from hcs_torch.io.reader.header import Header
 from hcs_torch.io.reader.sheets import Sheet
 from hcs_torch.io.reader.text import GUARDED, Rows, count_quotes, split_rows
 from hcs_torch.ledger import Ledger
@@ -41,7 +42,7 @@ class Parser:
     def __init__(self, sheet: Sheet, header: Header, is_text: Sequence[bool], decimal: Decimal, ledger: Ledger) -> None:
         self.sheet, self.header, self.decimal, self.ledger = sheet, header, decimal, ledger
         self.text, self.numeric = np.flatnonzero(is_text), np.flatnonzero(np.logical_not(is_text))
-        self.next_row = header.row + 2
+        self.next_row = header.body + 1
         self.wordy: frozenset[int] = frozenset()  # number columns that have held text
         self.options: dict[object, Any] = {}
 

@@ -2,9 +2,9 @@
 
 import csv
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from statistics import median, mode
@@ -25,6 +25,8 @@ from hcs_torch.io.reader.text import (
     split_rows,
     text_blocks,
 )
+from hcs_torch.io.reader.workbooks import Merged
+from hcs_torch.ledger import Ledger
 
 HEAD_BYTES = 1 << 16  # the first lines, from which the separator, header and decimal mark are told ...
 HEAD_LINES = 6  # ... and a few more, for very wide tables
@@ -42,6 +44,7 @@ class Sheet:
     separator: str = ""
     rest: Iterator[bytes] | None = None  # the blocks of text after `head`
     frame: Any = None  # the table of a Parquet file, which has no rows of text
+    merged: Sequence[Merged] = ()  # a workbook's merged cells, of which only the first is filled
 
     def __str__(self) -> str:
         return f"{self.path} (sheet {self.name})" if self.name else str(self.path)
@@ -60,17 +63,69 @@ class Sheet:
             self.head += split_rows(block, self.separator, self)
         return self.head
 
+    def preview(self, rows: int | None = None) -> "Sheet":
+        """The head, or its first ``rows``, as a sheet that can be read without using this one up."""
+        return replace(self, head=self.head[:rows], rest=None)
 
-def read_sheets(path: Path, tabs: bool = False) -> list[Sheet]:
-    """Open ``path`` by what it holds, since instruments call text files .xls. With ``tabs``, any tab decides."""
+    def until(self, mark: str) -> "Sheet":
+        """The rows above the line that starts with ``mark``, which a file that goes on past its head must have."""
+        for at, row in enumerate(self.head):
+            if next(filter(None, row), "").lower() == mark:
+                return self.preview(at)
+        return replace(self, rest=self._blocks_until(mark))
+
+    def _blocks_until(self, mark: str) -> Iterator[bytes]:
+        for block in self.rest or ():
+            end = block.rfind(mark.encode())
+            if lines := block if end < 0 else block[: block.rfind(b"\n", 0, end) + 1]:
+                yield lines
+            if end >= 0:
+                return
+        raise InputError(f"{self} ends before the line {mark}, so it is cut short; download it again")
+
+    def unmerged(self, ranges: Iterable[Merged]) -> "Sheet":
+        """The sheet with the text of each of ``ranges`` in all its cells. Empty rows stay empty."""
+        head = list(self.head)
+        for top, left, bottom, right in ranges:
+            for at in range(top, min(bottom + 1, len(head))):
+                if head[at] and head[top][left : left + 1]:
+                    head[at] = [*head[at][:left], *[head[top][left]] * (right - left + 1), *head[at][right + 1 :]]
+        return replace(self, head=head)
+
+    def without_cut_row(self, ledger: Ledger, skip: int = 0) -> "Sheet":
+        """A file that was not written to its end stops in the middle of a row, and perhaps of a number."""
+        filled = [row for row in self.head[skip:] if any(row)]
+        width = min(map(len, filled[len(filled) // 2 - 1 : -1] or filled), default=0)
+
+        def is_cut(row: list[str]) -> bool:
+            if short := 1 < len(row) < width and not row[0].startswith("#"):
+                ledger.leave_out("file", "damaged: it ends in the middle of a row, which was left out", [self])
+                ledger.note("Some files end in the middle of a row, so cells are missing; they are listed as left out.")
+            return short
+
+        def whole_rows(block: bytes) -> bytes:
+            lines, _, last = (b"", b"", b"") if block.endswith(b"\n") else block.rpartition(b"\n")
+            return lines if last and is_cut(split_rows(last, self.separator, self)[-1]) else block
+
+        rest = self.rest or iter(())
+        if first := next(rest, b""):
+            return replace(self, rest=filter(None, map(whole_rows, chain([first], rest))))
+        return self.preview(-1) if len(filled) > 1 and self.head[-1] is filled[-1] and is_cut(filled[-1]) else self
+
+
+def read_sheets(path: Path, ledger: Ledger | None = None, *, tabs: bool = False) -> list[Sheet]:
+    """Open ``path`` by what it holds, since instruments call text files .xls. With ``tabs``, any tab decides.
+
+    Hidden sheets are passed over, and listed in the ``ledger``.
+    """
     start = first_bytes(path)
     if start.startswith(PARQUET):
         with parquet_file(path) as file:
             frame = file.read().to_pandas(split_blocks=True, self_destruct=True)
         return [Sheet(path, "", [], frame=frame.reset_index(drop=not any(frame.index.names)))]
     if start.startswith((workbooks.ZIP, workbooks.OLE)):
-        book = workbooks.read_workbook(path)
-        sheets = [Sheet(path, name if len(book) > 1 else "", rows) for name, rows in book.items()]
+        book = workbooks.read_workbook(path, ledger or Ledger())
+        sheets = [Sheet(path, x.name if len(book) > 1 else "", x.rows, merged=x.merged) for x in book]
     else:
         sheets = [_text(path, tabs)]
     if not (sheets := [sheet for sheet in sheets if any(map(any, sheet.head))]):

@@ -11,7 +11,8 @@ import pandas as pd
 from hcs_torch import progress
 from hcs_torch.errors import InputError, some
 from hcs_torch.io.files import source_names
-from hcs_torch.io.reader.header import column_names, find_header, key_values
+from hcs_torch.io.reader.dialect import sniff
+from hcs_torch.io.reader.header import Header, column_names, find_header, given_header, key_values
 from hcs_torch.io.reader.parser import Parser, Part
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.text import Rows, split_rows
@@ -43,18 +44,21 @@ def read_table(
     is_text: Callable[[str], bool] = lambda name: True,
     known: Collection[str] = (),
     decimal: str = "auto",
+    names: Sequence[str] | None = None,
+    skip: int | None = None,
 ) -> Table:
     """Read the table of ``sheet``, whatever stands above or between its rows.
 
     Columns for which ``is_text`` holds stay as written (``NA``, ``007``, ``1E5``). ``known`` are plain column
-    names that help to tell the header from a title.
+    names that help to tell the header from a title. The first ``skip`` rows are passed over. With ``names``, no
+    header is sought: the rows start there or, by default, below any titles.
     """
     if sheet.frame is not None:
         header = column_names([str(name) for name in sheet.frame.columns], sheet)
         frame = sheet.frame.set_axis(header, axis=1).set_axis(sheet.frame.index + 1)
         return Table(frame.assign(**{name: as_text(frame[name]) for name in header if is_text(name)}), {})
 
-    parser, parts, preamble = _open(sheet, ledger, is_text, known, decimal)
+    parser, parts, preamble = _open(sheet, _header(sheet, known, names, skip, ledger), is_text, decimal, ledger)
     frame = parser.frame(list(parts))
     unnamed = [name for name, cell in zip(parser.header.names, parser.header.written, strict=True) if not cell]
     if blank := [name for name in unnamed if not as_text(frame[name]).any()]:
@@ -65,21 +69,43 @@ def read_table(
 
 
 def read_pieces(
-    sheet: Sheet, ledger: Ledger, *, is_text: Callable[[str], bool], known: Collection[str] = (), decimal: str = "auto"
+    sheet: Sheet,
+    ledger: Ledger,
+    *,
+    is_text: Callable[[str], bool],
+    known: Collection[str] = (),
+    decimal: str = "auto",
+    names: Sequence[str] | None = None,
+    skip: int | None = None,
 ) -> Iterator[Table]:
     """Read a sheet of text as :func:`read_table` does, some blocks of rows at a time. A piece may have no rows."""
-    parser, parts, preamble = _open(sheet, ledger, is_text, known, decimal)
+    parser, parts, preamble = _open(sheet, _header(sheet, known, names, skip, ledger), is_text, decimal, ledger)
     while piece := list(islice(parts, PIECE_BLOCKS)):
         yield Table(parser.frame(piece), preamble)
 
 
+def _header(
+    sheet: Sheet, known: Collection[str], names: Sequence[str] | None, skip: int | None, ledger: Ledger
+) -> Header:
+    if names is None:
+        return find_header(sheet, known, skip or 0)
+    if skip is None:
+        skip = sniff(sheet).start
+        titles = (" ".join(filter(None, row)) for row in sheet.head[:skip] if any(row))
+        ledger.leave_out("row", "a title", (f"{sheet}: {title}" for title in titles))
+    return given_header(sheet, names, skip)
+
+
 def _open(
-    sheet: Sheet, ledger: Ledger, is_text: Callable[[str], bool], known: Collection[str], decimal: str
+    sheet: Sheet, header: Header, is_text: Callable[[str], bool], decimal: str, ledger: Ledger
 ) -> tuple[Parser, Iterator[Part], dict[str, str]]:
-    """A parser, the parts that it makes of the rows under the header, and the preamble."""
-    header = find_header(sheet, known)
-    body, numeric = sheet.head[header.row + 1 :], [not is_text(name) for name in header.names]
-    parser = Parser(sheet, header, [not own for own in numeric], "point", ledger)
+    """A parser, the parts that it makes of the rows under the ``header``, and the preamble."""
+    texts = [is_text(name) for name in header.names]
+    numeric = [not text for text in texts]
+    parser = Parser(sheet, header, texts, "point", ledger)
+    # A name that is merged over several rows holds for each. A measurement was made only once.
+    merged = (x for x in sheet.merged if x.top >= header.body and x.left == x.right < len(texts) and texts[x.left])
+    body = sheet.unmerged(merged).head[header.body :]
 
     def settles_mark(rows: Rows) -> bool:
         cells = [cell for row in rows for cell in compress(row, numeric)]
@@ -97,21 +123,21 @@ def _open(
 
     blocks = sheet.rest or iter(())
     blocks = watched(blocks) if any(numeric) and not settles_mark(body) else blocks
-    return parser, parser.parts(body, blocks), key_values(sheet.head[: header.row])
+    return parser, parser.parts(body, blocks), key_values(sheet.head[: max(header.body - 1, 0)])
 
 
 def read_each(read: Callable[[Path, str, Ledger], Result], paths: Sequence[Path], ledger: Ledger) -> list[Result]:
-    """Call ``read`` with each path, its short name and a ledger. Many files go side by side; of a few, their blocks."""
+    """Call ``read`` with each path, its short name and a ledger. Threads share many files, or the blocks of a few."""
 
     def one(named: tuple[Path, str]) -> tuple[Result, Ledger]:
-        own = Ledger()
-        return read(*named, own), own
+        entries = Ledger()
+        return read(*named, entries), entries
 
     results, named = [], zip(paths, source_names(paths), strict=True)
     with progress.task("Reading", len(paths)) as advance:
-        for result, own in parallel_map(one, named) if 2 * len(paths) > threads() else map(one, named):
+        for result, entries in parallel_map(one, named) if 2 * len(paths) > threads() else map(one, named):
             results.append(result)
-            ledger.extend(own)
+            ledger.extend(entries)
             advance(1)
     return results
 
@@ -119,7 +145,7 @@ def read_each(read: Callable[[Path, str, Ledger], Result], paths: Sequence[Path]
 def read_pairs(paths: Sequence[Path], names: tuple[str, str], ledger: Ledger) -> dict[str, str]:
     """A map from the first of two named columns to the second."""
     pairs: dict[str, str] = {}
-    for sheet in (sheet for path in paths for sheet in read_sheets(path)):
+    for sheet in (sheet for path in paths for sheet in read_sheets(path, ledger)):
         frame = read_table(sheet, ledger, known=names).frame
         found = [candidates(frame.columns, (name, f"{name}s")) for name in names]
         if not all(found):

@@ -4,32 +4,55 @@ import io
 import zipfile
 import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 from hcs_torch.io import limits
 from hcs_torch.io.reader.text import Rows, all_bytes, refusing
+from hcs_torch.ledger import Ledger
 from hcs_torch.tables.values import cell_text
 
 ZIP, OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # how .xlsx and .ods start, and .xls
 
 
-def read_workbook(path: Path) -> dict[str, Rows]:
-    """The sheets that have cells, by name."""
-    from python_calamine import CalamineError, CalamineWorkbook
+class Merged(NamedTuple):
+    """The first and last row and column of merged cells, from 0."""
 
-    data, sheets, cells = all_bytes(path), {}, 0
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+
+class Worksheet(NamedTuple):
+    """A sheet of a workbook."""
+
+    name: str
+    rows: Rows
+    merged: list[Merged]
+
+
+def read_workbook(path: Path, ledger: Ledger) -> list[Worksheet]:
+    """The visible sheets that have cells."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    data, sheets, cells = all_bytes(path), [], 0
     errors = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError)
     with refusing(f"{path} is not a readable workbook ({{}}); unpack it or save it again", *errors):
         if data.startswith(ZIP):
             _check_archive(data, path)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        for name in book.sheet_names:
-            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        hidden = [about.name for about in book.sheets_metadata if about.visible != SheetVisibleEnum.Visible]
+        ledger.leave_out("sheet", "hidden in its workbook", (f"{path} (sheet {name})" for name in hidden))
+        for name in (name for name in book.sheet_names if name not in hidden):
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
             if sheet.end:
                 cells += (sheet.end[0] + 1) * (sheet.end[1] + 1)
                 remedy = "delete any stray cell far from the table, or save the table as CSV"
                 limits.require_at_most(cells, limits.MOST_WORKBOOK_CELLS, "cells", path, remedy)
                 rows = sheet.to_python(skip_empty_area=False)
-                sheets[name] = [[*map(cell_text, row)] if row.count("") < len(row) else [] for row in rows]
+                rows = [[*map(cell_text, row)] if row.count("") < len(row) else [] for row in rows]
+                merged = [Merged(*first, *last) for first, last in sheet.merged_cell_ranges or ()]
+                sheets.append(Worksheet(name, rows, merged))
     return sheets
 
 

@@ -8,17 +8,10 @@ import pandas as pd
 from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.context.method.edges import END_NAMES, KIND_NAMES, end_columns
 from hcs_torch.experiments.context.method.genes import MANIA_NAMES, NEW_NAMES, OLD_NAMES
-from hcs_torch.experiments.context.read.headless import (
-    body_of,
-    is_headed,
-    named_sheets,
-    numeric_columns,
-    short_names,
-    with_header,
-)
+from hcs_torch.experiments.context.read.names import named_sheets, short_names
 from hcs_torch.io.files import ending
 from hcs_torch.io.gene_sets import read_gene_sets
-from hcs_torch.io.reader.header import HEADER_SEARCH
+from hcs_torch.io.reader.dialect import mentions, sniff
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import read_table
 from hcs_torch.ledger import Ledger
@@ -36,18 +29,18 @@ def read_networks(
         if ending(path) == ".sif":
             tables[label] = _read_sif(path, ledger)
             continue
-        for sheet in read_sheets(path):
+        for sheet in read_sheets(path, ledger):
             tables[f"{label} {sheet.name}".strip()] = _read_edges(sheet, named, decimal, ledger)
     return tables
 
 
 def _read_edges(sheet: Sheet, named: Mapping[str, str], decimal: str, ledger: Ledger) -> pd.DataFrame:
-    start, rows = body_of(sheet)
-    if is_headed(sheet, rows, lambda row: bool(end_columns(row, named))):
+    dialect = sniff(sheet, lambda row: bool(end_columns(row, named)), assume_header=False)
+    if dialect.has_header:
         known = {*(name for pair in END_NAMES for name in pair), *KIND_NAMES}
         known |= {plain(named[key]) for key in ("source", "target", "evidence") if key in named}
         return read_table(sheet, ledger, is_text=lambda name: plain(name) in known, known=known, decimal=decimal).frame
-    numeric = numeric_columns(rows)
+    rows, numeric = dialect.rows, dialect.numeric
     if not 2 <= len(numeric) <= 4:
         raise InputError(
             f"{sheet} is no list of edges (it starts with {some(rows[0] if rows else [])}); "
@@ -66,12 +59,12 @@ def _read_edges(sheet: Sheet, named: Mapping[str, str], decimal: str, ledger: Le
         raise InputError(f"{sheet} has no header; add one that names source, target and confidence or cost")
     if "weight" in header:
         ledger.note(f"{sheet} has no header; its numbers are read as confidences, so that more is better.")
-    return with_header(sheet, start, header, {"weight"}, decimal, ledger)
+    return read_table(sheet, ledger, is_text=lambda name: name != "weight", decimal=decimal, names=header).frame
 
 
 def _read_sif(path: Path, ledger: Ledger) -> pd.DataFrame:
     """A line is a node, a relation and its targets. Spaces separate only in a file without tabs."""
-    sheet, edges, alone = read_sheets(path, tabs=True)[0], [], []
+    sheet, edges, alone = read_sheets(path, ledger, tabs=True)[0], [], []
     rows = sheet.all_rows()
     spaced = sheet.separator == " " or (sheet.separator != "\t" and not any(any(row[2:]) for row in rows))
     for number, row in enumerate(rows, 1):
@@ -99,15 +92,10 @@ def write_sif(edges: pd.DataFrame, path: Path) -> None:
 def read_aliases(paths: Sequence[Path], ledger: Ledger) -> dict[str, pd.DataFrame]:
     """Tables of aliases by name. Two columns without a header are the old and the new name."""
     tables, known = {}, {*OLD_NAMES, *NEW_NAMES}
-    for name, sheet in named_sheets(paths):
-        start, rows = body_of(sheet)
-        if (
-            is_headed(sheet, [], lambda row: any(plain(cell) in known for cell in row))
-            or len(numeric_columns(rows)) != 2
-        ):
-            tables[name] = read_table(sheet, ledger, known={*known, *MANIA_NAMES}).frame
-        else:
-            tables[name] = with_header(sheet, start, ["old", "new"], (), "point", ledger)
+    for name, sheet in named_sheets(paths, ledger):
+        dialect = sniff(sheet, known, assume_header=False)
+        names = None if dialect.has_header or dialect.width != 2 else ["old", "new"]
+        tables[name] = read_table(sheet, ledger, known={*known, *MANIA_NAMES}, names=names).frame
     return tables
 
 
@@ -115,8 +103,7 @@ def read_genes(paths: Sequence[Path], ledger: Ledger) -> list[str]:
     """Every gene of some lists, tables or networks."""
     genes: list[str] = []
     for path in paths:
-        head = [] if ending(path) == ".sif" else read_sheets(path)[0].head[:HEADER_SEARCH]
-        if ending(path) == ".sif" or any(end_columns(row, {}) for row in head):
+        if ending(path) == ".sif" or mentions(read_sheets(path)[0], lambda row: bool(end_columns(row, {}))):
             for table in read_networks([path], {}, "auto", ledger).values():
                 genes += table[end_columns(table.columns, {})].to_numpy().ravel().tolist()
         else:

@@ -7,12 +7,12 @@ import pandas as pd
 
 from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.context.method.columns import HIT_NAMES, MAY_SPLIT, NUMBER_NAMES, SPLITTING
-from hcs_torch.experiments.context.read.headless import body_of, is_headed, named_sheets, numeric_columns, with_header
+from hcs_torch.experiments.context.read.names import named_sheets
 from hcs_torch.io.files import ending
 from hcs_torch.io.gene_sets import read_gene_sets
+from hcs_torch.io.reader.dialect import Dialect, sniff
 from hcs_torch.io.reader.sheets import read_sheets
 from hcs_torch.io.reader.table import read_table
-from hcs_torch.io.reader.text import Rows
 from hcs_torch.io.records import read_record
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import plain
@@ -46,20 +46,24 @@ def read_gene_tables(
     paths: Sequence[Path], named: Mapping[str, str], decimal: str, ledger: Ledger
 ) -> dict[str, pd.DataFrame]:
     """Tables of genes by name. Without a header, a file is a GMT, a list, or GSEA's pairs of gene and score."""
-    own = {key: plain(name) for key, name in named.items()}
-    genes = {*LOOSE_GENE_HEADERS, *(own[key] for key in ("gene", "expression_gene") if key in own)}
-    texts = {*genes, *_TEXT, own.get("ranking")}
+    given = {key: plain(name) for key, name in named.items()}
+    genes = {*LOOSE_GENE_HEADERS, *(given[key] for key in ("gene", "expression_gene") if key in given)}
+    texts = {*genes, *_TEXT, given.get("ranking")}
     tables = {}
-    for name, sheet in named_sheets(paths):
+    for name, sheet in named_sheets(paths, ledger):
         gmt = ending(sheet.path) == ".gmt"
-        start, rows = body_of(sheet)
-        if not gmt and is_headed(sheet, rows, lambda row: any(plain(cell) in genes for cell in row)):
-            known = {*genes, *NUMBER_NAMES, *own.values()}
+        dialect = sniff(sheet, genes, assume_header=False)
+        rows = dialect.rows
+        if not gmt and dialect.has_header:
+            known = {*genes, *NUMBER_NAMES, *given.values()}
             table = read_table(sheet, ledger, is_text=lambda name: plain(name) in texts, known=known, decimal=decimal)
             tables[name] = table.frame
-        elif not gmt and len(rows) > 1 and _names_and_scores(rows):
-            tables[name] = with_header(sheet, start, ["gene", "score"], {"score"}, decimal, ledger)
-        elif gmt or len(rows) < 2 or len(numeric_columns(rows)) == 1:
+        elif not gmt and len(rows) > 1 and _names_and_scores(dialect):
+            table = read_table(
+                sheet, ledger, is_text=lambda name: name != "score", decimal=decimal, names=["gene", "score"]
+            )
+            tables[name] = table.frame
+        elif gmt or len(rows) < 2 or dialect.width == 1:
             sets = read_gene_sets([sheet.path], ledger)
             listed = [
                 (key, gene) for key, members in sets.items() for gene in members if not sheet.name or key == sheet.name
@@ -72,7 +76,6 @@ def read_gene_tables(
     return tables
 
 
-def _names_and_scores(rows: Rows) -> bool:
-    """Whether ``rows`` pair a symbol or an Entrez number with a number."""
-    numeric = numeric_columns(rows)
-    return numeric[1:] == [True] and (not numeric[0] or all(next(filter(None, row)).isdigit() for row in rows))
+def _names_and_scores(dialect: Dialect) -> bool:
+    """Whether the rows pair a symbol or an Entrez number with a number."""
+    return dialect.numeric[1:] == [True] and (not dialect.numeric[0] or all(row[0].isdigit() for row in dialect.rows))

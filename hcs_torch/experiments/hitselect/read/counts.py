@@ -1,7 +1,6 @@
 """Count tables of pooled screens as MAGeCK, BAGEL, drugZ and HiTSelect take them, and tables of contrasts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -10,12 +9,12 @@ from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.hitselect.method.columns import GENE_NAMES, GUIDE_NAMES, PEEK, CountTable, is_text
 from hcs_torch.experiments.hitselect.method.design import DESIGN_COLUMNS
 from hcs_torch.io.files import sheet_source
-from hcs_torch.io.reader.header import HEADER_SEARCH
+from hcs_torch.io.reader.dialect import HEADER_SEARCH, sniff
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import read_each, read_table
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import plain
-from hcs_torch.tables.values import decimal_evidence, parse_numbers
+from hcs_torch.tables.values import decimal_evidence
 
 
 def read_counts(
@@ -25,16 +24,16 @@ def read_counts(
     known = {*GENE_NAMES, *GUIDE_NAMES, *map(plain, named.values())}
 
     def read(path: Path, source: str, ledger: Ledger) -> list[CountTable]:
-        own = []
-        for sheet in read_sheets(path):
+        found = []
+        for sheet in read_sheets(path, ledger):
             name = sheet_source(source, sheet.name, len(paths) > 1)
             if (len(paths) == 1 and not sheet.name) or _has_counts(sheet):
-                own.append(CountTable(str(sheet), name, _read_sheet(sheet, known, ledger, decimal)))
+                found.append(CountTable(str(sheet), name, _read_sheet(sheet, known, ledger, decimal)))
             else:
                 ledger.leave_out("file", "holds no guides with counts", [sheet])
-        return own
+        return found
 
-    tables = [table for own in read_each(read, paths, ledger) for table in own]
+    tables = [table for found in read_each(read, paths, ledger) for table in found]
     if not tables:
         raise InputError(f"{paths[0]} and the other inputs hold no guides with counts; name the count table")
     return tables
@@ -49,14 +48,13 @@ def _has_counts(sheet: Sheet) -> bool:
 def _read_sheet(sheet: Sheet, known: set[str], ledger: Ledger, decimal: str) -> pd.DataFrame:
     if sheet.frame is not None:
         return read_table(sheet, ledger, is_text=lambda name: plain(name) in known).frame
-    added = _add_header(sheet, known)
+    names = _missing_header(sheet, known)
     # The first rows tell the columns of names from those of counts, so that a gene called NA stays a name.
-    peek = read_table(replace(sheet, head=sheet.head[: HEADER_SEARCH + PEEK], rest=None), Ledger(), known=known).frame
+    peek = read_table(sheet.preview(HEADER_SEARCH + PEEK), Ledger(), known=known, names=names).frame
     texts = {name for name in peek if plain(name) in known or is_text(peek[name])}
     if decimal == "auto":
         _refuse_thousands(peek.drop(columns=list(texts)).to_numpy().ravel().tolist(), sheet)
-    frame = read_table(sheet, ledger, is_text=texts.__contains__, known=known, decimal=decimal).frame
-    return frame.set_axis(frame.index - added)
+    return read_table(sheet, ledger, is_text=texts.__contains__, known=known, decimal=decimal, names=names).frame
 
 
 def _refuse_thousands(cells: list[str], sheet: Sheet) -> None:
@@ -70,28 +68,30 @@ def _refuse_thousands(cells: list[str], sheet: Sheet) -> None:
         )
 
 
-def _add_header(sheet: Sheet, known: set[str]) -> bool:
-    """Give a header to one sample's file that starts with its first guide, which would pass for the header."""
-    rows = [row for row in sheet.head[:HEADER_SEARCH] if sum(map(bool, row)) > 1]
-    headed = any(plain(cell) in known for row in rows for cell in row)
-    rows = [row for row in rows if not row[0].startswith("#")]
-    if headed or not rows:
-        return False
-    first = [cell for cell in rows[0] if cell]
-    numbers = [not stray for stray in parse_numbers(first)[1]]
-    words = numbers.index(True) if any(numbers) else 0
-    if not 0 < words <= 2 or not all(numbers[words:]) or sum(map(bool, rows[-1])) != len(first):
-        return False
-    if len(first) > words + 1:
-        raise InputError(f"{sheet} seems to start with counts ({some(first)}); add a header: guide, gene, the samples")
-    sheet.head.insert(0, ["guide", "count"] if words == 1 else ["first", "second", "count"])
-    return True
+def _missing_header(sheet: Sheet, known: set[str]) -> list[str] | None:
+    """Column names for one sample's file that starts with its first guide, which would pass for the header."""
+    dialect = sniff(
+        sheet, lambda row: sum(map(bool, row)) > 1 and not known.isdisjoint(map(plain, row)), assume_header=False
+    )
+    words = dialect.numeric.index(True) if any(dialect.numeric) else 0
+    if (
+        dialect.has_header
+        or not 0 < words <= 2
+        or not all(dialect.numeric[words:])
+        or len(dialect.first) != dialect.width
+    ):
+        return None
+    if dialect.width > words + 1:
+        raise InputError(
+            f"{sheet} seems to start with counts ({some(dialect.first)}); add a header: guide, gene, the samples"
+        )
+    return ["guide", "count"] if words == 1 else ["first", "second", "count"]
 
 
 def read_design(paths: Sequence[Path], ledger: Ledger) -> pd.DataFrame:
     """The table of contrasts, all as text."""
     if len(paths) > 1:
         raise InputError(f"design names {len(paths)} files; name one")
-    sheet, *others = read_sheets(paths[0])
+    sheet, *others = read_sheets(paths[0], ledger)
     ledger.leave_out("sheet", "a design is read from the first sheet", others)
     return read_table(sheet, ledger, known={name for names in DESIGN_COLUMNS.values() for name in names}).frame

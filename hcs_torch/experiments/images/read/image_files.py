@@ -43,7 +43,7 @@ def list_planes(
         tables = [path for path in source if ending(path) in TABLE_SUFFIXES]
         rows = _named([path for path in source if not tables or path not in tables], pattern, planes, channels, ledger)
         for path in tables:
-            frame = read_table(read_sheets(path)[0], ledger, known=WELL_NAMES).frame
+            frame = read_table(read_sheets(path, ledger)[0], ledger, known=WELL_NAMES).frame
             rows += _listed(frame, path.parent, str(path), planes, ledger)
     if not rows:
         raise InputError("input holds no images of fields; name the folder of TIFF or PNG files")

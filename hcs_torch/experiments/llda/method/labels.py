@@ -76,8 +76,6 @@ def _table_pairs(table: pd.DataFrame, screen: Screen, category: str | None) -> p
     others = [name for name in table.columns if name != gene and name not in usual]
     if not others:
         raise InputError(f"annotations has only the columns {some(table.columns)}; it needs genes and their categories")
-    if not usual and screen.find([gene])[0] >= 0:  # the file has no header
-        table = pd.concat([pd.DataFrame([table.columns], columns=table.columns), table], ignore_index=True)
     words = table[others].apply(lambda column: column.str.casefold())
     marks = words.isin(YES)
     if not labelled and len(others) > 1 and words.isin(YES | NO).all(axis=None):

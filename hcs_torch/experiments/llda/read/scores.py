@@ -1,6 +1,6 @@
 """Labeled LDA's files: scores, annotations and replicates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +15,7 @@ from hcs_torch.experiments.llda.method.names import (
 from hcs_torch.io.files import ending
 from hcs_torch.io.gene_sets import read_gene_sets
 from hcs_torch.io.matrix import Matrix, join_samples, read_matrix
-from hcs_torch.io.reader.header import HEADER_SEARCH
+from hcs_torch.io.reader.dialect import mentions, sniff
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import read_table
 from hcs_torch.io.records import read_record
@@ -33,8 +33,10 @@ def read_scores(paths: Sequence[Path], gene: str | None, decimal: str, ledger: L
     Of a folder that hitselect wrote, only the effect matrix is read.
     """
     runs = {path.parent for path in paths if _written_by_hitselect(path)}
-    for folder in runs - {path.parent for path in paths if path.name == EFFECTS}:
-        raise InputError(f"input names a table of the hitselect run in {folder}, but not its {EFFECTS}; name that file")
+    if without := sorted(runs - {path.parent for path in paths if path.name == EFFECTS}):
+        raise InputError(
+            f"input names a table of the hitselect run in {without[0]}, but not its {EFFECTS}; name that file"
+        )
     paths = [path for path in paths if path.name == EFFECTS or not _written_by_hitselect(path)]
     parts = [read_matrix(path, ledger, gene, decimal) for path in paths]
     effects = all(map(_written_by_hitselect, paths))
@@ -50,22 +52,31 @@ def _written_by_hitselect(path: Path) -> bool:
     return record.get("experiment") == "hitselect" and path.name in record.get("outputs", ())
 
 
-def read_annotations(paths: Sequence[Path], ledger: Ledger) -> list[pd.DataFrame | dict[str, list[str]]]:
-    """Genes by function from a GMT, whatever its name, and any other file as tables of text."""
+def read_annotations(
+    paths: Sequence[Path], ledger: Ledger, genes: Collection[str] = ()
+) -> list[pd.DataFrame | dict[str, list[str]]]:
+    """Genes by function from a GMT, whatever its name, and any other file as tables of text.
+
+    A table whose first row holds one of the screen's ``genes`` has no header.
+    """
+    screened = {gene.casefold() for gene in genes}
     known = GENE_COLUMNS + CATEGORY_COLUMNS
     sources: list[pd.DataFrame | dict[str, list[str]]] = []
     for path in paths:
-        sheets = [] if ending(path) == ".gmt" else read_sheets(path)
+        sheets = [] if ending(path) == ".gmt" else read_sheets(path, ledger)
         if all(_lists_sets(sheet, known) for sheet in sheets):
             sources.append(read_gene_sets([path], ledger))
-        else:
-            sources += [read_table(sheet, ledger, known=known).frame for sheet in sheets]
+            continue
+        for sheet in sheets:
+            dialect = sniff(sheet, known, is_value=lambda cell: cell.casefold() in screened)
+            names = None if dialect.has_header else [""] * max(map(len, sheet.head))
+            sources.append(read_table(sheet, ledger, known=known, names=names).frame)
     return sources
 
 
 def _lists_sets(sheet: Sheet, known: Sequence[str]) -> bool:
     """Whether a sheet has no header, and rows as long and as uneven as a GMT's."""
-    headed = any(plain(cell) in known for row in sheet.head[:HEADER_SEARCH] for cell in row[:2])
+    headed = mentions(sheet, lambda row: any(plain(cell) in known for cell in row[:2]))
     widths = {sum(map(bool, row)) for row in sheet.head if any(row[2:])}
     return not headed and len(widths) > 1 and max(widths) > 4
 
@@ -78,7 +89,9 @@ def read_replicates(
     if isinstance(source, pd.DataFrame):
         tables = [source.apply(as_text)]
     else:
-        tables = [read_table(sheet, ledger, known=known).frame for path in source for sheet in read_sheets(path)]
+        tables = [
+            read_table(sheet, ledger, known=known).frame for path in source for sheet in read_sheets(path, ledger)
+        ]
     named = {role: name for role, name in columns.items() if role in ("experiment", "treatment")}
     groups: dict[str, str] = {}
     for table in tables:

@@ -11,7 +11,7 @@ from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.phenotypes.read import cell_pieces, cellprofiler
 from hcs_torch.io.files import sheet_source, source_names
 from hcs_torch.io.image_runs import CELLS, own_tables
-from hcs_torch.io.reader.header import HEADER_SEARCH
+from hcs_torch.io.reader.dialect import mentions
 from hcs_torch.io.reader.sheets import read_sheets
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.cell_table import CELL_NAMES, CellTable, Collector, IsText, is_place
@@ -88,7 +88,7 @@ def _tables(
     else:
         known = {*WELL_NAMES, *CELL_NAMES, *map(plain, named.values())}
         try:
-            sheets = read_sheets(path)
+            sheets = read_sheets(path, ledger)
         except InputError as error:
             if not several:
                 raise
@@ -96,9 +96,7 @@ def _tables(
             ledger.note("Some files could not be read; they are listed as left out.")
             return
         for sheet in sheets:
-            if (several or sheet.name) and not any(
-                plain(cell) in known for row in sheet.head[:HEADER_SEARCH] for cell in row
-            ):
+            if (several or sheet.name) and not mentions(sheet, known):
                 ledger.leave_out("file", "holds no cells", [sheet])
             else:
                 yield sheet.name, cell_pieces.sheet_pieces(sheet, is_text, known, decimal, ledger)

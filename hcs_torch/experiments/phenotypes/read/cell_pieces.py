@@ -1,9 +1,9 @@
 """One file of single cells as a series of DataFrames, so that it never has to fit in memory as it is written."""
 
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -15,7 +15,7 @@ from hcs_torch.errors import InputError
 from hcs_torch.io.h5ad import HDF5, open_anndata
 from hcs_torch.io.reader.sheets import PARQUET, Sheet, parquet_file
 from hcs_torch.io.reader.table import read_pieces
-from hcs_torch.io.reader.text import first_bytes, refusing, split_rows
+from hcs_torch.io.reader.text import first_bytes, refusing
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.cell_table import IsText, is_label, is_wordy, piece_rows
 from hcs_torch.tables.columns import find_well_columns
@@ -34,17 +34,24 @@ def kind_of(path: Path) -> str:
 
 
 def sheet_pieces(
-    sheet: Sheet, is_text: IsText, known: Collection[str], decimal: str, ledger: Ledger, *, trusted: bool = False
+    sheet: Sheet,
+    is_text: IsText,
+    known: Collection[str],
+    decimal: str,
+    ledger: Ledger,
+    *,
+    trusted: bool = False,
+    names: Sequence[str] | None = None,
+    skip: int | None = None,
 ) -> Iterator[pd.DataFrame]:
     """A text file or a workbook's sheet. Unless ``is_text`` is ``trusted``, the first rows tell which else is text."""
-    _drop_cut_row(sheet, ledger)
+    sheet = sheet.without_cut_row(ledger, max((skip or 0) - 1, 0))
+    read = partial(read_pieces, known=known, decimal=decimal, names=names, skip=skip)
     wordy: set[str] = set()
     if not trusted:
-        (head,) = read_pieces(replace(sheet, rest=None), Ledger(), is_text=is_text, known=known, decimal=decimal)
+        (head,) = read(sheet.preview(), Ledger(), is_text=is_text)
         wordy = {name for name in head.frame.select_dtypes(object) if not is_text(name) and is_wordy(head.frame[name])}
-    for piece in read_pieces(
-        sheet, ledger, is_text=lambda name: name in wordy or is_text(name), known=known, decimal=decimal
-    ):
+    for piece in read(sheet, ledger, is_text=lambda name: name in wordy or is_text(name)):
         frame = piece.frame.astype(dict.fromkeys(wordy, "category")) if wordy else piece.frame
         unplaced = piece.plate and "plate" not in find_well_columns(frame, {})
         yield with_labels(frame, plate=piece.plate) if unplaced else frame
@@ -53,30 +60,6 @@ def sheet_pieces(
 def with_labels(frame: pd.DataFrame, **labels: Any) -> pd.DataFrame:
     """``frame`` with more columns of text."""
     return pd.concat([frame, pd.DataFrame(labels, frame.index, dtype="category")], axis=1)
-
-
-def _drop_cut_row(sheet: Sheet, ledger: Ledger) -> None:
-    """A file that was not written to its end stops in the middle of a row, and perhaps of a number."""
-    filled = [row for row in sheet.head if any(row)]
-    width, rest = min(map(len, filled[len(filled) // 2 - 1 : -1] or filled)), sheet.rest
-
-    def cut(row: list[str]) -> bool:
-        if short := 1 < len(row) < width and not row[0].startswith("#"):
-            ledger.leave_out("file", "damaged: it ends in the middle of a row, which was left out", [sheet])
-            ledger.note("Some files end in the middle of a row, so cells are missing; they are listed as left out.")
-        return short
-
-    def blocks(block: bytes) -> Iterator[bytes]:
-        while block:
-            whole, _, last = (b"", b"", b"") if block.endswith(b"\n") else block.rpartition(b"\n")
-            block = whole if last and cut(split_rows(last, sheet.separator, sheet)[-1]) else block
-            yield from filter(None, [block])
-            block = next(rest or iter(()), b"")
-
-    if first := next(rest or iter(()), b""):
-        sheet.rest = blocks(first)
-    elif len(filled) > 1 and sheet.head[-1] is filled[-1] and cut(filled[-1]):
-        sheet.head.pop()
 
 
 def parquet_pieces(path: Path) -> Iterator[pd.DataFrame]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -16,7 +17,7 @@ from hcs_torch.experiments.phenotypes.read.cell_pieces import (
     with_labels,
 )
 from hcs_torch.io.files import stem
-from hcs_torch.io.reader.header import HEADER_SEARCH
+from hcs_torch.io.reader.dialect import HEADER_SEARCH
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.cell_table import CellTable, Collector, IsText
@@ -63,8 +64,8 @@ def _header(path: Path) -> tuple[list[str] | None, bool]:
         sheet = read_sheets(path)[0]
     except InputError:
         return None, False
-    in_two = _raise_header(sheet)
-    return sheet.head[0], in_two
+    header = _export_header(sheet)
+    return header.names or [], header.in_two_rows
 
 
 def _is_image_table(path: Path, header: Sequence[str]) -> bool:
@@ -95,13 +96,13 @@ class Exports:
         export, sheets = str(files[0].parent / _shared_prefix(files)), {}
         for path in files:
             try:
-                sheets[path] = read_sheets(path)[0]
-                _raise_header(sheets[path])
+                sheets[path] = read_sheets(path, self.ledger)[0]
             except InputError as error:
                 self.ledger.leave_out("file", "damaged", [str(error).partition(";")[0]])
             advance(path)
-        listed = files[0] in sheets and _is_image_table(files[0], sheets[files[0]].head[0])
-        if listed and not any(map(any, sheets[files[0]].head[1:])):
+        headers = {path: _export_header(sheet) for path, sheet in sheets.items()}
+        listed = files[0] in sheets and _is_image_table(files[0], headers[files[0]].names or ())
+        if listed and not any(map(any, sheets[files[0]].head[headers[files[0]].rows or 1 :])):
             self.ledger.leave_out("file", "damaged", [f"{sheets.pop(files[0])} has a header but no rows"])
         if len(sheets) < len(files):
             self._lose(export)
@@ -109,7 +110,16 @@ class Exports:
         images = []
         for path, sheet in sheets.items():
             name = stem(path).removeprefix(_shared_prefix(files))
-            pieces = sheet_pieces(sheet, self._is_text, ["imagenumber"], self.decimal, self.ledger, trusted=True)
+            pieces = sheet_pieces(
+                sheet,
+                self._is_text,
+                ["imagenumber"],
+                self.decimal,
+                self.ledger,
+                trusted=True,
+                names=headers[path].names,
+                skip=headers[path].rows,
+            )
             try:
                 if listed and path == files[0]:
                     images = [self._about(piece, export, source) for piece in pieces]
@@ -182,20 +192,23 @@ def _shared_prefix(files: Sequence[Path]) -> str:
     return head + mark if all(stem(path).startswith(head + mark) for path in files) else ""
 
 
-def _raise_header(sheet: Sheet) -> bool:
-    """Make an export's header the first row, in CellProfiler's spelling. True if object names stood above it."""
+class _Header(NamedTuple):
+    names: list[str] | None = None  # in CellProfiler's spelling; None for a file without image numbers
+    rows: int | None = None  # above the first row of measurements
+    in_two_rows: bool = False  # with the objects' names above the features'
+
+
+def _export_header(sheet: Sheet) -> _Header:
     found = (at for at, row in enumerate(sheet.head[:HEADER_SEARCH]) if "imagenumber" in map(str.lower, row))
     if (at := next(found, None)) is None:
-        return False
-    header, above = sheet.head[at], sheet.head[at - 1] if at else []
-    owners = [*filter(None, above)]
-    if in_two := len(owners) > 1 and owners[0].lower() == "image":
-        header = [
-            name if own.lower() in ("image", "") else f"{own}_{name}" for own, name in zip(above, header, strict=False)
-        ]
-    header = [_WORD.sub(lambda word: _WORDS[word[0].lower()], name) for name in header]
-    sheet.head[: at + 1] = [header, *[[]] * at]  # so that rows keep their numbers
-    return in_two
+        return _Header()
+    names, above = sheet.head[at], sheet.head[at - 1] if at else []
+    objects = [*filter(None, above)]
+    if in_two_rows := len(objects) > 1 and objects[0].lower() == "image":
+        pairs = zip(above, names, strict=False)
+        names = [name if owner.lower() in ("image", "") else f"{owner}_{name}" for owner, name in pairs]
+    names = [_WORD.sub(lambda word: _WORDS[word[0].lower()], name) for name in names]
+    return _Header(names=names, rows=at + 1, in_two_rows=in_two_rows)
 
 
 def _image_names(piece: pd.DataFrame, export: str) -> pd.Series:

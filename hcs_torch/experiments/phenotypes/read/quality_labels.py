@@ -22,6 +22,6 @@ def read_quality_labels(paths: Sequence[Path], decimal: str, ledger: Ledger) -> 
     def is_text(name: str) -> bool:
         return is_label(name) or plain(name) in KNOWN
 
-    sheets = (sheet for path in paths for sheet in read_sheets(path))
+    sheets = (sheet for path in paths for sheet in read_sheets(path, ledger))
     tables = [read_table(sheet, ledger, is_text=is_text, known=KNOWN, decimal=decimal) for sheet in sheets]
     return stack([table.frame for table in tables], {})

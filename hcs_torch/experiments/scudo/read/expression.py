@@ -1,7 +1,7 @@
 """Expression matrices in the field's formats: plain tables, GCT 1.2 and 1.3, GEO series matrices and AnnData."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import pandas as pd
 from hcs_torch.errors import InputError, some, suggest
 from hcs_torch.io.h5ad import HDF5, open_anndata
 from hcs_torch.io.matrix import as_matrix, join_samples, matrix_sheet, sheet_matrix
-from hcs_torch.io.reader.header import HEADER_SEARCH
+from hcs_torch.io.reader.dialect import HEADER_SEARCH
 from hcs_torch.io.reader.sheets import Sheet
 from hcs_torch.io.reader.text import first_bytes
 from hcs_torch.ledger import Ledger
@@ -71,8 +71,7 @@ def _read(path: Path, ledger: Ledger, gene: str | None, decimal: str, layer: str
     sheet = matrix_sheet(path, ledger, tabs=bool(re.search(rb"#1\.[23]|!Series", start)))
     for at, row in enumerate(sheet.head[:HEADER_SEARCH]):
         if _first(row) in ("#1.2", "#1.3"):
-            del sheet.head[:at]
-            return _gct(sheet, ledger, gene, decimal)
+            return _gct(sheet, at, ledger, gene, decimal)
         if _first(row).lower().startswith(("!series_", "!sample_")):
             return _series(sheet, ledger, gene, decimal)
     return _plain(*sheet_matrix(sheet, ledger, gene, decimal))
@@ -82,18 +81,25 @@ def _first(row: list[str]) -> str:
     return next(filter(None, row), "")
 
 
-def _gct(sheet: Sheet, ledger: Ledger, gene: str | None, decimal: str) -> Expression:
-    sheet.head = [row for row in sheet.head if any(row)]
-    margin = sheet.head[0].index(_first(sheet.head[0]))
-    sizes = " ".join(sheet.head[1]).split() if len(sheet.head) > 2 else []
+def _filled_rows(sheet: Sheet, start: int, wanted: int) -> list[int]:
+    """The places of the rows with cells from ``start`` on: at least ``wanted``, if the file has so many."""
+    while True:
+        places = [at for at in range(start, len(sheet.head)) if any(sheet.head[at])]
+        if len(places) >= wanted or not sheet.read_on():
+            return places
+
+
+def _gct(sheet: Sheet, start: int, ledger: Ledger, gene: str | None, decimal: str) -> Expression:
+    margin = sheet.head[start].index(_first(sheet.head[start]))
+    lines = _filled_rows(sheet, start, 3)
+    sizes = " ".join(sheet.head[lines[1]]).split() if len(lines) > 2 else []
     if len(sizes) not in (2, 4) or not all(size.isdecimal() for size in sizes):
         raise InputError(f"{sheet} starts as a GCT file, but line 2 does not give its size; export it again")
     rows, columns, gene_fields, sample_fields = [*map(int, sizes), 1, 0][:4]
-    while len(sheet.head) < sample_fields + 6 and sheet.read_on():
-        pass
-    header, fields = sheet.head[2], sheet.head[3 : 3 + sample_fields]
-    sheet.head = [header, *sheet.head[3 + sample_fields :]]
-    values, genes = sheet_matrix(sheet, ledger, gene, decimal, header[margin + 1 : margin + 1 + gene_fields])
+    lines = _filled_rows(sheet, start, sample_fields + 6)[2 : 3 + sample_fields]
+    header, *fields = (sheet.head[at] for at in lines)
+    texts = header[margin + 1 : margin + 1 + gene_fields]
+    values, genes = sheet_matrix(sheet, ledger, gene, decimal, texts, names=header, skip=lines[-1] + 1)
     if values.shape != (rows, columns):
         ledger.note(
             f"{sheet} announces {rows:,} genes x {columns:,} samples but holds {len(values):,} x {values.shape[1]:,}; "
@@ -115,16 +121,14 @@ def _series(sheet: Sheet, ledger: Ledger, gene: str | None, decimal: str) -> Exp
         pass
     marks = first_cells()
     begin = marks.index(TABLE_BEGIN) if TABLE_BEGIN in marks else len(marks)
-    end = marks.index(TABLE_END) if TABLE_END in marks else len(marks)
-    preamble, sheet.head = sheet.head[:begin], [row for row in sheet.head[begin + 1 : end] if any(row)]
-    if len(sheet.head) < 2:
+    lines = [at for at in range(begin + 1, len(marks)) if marks[at]]
+    if len(lines) < 2 or TABLE_END in (marks[lines[0]], marks[lines[1]]):
         raise InputError(
             f"{sheet} is a GEO series matrix whose table is empty, as those of sequencing studies are; "
             "download the series' supplementary table of counts from GEO, and give that as input"
         )
-    header = sheet.head[0]
-    sheet.rest = None if TABLE_END in marks else _until_end(sheet.rest or iter(()), sheet)
-    values, genes = sheet_matrix(sheet, ledger, gene, decimal)
+    preamble, header = sheet.head[:begin], sheet.head[lines[0]]
+    values, genes = sheet_matrix(sheet.until(TABLE_END), ledger, gene, decimal, names=header, skip=lines[0] + 1)
     about: dict[str, dict[str, str]] = {}
     for row in (row for row in preamble if _first(row).lower().startswith("!sample_")):
         key = _first(row)
@@ -134,14 +138,4 @@ def _series(sheet: Sheet, ledger: Ledger, gene: str | None, decimal: str) -> Exp
             about.setdefault(name.strip() if named else key[8:], {}).setdefault(
                 sample, value.strip() if named else cell
             )
-    return _plain(values, genes, {name: [own.get(one, "") for one in values.columns] for name, own in about.items()})
-
-
-def _until_end(blocks: Iterator[bytes], sheet: Sheet) -> Iterator[bytes]:
-    for block in blocks:
-        end = block.rfind(TABLE_END.encode())
-        if table := block if end < 0 else block[: block.rfind(b"\n", 0, end) + 1]:
-            yield table
-        if end >= 0:
-            return
-    raise InputError(f"{sheet} ends before the line {TABLE_END}, so it is cut short; download it again")
+    return _plain(values, genes, {name: [said.get(one, "") for one in values.columns] for name, said in about.items()})

@@ -13,7 +13,7 @@ from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.scudo.method.labels import GROUP_NAMES, SAMPLE_NAMES, loosely
 from hcs_torch.io.files import ending, stem
 from hcs_torch.io.gene_sets import read_gene_sets
-from hcs_torch.io.reader.header import HEADER_SEARCH
+from hcs_torch.io.reader.dialect import mentions, sniff
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import read_table
 from hcs_torch.io.reader.text import first_bytes
@@ -38,7 +38,7 @@ def read_labels(paths: Sequence[Path], samples: Collection[str], ledger: Ledger)
         if ending(path) == ".cls" or _CLS.match(first_bytes(path)):
             parts.append(read_cls(path, ledger))
         else:
-            parts += [_labels_on(sheet, samples, ledger) for sheet in read_sheets(path)]
+            parts += [_labels_on(sheet, samples, ledger) for sheet in read_sheets(path, ledger)]
     tables = [part for part in parts if isinstance(part, pd.DataFrame)]
     if not tables:
         return np.concatenate(parts)
@@ -52,9 +52,9 @@ def _headed_like(first: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     names = {name: like[0] for name in table if (like := candidates(first, (), name)) and like[0] not in table}
     table = table.rename(columns=names)
     for usual in (SAMPLE_NAMES, GROUP_NAMES):
-        wanted, own = candidates(first, usual), candidates(table, usual)
-        if wanted and own and wanted[0] not in table and own[0] not in first:
-            table = table.rename(columns={own[0]: wanted[0]})
+        wanted, present = candidates(first, usual), candidates(table, usual)
+        if wanted and present and wanted[0] not in table and present[0] not in first:
+            table = table.rename(columns={present[0]: wanted[0]})
     return table
 
 
@@ -64,19 +64,21 @@ def _labels_on(sheet: Sheet, samples: Collection[str], ledger: Ledger) -> pd.Dat
     if rows and (only_words or all(len(row) == 1 for row in rows)):
         listed = [" ".join(row) for row in rows]
         return np.array(listed[plain(listed[0]) in GROUP_NAMES :], dtype=object)
-    names = set(map(loosely, samples))
     if len(rows) == 1 and not any(cell in samples for cell in rows[0]):  # all in one line
         return np.array(rows[0], dtype=object)
-    if rows and len(rows[0]) == 2 and any(named := [loosely(cell) in names for cell in rows[0]]):  # no header
-        sheet.head.insert(0, ["sample", "group"] if named[0] else ["group", "sample"])
-    elif len(rows) > 1 and len(rows[0]) == 1 and len(rows[1]) == 2 and rows[1][0] in samples:  # R's row names
-        next(row for row in sheet.head if any(row))[:] = ["sample", rows[0][0]]
-    return read_table(sheet, ledger, known=SAMPLE_NAMES + GROUP_NAMES).frame
+    spellings = set(map(loosely, samples))
+    dialect = sniff(sheet, is_value=lambda cell: loosely(cell) in spellings)
+    names, skip = None, None
+    if len(dialect.first) == 2 and not dialect.has_header:
+        names = ["group", "sample"] if loosely(dialect.first[0]) not in spellings else ["sample", "group"]
+        if dialect.caption and dialect.first[0] in samples:  # R's row names
+            names, skip = ["sample", dialect.caption], dialect.start
+    return read_table(sheet, ledger, known=SAMPLE_NAMES + GROUP_NAMES, names=names, skip=skip).frame
 
 
 def read_cls(path: Path, ledger: Ledger) -> np.ndarray:
     """The labels of a categorical CLS file, which gives them by name or by number."""
-    sheet = read_sheets(path)[0]
+    sheet = read_sheets(path, ledger)[0]
     rows = [[*filter(None, row)] for row in sheet.all_rows() if any(row)]
     rows = [*dropwhile(lambda row: not _SIZES.fullmatch(" ".join(row)), rows)]
     between = sheet.separator if rows and len(rows[0]) == 1 else "\t"  # what is not in the first line separates nothing
@@ -118,17 +120,20 @@ def read_disease_genes(paths: Sequence[Path], ledger: Ledger) -> dict[str, dict[
     sets: dict[str, list[str]] = {}
     for path in paths:
         sheet = read_sheets(path)[0]
-        usual = (GENE_HEADERS, DIRECTION_NAMES)
-        headed = any(all(candidates(row[:20], own) for own in usual) for row in sheet.head[:HEADER_SEARCH])
-        frame: Any = read_table(sheet, ledger, known=sum(usual, ())).frame if headed or sheet.frame is not None else ()
-        if not all(candidates(frame, own) for own in usual):
+        headed = sheet.frame is not None or mentions(sheet, lambda row: _has_directions(row[:20]))
+        frame: Any = read_table(sheet, ledger, known=GENE_HEADERS + DIRECTION_NAMES).frame if headed else ()
+        if not _has_directions(frame):
             sets |= read_gene_sets([path], ledger)
             continue
-        genes, sides = (frame[candidates(frame, own)[0]] for own in usual)
+        genes, sides = (frame[candidates(frame, usual)[0]] for usual in (GENE_HEADERS, DIRECTION_NAMES))
         owners = next((frame[name] for name in candidates(frame, SET_NAMES)), [stem(path)] * len(frame))
         for owner, gene, side in (row for row in zip(owners, genes, sides, strict=True) if row[1]):
             sets.setdefault(f"{owner}_{'up' if _direction(side, gene, sheet) > 0 else 'down'}", []).append(gene)
     return with_directions(sets)
+
+
+def _has_directions(header: Iterable[str]) -> bool:
+    return bool(candidates(header, GENE_HEADERS) and candidates(header, DIRECTION_NAMES))
 
 
 def _direction(side: str, gene: str, where: object) -> int:
@@ -149,9 +154,9 @@ def with_directions(sets: Mapping[str, Iterable[str]]) -> dict[str, dict[str, in
     for name, genes in sets.items():
         sided = _SIDE_OF_SET.fullmatch(str(name))
         direction = -1 if sided and sided[2].lower() != "up" else 1
-        own = joined.setdefault(sided[1] if sided else str(name), {})
+        signs = joined.setdefault(sided[1] if sided else str(name), {})
         if isinstance(genes, Mapping):
-            own.update({cell_text(gene): _direction(cell_text(side), gene, name) for gene, side in genes.items()})
+            signs.update({cell_text(gene): _direction(cell_text(side), gene, name) for gene, side in genes.items()})
         else:
-            own.update(dict.fromkeys(map(cell_text, [genes] if isinstance(genes, str) else genes), direction))
+            signs.update(dict.fromkeys(map(cell_text, [genes] if isinstance(genes, str) else genes), direction))
     return joined
