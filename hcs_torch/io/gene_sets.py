@@ -16,6 +16,7 @@ from hcs_torch.tables.gene_sets import SET_NAMES, sets_in_table
 from hcs_torch.tables.values import parse_numbers
 from hcs_torch.tables.vocabulary import GENE_HEADERS
 
+SET_ENDINGS = (".gmt", ".gmx")  # of files that hold nothing but named sets
 _DESCRIPTION = re.compile(r"|na|.*[\s/].*", re.IGNORECASE)  # what a GMT has in its second cell, and no gene is
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from hcs_torch.errors import InputError
-from hcs_torch.io import limits
+from hcs_torch.io import files, limits
 from hcs_torch.io.reader import workbooks
 from hcs_torch.io.reader.text import (
     Rows,
@@ -48,6 +48,11 @@ class Sheet:
 
     def __str__(self) -> str:
         return f"{self.path} (sheet {self.name})" if self.name else str(self.path)
+
+    @property
+    def ending(self) -> str:
+        """The ending of the file's name."""
+        return files.ending(self.path)
 
     def read_on(self) -> bool:
         """Move more lines into the head, if there are any."""

@@ -8,8 +8,7 @@ import pandas as pd
 from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.context.method.columns import HIT_NAMES, MAY_SPLIT, NUMBER_NAMES, SPLITTING
 from hcs_torch.experiments.context.read.names import named_sheets
-from hcs_torch.io.files import ending
-from hcs_torch.io.gene_sets import read_gene_sets
+from hcs_torch.io.gene_sets import SET_ENDINGS, read_gene_sets
 from hcs_torch.io.reader.dialect import Dialect, sniff
 from hcs_torch.io.reader.sheets import read_sheets
 from hcs_torch.io.reader.table import read_table
@@ -51,7 +50,7 @@ def read_gene_tables(
     texts = {*genes, *_TEXT, given.get("ranking")}
     tables = {}
     for name, sheet in named_sheets(paths, ledger):
-        gmt = ending(sheet.path) == ".gmt"
+        gmt = sheet.ending in SET_ENDINGS
         dialect = sniff(sheet, genes, assume_header=False)
         rows = dialect.rows
         if not gmt and dialect.has_header:

@@ -13,7 +13,7 @@ from hcs_torch.experiments.llda.method.names import (
     TREATMENT_COLUMNS,
 )
 from hcs_torch.io.files import ending
-from hcs_torch.io.gene_sets import read_gene_sets
+from hcs_torch.io.gene_sets import SET_ENDINGS, read_gene_sets
 from hcs_torch.io.matrix import Matrix, join_samples, read_matrix
 from hcs_torch.io.reader.dialect import mentions, sniff
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
@@ -63,7 +63,7 @@ def read_annotations(
     known = GENE_COLUMNS + CATEGORY_COLUMNS
     sources: list[pd.DataFrame | dict[str, list[str]]] = []
     for path in paths:
-        sheets = [] if ending(path) == ".gmt" else read_sheets(path, ledger)
+        sheets = [] if ending(path) in SET_ENDINGS else read_sheets(path, ledger)
         if all(_lists_sets(sheet, known) for sheet in sheets):
             sources.append(read_gene_sets([path], ledger))
             continue
