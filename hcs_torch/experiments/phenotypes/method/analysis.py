@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from hcs_torch.cellular.treatments import CONTROL, is_named, mark_controls
+from hcs_torch.cellular.wells import find_wells
 from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.phenotypes.method import clusters, controls, network, penetrance, quality, replicates
 from hcs_torch.experiments.phenotypes.method.cells import Cells, choose_features, drop_incomplete
 from hcs_torch.experiments.phenotypes.method.model import Examples, PhenotypeModel
-from hcs_torch.experiments.phenotypes.method.treatments import CONTROL, is_named, mark_controls
-from hcs_torch.experiments.phenotypes.method.wells import find_wells
 from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.device import choose_device

@@ -7,9 +7,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from hcs_torch.cellular.treatments import CONTROL
 from hcs_torch.experiments.phenotypes.method.cells import Cells, Scale, some_rows
 from hcs_torch.experiments.phenotypes.method.scaling import FEWEST_CONTROLS
-from hcs_torch.experiments.phenotypes.method.treatments import CONTROL
 from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
 from hcs_torch.ops.density.svm import Boundary, fit_one_class
 from hcs_torch.ops.sort import quantile

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import torch
 
+from hcs_torch.cellular.treatments import CONTROL
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.phenotypes.method.boundary import Folds, control_curve, draw_boundary, score
 from hcs_torch.experiments.phenotypes.method.cells import Cells, Scale
 from hcs_torch.experiments.phenotypes.method.model import ControlModel
 from hcs_torch.experiments.phenotypes.method.reproducibility import FEWEST_WELLS, select_reproducible
 from hcs_torch.experiments.phenotypes.method.scaling import FEWEST_CONTROLS, Moments
-from hcs_torch.experiments.phenotypes.method.treatments import CONTROL
 from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
 
 FEWEST_FOLDS, MOST_FOLDS = 5, 20

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import torch
 
+from hcs_torch.cellular.treatments import CONTROL
 from hcs_torch.errors import some
 from hcs_torch.experiments.phenotypes.method.cells import Cells
-from hcs_torch.experiments.phenotypes.method.treatments import CONTROL
 from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.plates.normalize import separation

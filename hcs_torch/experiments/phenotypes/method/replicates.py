@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from hcs_torch.cellular.treatments import CONTROL
 from hcs_torch.experiments.phenotypes.method.cells import Cells
-from hcs_torch.experiments.phenotypes.method.treatments import CONTROL
 
 FEWEST_POINTS = 5  # for a correlation
 MOST_COMPARED = 6  # biological replicates, in pairs

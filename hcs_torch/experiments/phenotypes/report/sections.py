@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from hcs_torch.cellular.treatments import CONTROL
 from hcs_torch.experiments.phenotypes.method.analysis import PhenotypesResult
-from hcs_torch.experiments.phenotypes.method.treatments import CONTROL
 from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
 from hcs_torch.experiments.phenotypes.report.clusters import Pictures, cluster_parts, network_parts
 from hcs_torch.report.figures import (

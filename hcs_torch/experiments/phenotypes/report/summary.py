@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
+from hcs_torch.cellular.treatments import CONTROL
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.phenotypes.method.analysis import PhenotypesResult
-from hcs_torch.experiments.phenotypes.method.treatments import CONTROL
 from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
 from hcs_torch.experiments.phenotypes.simulate import CellScreen
 from hcs_torch.ops import partitions

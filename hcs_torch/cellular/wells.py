@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from hcs_torch.cellular.treatments import NAMING, POOLED, column_of_controls, name_treatments
 from hcs_torch.errors import InputError, some
-from hcs_torch.experiments.phenotypes.method.treatments import NAMING, POOLED, column_of_controls, name_treatments
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.cell_table import CELL_NAMES, is_label, is_place
 from hcs_torch.tables.columns import OFF, SOURCE, candidates, find_well_columns, plain, require_named

@@ -1,0 +1,1 @@
+"""Well profiles: normalising and whitening them, mean average precision, and its null from hidden controls."""
