@@ -88,7 +88,8 @@ def quantile(values: Tensor, share: float) -> Tensor:
     ordered = sort(values)
     low, high = ordered.gather(-1, at.floor().long()), ordered.gather(-1, at.ceil().long())
     part = at.frac().to(values.dtype)
-    return (low * (1 - part) + high * part).squeeze(-1)
+    # Sorts leave 0 and -0 in any order, and a spread of -0 would turn a z-score round. Adding 0 makes them one.
+    return (low * (1 - part) + high * part).squeeze(-1).add_(0.0)
 
 
 def median(values: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """The emulator catches what it is there to catch."""
 
+import math
+
 import pytest
 import torch
 
@@ -20,6 +22,9 @@ def gpu():
         lambda x: torch.ones(4)[x.long()],
         lambda x: x.long() @ x.long(),
         lambda x: x.repeat(1 << 18),
+        lambda x: x.median(0),
+        lambda x: x.long().bincount(x),
+        lambda x: (x * torch.nan).copysign(-x).nanquantile(0.5),
     ],
 )
 def test_it_refuses_what_cuda_refuses(gpu, call):
@@ -55,3 +60,16 @@ def test_scattered_floats_add_in_any_order(gpu):
 def test_only_a_stable_sort_keeps_ties_in_order(gpu):
     tied = torch.zeros(3, device="cuda")
     assert tied.argsort(stable=True).tolist() == [0, 1, 2] != tied.argsort().tolist()
+
+
+@pytest.mark.parametrize(("length", "sign", "place"), [(129, -1, 0), (128, -1, -1), (129, 1, -1)])
+def test_a_long_sort_puts_a_nan_with_its_sign_bit_first(gpu, length, sign, place):
+    values = torch.arange(float(length))
+    values[5] = math.copysign(math.nan, sign)
+    assert values.cuda().sort().values[place].isnan()
+    assert values.cuda().argsort(stable=True, descending=True)[-1 - place] == 5
+    assert values.cuda().topk(length).indices[-1 - place] == 5
+
+
+def test_a_cast_to_integers_saturates(gpu):
+    assert torch.tensor([math.inf, 1e10, 2.5, -1e10], device="cuda").int().tolist() == [2**31 - 1] * 2 + [2, -(2**31)]

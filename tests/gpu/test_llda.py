@@ -1,5 +1,6 @@
 """Labeled LDA on the emulated GPU."""
 
+import numpy as np
 import pandas as pd
 
 from benchmarks.llda.quality import weak_panel
@@ -30,3 +31,11 @@ def test_ties_gaps_and_focused_panels_give_the_same_hits_and_topics_on_both_devi
         found, wanted = (llda(scores, topics=4, restarts=2, device=one) for one in (device, "cpu"))
         pd.testing.assert_frame_equal(found.hits, wanted.hits)
         pd.testing.assert_frame_equal(found.experiments, wanted.experiments, atol=1e-3)
+
+
+def test_gaps_from_zero_over_zero_change_no_hit(device):
+    scores = compendium(mechanisms=3, drugs=2, genes=400).scores
+    scores = scores.mask(np.random.default_rng(0).random(scores.shape) < 0.15, np.copysign(np.nan, -1))
+    found, wanted = (llda(scores, topics=3, restarts=1, device=one).hits for one in (device, "cpu"))
+    assert len(wanted)
+    pd.testing.assert_frame_equal(found, wanted)
