@@ -52,8 +52,8 @@ def orthant_kernel(
             least = tl.minimum(least, pivot)
             pivot = tl.where(pivot > 0, pivot, 1)
             factor = below / pivot
-            own = tl.sum(tl.where(at == step, direction, 0))
-            direction = tl.where(at == step, own / pivot, direction - factor * own)
+            pivot_entry = tl.sum(tl.where(at == step, direction, 0))
+            direction = tl.where(at == step, pivot_entry / pivot, direction - factor * pivot_entry)
             along = tl.sum(tl.where(row == step, system, 0), 0)[None, :]
             system = tl.where(row == step, along / pivot, system - factor[:, None] * along)
             step += 1

@@ -15,7 +15,9 @@ def adjusted_rand(groupings: Tensor, reference: Tensor, groups: int) -> Tensor:
     cell = groupings * groups + reference
     table = cell.new_zeros((len(cell), groups * groups)).scatter_add_(1, cell, torch.ones_like(cell))
     square = table.view(-1, groups, groups)
-    both, own, other = ((part * (part - 1)).sum(1).double() for part in (table, square.sum(2), square.sum(1)))
-    by_chance = own * other / max(len(reference) * (len(reference) - 1), 1)
-    room = (own + other) / 2 - by_chance
+    both, in_grouping, in_reference = (
+        (part * (part - 1)).sum(1).double() for part in (table, square.sum(2), square.sum(1))
+    )
+    by_chance = in_grouping * in_reference / max(len(reference) * (len(reference) - 1), 1)
+    room = (in_grouping + in_reference) / 2 - by_chance
     return ((both - by_chance) / room).where(room > 0, 1.0)

@@ -31,7 +31,7 @@ class Segments:
         sizes, counts = size.unique_consecutive(return_counts=True)
         member_place = place[group]
         shapes = tuple(zip(counts.tolist(), sizes.tolist(), strict=True))
-        return cls(place, member_place.int(), member_place.argsort(stable=True), shapes)
+        return cls(place=place, member_place=member_place.int(), order=member_place.argsort(stable=True), shapes=shapes)
 
     @property
     def count(self) -> int:

@@ -36,8 +36,8 @@ def ks_distances(values: Tensor, well: Tensor) -> Tensor:
         row = torch.empty_like(order).scatter_(1, order, row.gather(1, _ends_of_ties(ordered)))
         at_cells = take(row, members).flatten(1).T.flatten()
         seen = counts.index_select(0, at_cells).view(len(members), wells, len(order), wells)
-        own = seen.diagonal(dim1=1, dim2=3).mT.clone(memory_format=torch.contiguous_format)[..., None]
-        return seen.addcmul_(own, ratio[:, None], value=-1).amin(0).transpose(0, 1)  # of c_b - c_a n_b / n_a
+        in_own_well = seen.diagonal(dim1=1, dim2=3).mT.clone(memory_format=torch.contiguous_format)[..., None]
+        return seen.addcmul_(in_own_well, ratio[:, None], value=-1).amin(0).transpose(0, 1)  # of c_b - c_a n_b / n_a
 
     bytes_each = 2 * (cells + members.numel()) * (wells * dtype.itemsize + 24)  # twice, as they are read at random
     gaps = torch.cat(in_blocks(lowest, len(values), bytes_each, values.device, "Comparing wells")).double()

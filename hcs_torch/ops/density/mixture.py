@@ -15,6 +15,7 @@ from torch import Tensor
 
 from hcs_torch import progress
 from hcs_torch.ops.blocks import budget, in_blocks, parallel_map, split, workers
+from hcs_torch.ops.dispatch import on_cpu
 from hcs_torch.ops.products import inner
 
 TOLERANCE = 1e-3  # change of the mean log-likelihood at which a model stops
@@ -78,21 +79,21 @@ class _Batch(NamedTuple):
         offsets = torch.tensor(np.append(0, sizes.cumsum()), device=device)
         return cls(shapes, offsets, torch.repeat_interleave(offsets.diff(), output_size=int(sizes.sum())))
 
-    def level(self, table: Tensor, how: str, undo: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-        """Reduce each model's rows of ``table`` to one, and ``undo`` that in them, in place.
-
-        The CPU is quickest on a dense slab for each size; a GPU would spend longer on their launches than on the sums.
-        """
-        if not table.is_cpu:
-            reduced = torch.segment_reduce(table, how, offsets=self.offsets, unsafe=True)
-            undo(table, reduced.index_select(0, self.owner))
-            return reduced
+    def _reduce_by_slab(self, table: Tensor, how: str, take_out: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        """The CPU is quickest on a dense slab for each size; a GPU would spend longer on their launches."""
         parts = []
         for piece, shape in zip(table.split([count * size for count, size in self.shapes]), self.shapes, strict=True):
             slab = piece.unflatten(0, shape)
             parts.append(slab.amax(1) if how == "max" else slab.sum(1))
-            undo(slab, parts[-1][:, None])
+            take_out(slab, parts[-1][:, None])
         return torch.cat(parts)
+
+    @on_cpu(_reduce_by_slab)
+    def reduce(self, table: Tensor, how: str, take_out: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        """The "max" or the "sum" of each model's rows of ``table``, which ``take_out`` takes out of them in place."""
+        reduced = torch.segment_reduce(table, how, offsets=self.offsets, unsafe=True)
+        take_out(table, reduced.index_select(0, self.owner))
+        return reduced
 
 
 def fit_mixtures(
@@ -135,7 +136,9 @@ def fit_mixtures(
                 live, rows, sums = live[going], rows[staying], sums[staying]
                 batch = _Batch.of(models[live], x.device)
     components = _components(final, dimensions, cells, ridge)
-    return MixtureFits(models.tolist(), components, torch.tensor(bic, device=x.device), converged)
+    return MixtureFits(
+        sizes=models.tolist(), components=components, bic=torch.tensor(bic, device=x.device), converged=converged
+    )
 
 
 def kmeans(x: Tensor, sizes: Sequence[int], starts: int, seed: int) -> Tensor:
@@ -170,11 +173,11 @@ def _blocks(x: Tensor, components: int, quadratic: bool) -> list[Tensor]:
     """The expansion (terms, cells) of each block of cells."""
 
     def expand(block: slice) -> Tensor:
-        own = x[block].T.contiguous()
-        terms = [torch.ones_like(own[:1]), own]
+        linear = x[block].T.contiguous()
+        terms = [torch.ones_like(linear[:1]), linear]
         if quadratic:
-            first, second = torch.triu_indices(len(own), len(own), device=x.device)
-            terms.append(own.index_select(0, first).mul_(own.index_select(0, second)))
+            first, second = torch.triu_indices(len(linear), len(linear), device=x.device)
+            terms.append(linear.index_select(0, first).mul_(linear.index_select(0, second)))
         return torch.cat(terms)
 
     each = x.element_size() * max(components, 512)
@@ -189,10 +192,10 @@ def _step(design: list[Tensor], coefficients: Tensor, batch: _Batch, hard: bool)
 
     def block_sums(block: Tensor) -> tuple[Tensor, Tensor]:
         shares = inner(coefficients, block[: coefficients.shape[1]].T)
-        tops = batch.level(shares, "max", Tensor.sub_)
+        tops = batch.reduce(shares, "max", Tensor.sub_)
         shares = shares.sign_().add_(1) if hard else shares.clamp_(min=FAINTEST).exp2_()
-        totals = batch.level(shares, "sum", Tensor.div_)
-        return inner(shares, block), totals.log2_().add_(tops).sum(1, dtype=torch.float64)
+        totals = batch.reduce(shares, "sum", Tensor.div_)
+        return inner(block, shares).T, totals.log2_().add_(tops).sum(1, dtype=torch.float64)
 
     parts = parallel_map(block_sums, design, coefficients.device)
     sums, likelihoods = (torch.stack(part).sum(0).double() for part in zip(*parts, strict=True))
@@ -211,7 +214,7 @@ def _components(sums: Tensor, dimensions: int, cells: int, ridge: float) -> Mixt
     term[first, second] = term[second, first] = torch.arange(len(first), device=sums.device)
     covariances = products.gather(1, term.flatten().expand(len(sums), -1)).view(-1, dimensions, dimensions)
     covariances.addcmul_(means[:, :, None], means[:, None], value=-1).diagonal(dim1=1, dim2=2).add_(ridge)
-    return Mixture(count[:, 0] / cells, means, covariances)
+    return Mixture(weights=count[:, 0] / cells, means=means, covariances=covariances)
 
 
 def _coefficients(mixture: Mixture) -> Tensor:

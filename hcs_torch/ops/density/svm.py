@@ -15,7 +15,8 @@ TOLERANCE = 1e-3  # libsvm's, on the same scale
 MOST_ROUNDS = 200  # 2 or 3 are usual
 WORKING_SET = 256  # cells solved for at a time
 LARGEST_SET = 2048  # where many cells lie on the boundary itself
-QUICK_ROUNDS, SPREAD = 3, 32
+QUICK_ROUNDS = 3  # after so many, a working set is drawn from further down the list of violations
+SPREAD = 32  # times its size: how much further
 GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly between 0 and 1
 DENSITY_SAMPLE = 256  # cells from which a first density is estimated
 KERNEL_BYTES = 2 << 20  # of one block of the kernel on the CPU, which should stay in a core's own cache
@@ -78,18 +79,8 @@ def _fit(x: Tensor, used: Tensor, nu: float, tolerance: float) -> OneClassFit:
     place = (copies == 0).byte().argsort(dim=1, stable=True)[:, :cells]
     x, upper = _rows(x, place), copies.gather(1, place)
     left, right = _lift(x, left=True), _lift(x, left=False)
-    total = nu * upper.sum(1, keepdim=True)
 
-    # The start: all weight on the cells with the fewest others near them.
-    sample = slice(None, None, max(cells // DENSITY_SAMPLE, 1))
-    density = _kernel_sums(left, right[:, sample], upper[:, sample].to(x.dtype))
-    density[:, sample] -= 1
-    sparsest = density.masked_fill_(upper == 0, torch.inf).topk(min(int(total.max()) + 1, cells), largest=False).indices
-    room = upper.gather(1, sparsest)
-    start = (total - room.cumsum(1) + room).clamp_(min=0).minimum(room)
-    alpha = torch.zeros_like(upper).scatter_(1, sparsest, start)
-    gradient = _kernel_sums(left, _rows(right, sparsest), start.to(x.dtype)).double()
-
+    alpha, gradient = _first_weights(left, right, upper, nu)
     for rounds in range(MOST_ROUNDS + 1):
         may_fall, may_rise = gradient.where(alpha > 0, -torch.inf), gradient.where(alpha < upper, torch.inf)
         highest, lowest, free = may_fall.amax(1), may_rise.amin(1), (alpha > 0) & (alpha < upper)
@@ -106,7 +97,22 @@ def _fit(x: Tensor, used: Tensor, nu: float, tolerance: float) -> OneClassFit:
         gradient += _kernel_sums(left, _rows(right, chosen.gather(1, moved)), change.gather(1, moved).to(x.dtype))
 
     rho = (gradient.where(free, 0).sum(1) / free.sum(1)).where(free.any(1), (highest + lowest) / 2)
-    return OneClassFit(torch.zeros_like(copies).scatter_(1, place, alpha), rho, (highest - lowest).clamp(min=0))
+    return OneClassFit(
+        alpha=torch.zeros_like(copies).scatter_(1, place, alpha), rho=rho, violation=(highest - lowest).clamp(min=0)
+    )
+
+
+def _first_weights(left: Tensor, right: Tensor, upper: Tensor, nu: float) -> tuple[Tensor, Tensor]:
+    """A start with all weight on the cells that have the fewest others near them, and its gradient."""
+    cells, total = upper.shape[1], nu * upper.sum(1, keepdim=True)
+    sample = slice(None, None, max(cells // DENSITY_SAMPLE, 1))
+    density = _kernel_sums(left, right[:, sample], upper[:, sample].to(left.dtype))
+    density[:, sample] -= 1
+    sparsest = density.masked_fill_(upper == 0, torch.inf).topk(min(int(total.max()) + 1, cells), largest=False).indices
+    room = upper.gather(1, sparsest)
+    start = (total - room.cumsum(1) + room).clamp_(min=0).minimum(room)
+    gradient = _kernel_sums(left, _rows(right, sparsest), start.to(left.dtype)).double()
+    return torch.zeros_like(upper).scatter_(1, sparsest, start), gradient
 
 
 def _copies(x: Tensor, used: Tensor) -> Tensor:
@@ -115,8 +121,8 @@ def _copies(x: Tensor, used: Tensor) -> Tensor:
     Counts and coarse intensities repeat thousands of times, and weight would pass between the copies for ever.
     """
     mixer = torch.tensor(np.random.default_rng(0).integers(1, 1 << 62, x.shape[2]), device=x.device)
-    prints = x.float().contiguous().view(torch.int32).long().mul_(mixer).sum(2).bitwise_or_(1).mul_(used)
-    ordered, order = prints.sort(stable=True)
+    hashes = x.float().contiguous().view(torch.int32).long().mul_(mixer).sum(2).bitwise_or_(1).mul_(used)
+    ordered, order = hashes.sort(stable=True)
     first = order.gather(1, torch.searchsorted(ordered, ordered))
     return torch.zeros_like(order).scatter_add_(1, first, used.gather(1, order).long()).double()
 

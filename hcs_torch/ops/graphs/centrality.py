@@ -1,15 +1,21 @@
-"""Joint spectral centrality (Diaz et al. 2015): one vector that is nearly the leading eigenvector of every network."""
+"""Joint spectral centrality (Diaz et al. 2015): one vector that is nearly the leading eigenvector of every network.
 
-from collections.abc import Callable
+A network of hits is too small and too sparse to repay a GPU, so this op runs on the CPU, on SciPy's eigensolver.
+"""
+
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
+from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, aslinearoperator, cg, eigsh
 from torch import Tensor
 
-STEPS = 40  # of Lanczos between restarts
-RESTARTS = 100
+LANCZOS_VECTORS = 40
+RESTARTS = 200
 TOLERANCE = 1e-13  # of the residual, relative to the eigenvalue
+ROUGH_TOLERANCE = 1e-3  # for an approximate answer, where the top eigenvalues lie too close for an exact one
 SAME = 1e-4  # two unit vectors that differ by more in an entry are different answers
 
 
@@ -19,6 +25,12 @@ class Centrality(NamedTuple):
     values: Tensor
     converged: bool
     unique: bool  # false if the eigenvalue is repeated, as when two separate parts are equally dense
+
+
+class _Eigenpair(NamedTuple):
+    value: float
+    vector: np.ndarray  # of length 1, with a sum of 0 or more
+    converged: bool
 
 
 def joint_centrality(pairs: Tensor, weights: Tensor, layer: Tensor, nodes: int) -> Centrality:
@@ -32,59 +44,60 @@ def joint_centrality(pairs: Tensor, weights: Tensor, layer: Tensor, nodes: int) 
     >>> joint_centrality(star, torch.ones(2), torch.zeros(2, dtype=torch.long), 3).values.square()
     tensor([0.5000, 0.2500, 0.2500], dtype=torch.float64)
     """
-    present, layer = layer.unique(return_inverse=True)
-    layers = len(present)
-    # All networks form one block-diagonal sparse matrix, whose rows are summed in a fixed order on every device.
-    rows, columns = (torch.cat([pairs, pairs.flip(1)]) + (layer * nodes).repeat(2)[:, None]).T
-    rows, order = rows.sort(stable=True)
-    columns, entries = columns[order], (weights.double() / weights.max()).repeat(2)[order]
-    offsets = torch.searchsorted(rows, torch.arange(layers * nodes + 1, device=rows.device))
+    networks = _adjacencies(*(part.cpu().numpy() for part in (pairs, weights.double(), layer)), nodes=nodes)
+    start, other_start = np.random.default_rng(0).random((2, nodes))
+    tops = [_leading(network, start) for network in networks]
+    operator = networks[0] if len(networks) == 1 else _reversed_misfit(networks, [top.value for top in tops])
+    found = tops[0] if len(networks) == 1 else _leading(operator, start)
 
-    def adjacency(x: Tensor) -> Tensor:
-        """A_m x_m for ``x`` (..., layers, nodes)."""
-        flat = x.reshape(-1, layers * nodes)
-        products = flat.gather(1, columns.expand(len(flat), -1)).mul_(entries)
-        ends = offsets.expand(len(flat), -1).contiguous()
-        return torch.segment_reduce(products, "sum", offsets=ends, axis=1, unsafe=True, initial=0).view(x.shape)
-
-    # A second, arbitrary start ends at another vector exactly when the answer is not unique.
-    starts = torch.from_numpy(np.stack([np.ones(nodes), np.random.default_rng(0).random(nodes)])).to(rows.device)
-    if layers == 1:
-        _, vectors, converged = _leading(adjacency, starts)
-    else:
-        tops, _, settled = _leading(adjacency, starts[:1].expand(layers, -1))
-        ceiling = 4 * tops.square().sum()  # no eigenvalue of the sum is larger
-
-        def reversed_misfit(x: Tensor) -> Tensor:
-            misfit = x[:, None].expand(-1, layers, -1)
-            for _ in range(2):
-                misfit = adjacency(misfit) - tops[:, None] * misfit
-            return ceiling * x - misfit.sum(1)
-
-        _, vectors, converged = _leading(reversed_misfit, starts)
-        converged &= settled
-    vectors = vectors * (1 - 2 * (vectors.sum(1, keepdim=True) < 0))
-    return Centrality(vectors[0], converged, bool((vectors[0] - vectors[1]).abs().max() < SAME))
+    # Another start ends at another vector exactly when the answer is not unique.
+    unique = bool(np.abs(found.vector - _leading(operator, other_start).vector).max() < SAME)
+    vector = found.vector if unique or not found.converged else _nearest_to_ones(operator, found)
+    converged = all(pair.converged for pair in (*tops, found))
+    return Centrality(values=torch.from_numpy(vector).to(weights.device), converged=converged, unique=unique)
 
 
-def _leading(multiply: Callable[[Tensor], Tensor], start: Tensor) -> tuple[Tensor, Tensor, bool]:
-    """The largest, positive eigenvalue and its vector from each ``start`` (batch, n), by restarted Lanczos."""
-    batch, size = start.shape
-    steps = min(STEPS, size)
-    basis, images = start.new_empty((2, batch, steps, size))
-    vector = start / start.norm(dim=1, keepdim=True)
-    for _ in range(RESTARTS):
-        for step in range(steps):
-            basis[:, step], images[:, step] = vector, multiply(vector)
-            rest, known = images[:, step, None], basis[:, : step + 1]
-            for _ in range(2):  # once leaves rounding errors that grow
-                rest = torch.baddbmm(rest, rest @ known.mT, known, alpha=-1)
-            length = rest.norm(dim=2)
-            # Once the space is exhausted, what remains is rounding, and the other vectors are zero.
-            vector = (rest[:, 0] / length).where(length > TOLERANCE / 8 * images[:, 0].norm(dim=1, keepdim=True), 0)
-        values, mixes = (part.to(start.device) for part in torch.linalg.eigh((basis @ images.mT).cpu()))
-        value, mix = values[:, -1], mixes[:, None, :, -1]
-        vector = (mix @ basis)[:, 0]
-        if converged := bool((((mix @ images)[:, 0] - value[:, None] * vector).norm(dim=1) <= TOLERANCE * value).all()):
-            break
-    return value, vector, converged
+def _adjacencies(pairs: np.ndarray, weights: np.ndarray, layer: np.ndarray, nodes: int) -> list[LinearOperator]:
+    edges_of = (layer == number for number in np.unique(layer))
+    halves = (csr_array((weights[edges] / weights.max(), tuple(pairs[edges].T)), (nodes, nodes)) for edges in edges_of)
+    return [aslinearoperator(half + half.T) for half in halves]
+
+
+def _reversed_misfit(networks: list[LinearOperator], tops: list[float]) -> LinearOperator:
+    """c I - sum_m (A_m - lambda_m I)^2, with c so large that no eigenvalue is negative."""
+    ceiling = 4 * sum(top**2 for top in tops)
+
+    def multiply(x: np.ndarray) -> np.ndarray:
+        product = ceiling * x
+        for network, top in zip(networks, tops, strict=True):
+            misfit = network @ x - top * x
+            product -= network @ misfit - top * misfit
+        return product
+
+    return LinearOperator(networks[0].shape, multiply, dtype=float)
+
+
+def _leading(operator: LinearOperator, start: np.ndarray) -> _Eigenpair:
+    """The largest eigenvalue of a symmetric ``operator``, and its vector."""
+
+    def solve(tolerance: float, restarts: int | None) -> _Eigenpair:
+        basis = min(LANCZOS_VECTORS, len(start))
+        (value,), vectors = eigsh(operator, 1, which="LA", v0=start, ncv=basis, maxiter=restarts, tol=tolerance)
+        vector = vectors[:, 0] * np.copysign(1, vectors.sum())
+        return _Eigenpair(value=float(value), vector=vector, converged=tolerance <= TOLERANCE)
+
+    with suppress(ArpackNoConvergence):
+        return solve(TOLERANCE, RESTARTS)
+    return solve(ROUGH_TOLERANCE, None)
+
+
+def _nearest_to_ones(operator: LinearOperator, found: _Eigenpair) -> np.ndarray:
+    """The projection of all ones on the eigenspace that holds ``found``, at length 1.
+
+    Conjugate gradients on the singular (lambda I - M) y = (lambda I - M) 1 find the part y that lies outside it.
+    """
+    ones = np.ones_like(found.vector)
+    shifted = LinearOperator(operator.shape, lambda x: found.value * x - operator @ x, dtype=float)
+    outside, _ = cg(shifted, shifted @ ones, rtol=0, atol=TOLERANCE * found.value * np.linalg.norm(ones))
+    length = np.linalg.norm(ones - outside)
+    return (ones - outside) / length if length > SAME else found.vector

@@ -64,8 +64,8 @@ def stability(
     rng, found = np.random.default_rng(seed), np.zeros(len(prizes))
     for _ in range(runs):
         noisy = graph_of(pairs, costs * rng.lognormal(0, noise, len(costs)), len(near))
-        own = prizes[near] * rng.lognormal(0, noise, len(near))
-        found[near[steiner_tree(noisy, own, near.searchsorted(forced), thorough=False).nodes]] += 1
+        noisy_prizes = prizes[near] * rng.lognormal(0, noise, len(near))
+        found[near[steiner_tree(noisy, noisy_prizes, near.searchsorted(forced), thorough=False).nodes]] += 1
     return found / runs
 
 
@@ -182,10 +182,10 @@ class _Search:
         np.minimum.at(leaving, tails, length)
         best = length == leaving[tails]
         way_out[tails[best]] = heads[best]
-        own = self.graph[sources].tocoo()
-        onward = np.where(source[own.col] == sources[own.row], leaving[own.col], distance[own.col])
-        order = np.lexsort([own.data + onward, own.row])
-        first = own.col[order][np.arange(len(order)) - own.row[order].searchsorted(own.row[order]) < ALTERNATIVES]
+        exits = self.graph[sources].tocoo()
+        onward = np.where(source[exits.col] == sources[exits.row], leaving[exits.col], distance[exits.col])
+        order = np.lexsort([exits.data + onward, exits.row])
+        first = exits.col[order][np.arange(len(order)) - exits.row[order].searchsorted(exits.row[order]) < ALTERNATIVES]
         return _with_paths(np.concatenate([self.join(sources), first, way_out[first]]), step)
 
     def span(self, nodes: np.ndarray) -> Tree:

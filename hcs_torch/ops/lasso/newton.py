@@ -5,6 +5,7 @@ from torch import Tensor
 
 from hcs_torch.kernels import fused
 from hcs_torch.ops.blocks import split
+from hcs_torch.ops.dispatch import on_cpu
 from hcs_torch.ops.products import FEWEST_OPERATIONS, inner
 
 ROUGHNESS = 0.12  # of a Hessian from a sample of the rows: a rougher one costs more in steps than it saves
@@ -15,7 +16,7 @@ BATCHED_COST = 2  # of a multiply-add in many small products, against one in a s
 
 
 def hessian(columns: Tensor, curvature: Tensor, index: Tensor, union: Tensor, room: int, rough: bool) -> Tensor:
-    """X' diag(curvature) X (fits, width, width) over each fit's own columns. Only the lower triangle is right.
+    """X' diag(curvature) X (fits, width, width) over each fit's columns. Only the lower triangle is right.
 
     ``columns`` is (features, rows), ``curvature`` (fits, rows), ``index`` (fits, width) rises in each fit until
     its padding, and ``union`` (features,) marks the columns that any fit uses. Temporaries take about ``room`` bytes.
@@ -37,24 +38,43 @@ def hessian(columns: Tensor, curvature: Tensor, index: Tensor, union: Tensor, ro
 
 
 def _products(shared: Tensor, curvature: Tensor, local: Tensor, room: int) -> Tensor:
-    (fits, width), rows = local.shape, shared.shape[1]
+    """:func:`hessian` from the ``shared`` columns, of which each fit uses those numbered in ``local``."""
+    fits, width = local.shape
     pairs = len(shared) * (len(shared) + 1) // 2
-    if pairs * (fits + MOVE_COST) > BATCHED_COST * fits * width * (width + MOVE_COST):
-        root, parts = curvature.sqrt(), []
-        singly = shared.is_cpu and width * width * rows >= FEWEST_OPERATIONS
-        for block in split(fits, width * rows * shared.element_size(), room):
-            scaled = shared.index_select(0, local[block].flatten()).view(-1, width, rows).mul_(root[block, None])
-            parts.append(torch.stack([inner(own, own) for own in scaled]) if singly else scaled @ scaled.mT)
-        return torch.cat(parts)
-    # The fits use much the same columns, so one matrix product over the products of their pairs serves them all.
+    pairs_cost_less = pairs * (fits + MOVE_COST) <= BATCHED_COST * fits * width * (width + MOVE_COST)
+    return (_products_by_pair if pairs_cost_less else _products_by_fit)(shared, curvature, local, room)
+
+
+def _products_by_pair(shared: Tensor, curvature: Tensor, local: Tensor, room: int) -> Tensor:
+    """Where the fits use much the same columns, one matrix product over the products of their pairs serves them all."""
+    (fits, width), rows = local.shape, shared.shape[1]
     first, second = torch.tril_indices(len(shared), len(shared), device=shared.device)
     parts = [
         inner(curvature, shared.index_select(0, first[block]).mul_(shared.index_select(0, second[block])))
-        for block in split(pairs, 2 * rows * shared.element_size(), room)
+        for block in split(len(first), 2 * rows * shared.element_size(), room)
     ]
     packed = torch.cat(parts, 1) if len(parts) > 1 else parts[0]
     entry = (local * (local + 1) >> 1)[:, :, None] + local[:, None, :]
     return packed.gather(1, entry.flatten(1)).view(fits, width, width)
+
+
+def _products_by_fit(shared: Tensor, curvature: Tensor, local: Tensor, room: int) -> Tensor:
+    (fits, width), rows = local.shape, shared.shape[1]
+    root, parts = curvature.sqrt(), []
+    for block in split(fits, width * rows * shared.element_size(), room):
+        columns = shared.index_select(0, local[block].flatten()).view(-1, width, rows)
+        parts.append(_grams(columns.mul_(root[block, None])))
+    return torch.cat(parts)
+
+
+def _grams_one_by_one(matrices: Tensor) -> Tensor | None:
+    large = matrices[0].numel() * matrices.shape[1] >= FEWEST_OPERATIONS
+    return torch.stack([inner(matrix, matrix) for matrix in matrices]) if large else None
+
+
+@on_cpu(_grams_one_by_one)
+def _grams(matrices: Tensor) -> Tensor:
+    return matrices @ matrices.mT
 
 
 @fused("newton")

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from hcs_torch.ops.blocks import budget
+from hcs_torch.ops.dispatch import on_cpu
 from hcs_torch.ops.lasso.newton import hessian, orthant_step
 from hcs_torch.ops.products import inner
 
@@ -29,7 +30,8 @@ LONGEST_STEP = 10.0  # in log odds per standard deviation; saturated rows have n
 CONSTANT = 1e-10  # a column that keeps less of its variance on a fit's rows is constant there
 STEP_BYTES = 4 << 20  # of a Hessian's temporaries on the CPU, which then stay in the cache
 BATCH_ENTRIES = 1 << 18  # of Hessians, from which the CPU gains by stepping narrow fits apart from wide ones
-FEW = 128  # columns that are copied at a time; a copy of more is slow to allocate
+COLUMN_BLOCK = 128  # columns that are copied at a time; a copy of more is slow to allocate
+WIDE = 64  # columns, above which most are usually in no model
 ROUGH_STEPS = 6  # at one penalty, after which a fit gets exact Hessians: a few odd rows may carry a whole column
 
 
@@ -45,12 +47,12 @@ class Design(NamedTuple):
     def of(cls, x: Tensor) -> "Design":
         """Standardise ``x`` (rows, features)."""
         moments = torch.cat(
-            [torch.stack(torch.std_mean(part.double(), 0, correction=0)) for part in x.split(FEW, 1)], 1
+            [torch.stack(torch.std_mean(part.double(), 0, correction=0)) for part in x.split(COLUMN_BLOCK, 1)], 1
         )
         deviation, mean = moments.to(x.dtype)
         deviation = deviation.where(x.amax(0) > x.amin(0), torch.inf)
         columns = torch.cat([x.new_ones((1, len(x))), ((x - mean) / deviation).T])
-        return cls(columns, mean, deviation, budget(x.device, STEP_BYTES))
+        return cls(columns=columns, mean=mean, deviation=deviation, room=budget(x.device, STEP_BYTES))
 
     def spread(self, weight: Tensor) -> Tensor:
         """Each column's standard deviation (fits, 1 + features) under the row ``weight`` (fits, rows)."""
@@ -67,7 +69,7 @@ class Design(NamedTuple):
         return (self._sums(residual).abs() / spread)[:, 1:].amax(1)
 
     def _sums(self, weight: Tensor, power: int = 1) -> Tensor:
-        parts = (part.to(weight.dtype, copy=True).pow_(power) for part in self.columns.split(FEW))
+        parts = (part.to(weight.dtype, copy=True).pow_(power) for part in self.columns.split(COLUMN_BLOCK))
         return torch.cat([inner(weight, part) for part in parts], 1)
 
     def on_input_scale(self, coef: Tensor) -> tuple[Tensor, Tensor]:
@@ -80,7 +82,7 @@ class Solutions(NamedTuple):
     """The fits that have just finished a penalty."""
 
     fit: Tensor
-    stop: Tensor  # the penalty's place on the path
+    lambda_index: Tensor
     coef: Tensor  # (fits, 1 + features)
     gap: Tensor  # KKT violation over its tolerance: at most 1 if the fit converged
     error: Tensor  # weighted squared error of the probabilities, summed over the held-out rows
@@ -91,9 +93,9 @@ class Paths:
     """The fits still on their way. Every field has a row a fit."""
 
     fit: Tensor
-    lambdas: Tensor  # (fits, stops), falling
-    wrong: Tensor  # (fits, rows) -s: the side on which a row is misclassified
-    pull: Tensor  # (fits, rows) -s w
+    lambdas: Tensor  # (fits, lambdas), falling
+    loss_sign: Tensor  # (fits, rows) -s: whether a row's loss rises (1) or falls (-1) with its log odds
+    signed_weight: Tensor  # (fits, rows) -s w
     held_out: Tensor  # (fits, rows)
     spread: Tensor
     coef: Tensor
@@ -101,19 +103,32 @@ class Paths:
     step: Tensor  # the Newton step that led to `coef`, if one did
     slope: Tensor  # of the objective along that step, at its start
     penalty_slope: Tensor  # the penalty's part of it
-    stop: Tensor
-    tries: Tensor
+    lambda_index: Tensor  # of the penalty that the fit is at
+    tries: Tensor  # iterations at that penalty
 
     @classmethod
     def start(cls, label: Tensor, weight: Tensor, held_out: Tensor, spread: Tensor, lambdas: Tensor) -> "Paths":
         """Start from the intercept alone. ``label``, ``weight`` and ``held_out`` (weights) are (fits, rows)."""
         weight = weight / weight.sum(1, keepdim=True)
-        wrong = 1 - 2 * label.to(weight.dtype)
+        loss_sign = 1 - 2 * label.to(weight.dtype)
         coef = torch.zeros_like(spread)
         coef[:, 0] = (weight * label).sum(1).logit()
         fit = torch.arange(len(weight), device=weight.device)
-        still = (coef.clone(), coef * 0, coef[:, 0] * 0, coef[:, 0] * 0, fit * 0, fit * 0)
-        return cls(fit, lambdas, wrong, wrong * weight, held_out, spread, coef, *still)
+        return cls(
+            fit=fit,
+            lambdas=lambdas,
+            loss_sign=loss_sign,
+            signed_weight=loss_sign * weight,
+            held_out=held_out,
+            spread=spread,
+            coef=coef,
+            solved=coef.clone(),
+            step=torch.zeros_like(coef),
+            slope=coef.new_zeros(len(fit)),
+            penalty_slope=coef.new_zeros(len(fit)),
+            lambda_index=torch.zeros_like(fit),
+            tries=torch.zeros_like(fit),
+        )
 
     def keep(self, rows: Tensor) -> None:
         """Retire all fits but ``rows``."""
@@ -123,10 +138,10 @@ class Paths:
     def advance(self, design: Design, tolerance: float = TOLERANCE) -> Solutions:
         """Check every fit: an optimal one moves on to its next penalty, the others take a step."""
         last = self.lambdas.shape[1] - 1
-        level = self.lambdas.gather(1, self.stop.clamp(max=last)[:, None])
+        level = self.lambdas.gather(1, self.lambda_index.clamp(max=last)[:, None])
         penalty = level * self.spread
-        miss = _predict(self.coef, design.columns).mul_(self.wrong).sigmoid_()  # |y - p|
-        residual = miss * self.pull
+        miss = _predict(self.coef, design.columns).mul_(self.loss_sign).sigmoid_()  # |y - p|
+        residual = miss * self.signed_weight
         gradient = inner(residual, design.columns)
 
         # The smallest subgradient: 0 at the optimum, and else the direction of a short proximal gradient step.
@@ -136,7 +151,7 @@ class Paths:
         gap = steepest.abs().amax(1) / (tolerance * level[:, 0] + floor)
 
         self.tries += 1
-        going = self.stop <= last
+        going = self.lambda_index <= last
         done = going & ((gap <= 1) | (self.tries > MOST_STEPS))
         end_slope = (gradient * self.step).sum(1) + self.penalty_slope
         overshot = ~done & (end_slope > -0.5 * self.slope) & (self.slope < 0)
@@ -144,7 +159,13 @@ class Paths:
 
         finished = done.nonzero()[:, 0]
         error = (miss.index_select(0, finished).square_() * self.held_out.index_select(0, finished)).sum(1)
-        solutions = Solutions(self.fit[finished], self.stop[finished], self.coef[finished], gap[finished], error)
+        solutions = Solutions(
+            fit=self.fit[finished],
+            lambda_index=self.lambda_index[finished],
+            coef=self.coef[finished],
+            gap=gap[finished],
+            error=error,
+        )
         self._extrapolate(done)
 
         for batch, rough in self._batches(going & ~done & ~overshot, steepest):
@@ -166,25 +187,25 @@ class Paths:
         """Guess the next solution on the line through the last two, stopping each coefficient at 0."""
         ahead = 2 * self.coef - self.solved
         ahead[:, 1:] *= ahead[:, 1:] * self.coef[:, 1:] > 0
-        ahead = ahead.where(self.stop[:, None] > 0, self.coef)
+        ahead = ahead.where(self.lambda_index[:, None] > 0, self.coef)
         self.solved = self.coef.where(done[:, None], self.solved)
         self.coef = ahead.where(done[:, None], self.coef)
-        self.stop += done
+        self.lambda_index += done
         self.tries *= ~done
 
-    def _batches(self, moving: Tensor, steepest: Tensor) -> list[tuple[Tensor, bool]]:
-        """The ``moving`` fits in batches, and whether rough Hessians will do for each.
-
-        A GPU is bound by launches, so it takes them all at once. The CPU is bound by arithmetic, and a batch is padded
-        to its widest support, so there like widths go together.
-        """
-        if not moving.is_cpu:
-            return [(batch, False) for batch in moving.nonzero().T if len(batch)]
-        slow, quick = ((moving & own).nonzero()[:, 0] for own in (self.tries > ROUGH_STEPS, self.tries <= ROUGH_STEPS))
+    def _batches_by_width(self, moving: Tensor, steepest: Tensor) -> list[tuple[Tensor, bool]]:
+        """The CPU is bound by arithmetic, and a batch is padded to its widest support, so like widths go together."""
+        stalled = self.tries > ROUGH_STEPS
+        slow, quick = (moving & stalled).nonzero()[:, 0], (moving & ~stalled).nonzero()[:, 0]
         widths, order = ((self.coef != 0) | (steepest != 0)).sum(1)[quick].sort(stable=True)
         count = round((len(quick) * int(widths[-1:].sum()) ** 2 / BATCH_ENTRIES) ** 0.5)
         batches = [(slow, False), *((batch, True) for batch in quick[order].chunk(max(count, 1)))]
         return [(batch, rough) for batch, rough in batches if len(batch)]
+
+    @on_cpu(_batches_by_width)
+    def _batches(self, moving: Tensor, steepest: Tensor) -> list[tuple[Tensor, bool]]:
+        """The ``moving`` fits in batches, and whether rough Hessians will do for each. A GPU takes all at once."""
+        return [(batch, False) for batch in moving.nonzero().T if len(batch)]
 
     def _take_step(
         self, design: Design, moving: Tensor, curvature: Tensor, steepest: Tensor, penalty: Tensor, rough: bool
@@ -221,16 +242,19 @@ def polish(design: Design, label: Tensor, weight: Tensor, spread: Tensor, penalt
         paths.keep(rows)
         solved = paths.advance(design, POLISHED)
         coef[solved.fit[:, None], used] = solved.coef.to(coef.dtype)
-        going = paths.stop == 0
+        going = paths.lambda_index == 0
     return coef
 
 
+def _predict_from_used_columns(coef: Tensor, columns: Tensor) -> Tensor | None:
+    if len(columns) <= WIDE or 2 * len(used := coef.any(0).nonzero()[:, 0]) >= len(columns):
+        return None
+    parts = (inner(coef[:, part], columns.index_select(0, part).T) for part in used.split(2 * COLUMN_BLOCK))
+    return reduce(Tensor.add_, parts)
+
+
+@on_cpu(_predict_from_used_columns)
 def _predict(coef: Tensor, columns: Tensor) -> Tensor:
-    if columns.is_cpu and len(columns) > 64:  # in a wide design most columns are in no model
-        used = coef.any(0).nonzero()[:, 0]
-        if 2 * len(used) < len(columns):
-            parts = (inner(coef[:, part], columns.index_select(0, part).T) for part in used.split(2 * FEW))
-            return reduce(Tensor.add_, parts)
     return inner(coef, columns.T)
 
 

@@ -44,8 +44,8 @@ def by_offset(objects: Objects, images: Tensor, low: float, high: float, offsets
     """
     device, count = images.device, objects.count
     level = (objects.values(images) - low).mul_(LEVELS / (high - low)).clamp_(0, LEVELS - 1).int()
-    own = objects.owner.int()[:, None]
-    canvas = objects.canvas(level + own * (LEVELS + 1), -1)
+    owner = objects.owner.int()[:, None]
+    canvas = objects.canvas(level + owner * (LEVELS + 1), -1)
 
     # A pair's cell, by this pixel's level and 1 + its neighbour's. Padding and strangers fall in one more cell.
     lesser, greater = torch.triu_indices(LEVELS, LEVELS, device=device)
@@ -53,7 +53,7 @@ def by_offset(objects: Objects, images: Tensor, low: float, high: float, offsets
     cell[lesser, greater + 1] = cell[greater, lesser + 1] = torch.arange(_CELLS, dtype=torch.int32, device=device)
     cell *= count
     row = level.masked_fill_(objects.inside == 0, LEVELS).mul_(LEVELS + 2)
-    base, ones = own * (LEVELS + 1) - 1, objects.inside.flatten()
+    base, ones = owner * (LEVELS + 1) - 1, objects.inside.flatten()
     margins = torch.stack([lesser, greater, LEVELS + greater - lesser, 2 * LEVELS + greater + lesser])
     diagonal = cell.diagonal(1)[:LEVELS] // count
 
@@ -62,7 +62,7 @@ def by_offset(objects: Objects, images: Tensor, low: float, high: float, offsets
     whole = torch.arange(int(objects.size.max()) + 1, dtype=torch.float64, device=device)
     table, c_log_c = torch.xlogy(whole, whole), []
     for offset, into in zip(offsets, sums, strict=True):
-        pair = pick(cell, objects.neighbours(canvas, *offset).sub_(base).clamp_(0, LEVELS + 1).add_(row)).add_(own)
+        pair = pick(cell, objects.neighbours(canvas, *offset).sub_(base).clamp_(0, LEVELS + 1).add_(row)).add_(owner)
         counts = images.new_zeros((_CELLS + 1) * count).index_add_(0, pair.flatten(), ones).view(-1, count)[:-1]
         for margin in margins:  # of whole numbers, so exact in any order
             into.index_add_(0, margin, counts)

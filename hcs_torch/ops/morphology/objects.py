@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from hcs_torch.ops.dispatch import on_cpu
 from hcs_torch.ops.sort import sort
 
 LANES = 32  # pixels in a row of the layout: a warp, and on average half of it is wasted once an object
@@ -18,19 +19,21 @@ MARGIN = 3  # between the rows and fields of a canvas: as far as any feature loo
 Features = dict[str, Tensor]  # by name: a value an object
 
 
+@on_cpu(lambda mask: torch.from_numpy(np.flatnonzero(mask.numpy())))  # several times faster
 def where_true(mask: Tensor) -> Tensor:
-    """The flat positions at which ``mask`` holds. NumPy finds them several times faster on the CPU."""
-    mask = mask.flatten()
-    return torch.from_numpy(mask.numpy().nonzero()[0]) if mask.is_cpu else mask.nonzero()[:, 0]
+    """The flat positions at which ``mask`` holds."""
+    return mask.flatten().nonzero()[:, 0]
+
+
+@on_cpu(lambda first, second, out: torch.from_numpy(np.not_equal(first.numpy(), second.numpy(), out=out.numpy())))
+def _differ(first: Tensor, second: Tensor, out: Tensor) -> Tensor:
+    return torch.ne(first, second, out=out)
 
 
 def _changes(flat: Tensor, period: int) -> Tensor:
     """Where ``flat`` takes a new value, and every multiple of ``period`` up to its length."""
     change = flat.new_empty(len(flat) + 1, dtype=torch.bool)
-    if flat.is_cpu:
-        np.not_equal(flat[1:].numpy(), flat[:-1].numpy(), out=change[1:-1].numpy())
-    else:
-        torch.ne(flat[1:], flat[:-1], out=change[1:-1])
+    _differ(flat[1:], flat[:-1], out=change[1:-1])
     change[::period] = True
     return where_true(change)
 
@@ -96,7 +99,14 @@ class Objects:
         place = first.int()[:, None] + torch.arange(LANES, dtype=torch.int32, device=at.device)
         last = (end - 1).int()[owner, None]
         inside = (last + 1 - place).clamp_(0, 1).float()
-        return cls((shape[0], shape[1], shape[2]), pick(at, place.clamp_(max=last)), inside, owner, offsets, size)
+        return cls(
+            shape=(shape[0], shape[1], shape[2]),
+            at=pick(at, place.clamp_(max=last)),
+            inside=inside,
+            owner=owner,
+            offsets=offsets,
+            size=size,
+        )
 
     @property
     def count(self) -> int:
@@ -199,9 +209,9 @@ class Objects:
 
     def same(self, offsets: list[tuple[int, int]]) -> list[Tensor]:
         """For each offset, whether a pixel's neighbour there belongs to the same object."""
-        own = self.owner.to(torch.int16 if self.count <= 1 << 15 else torch.int32)[:, None]  # half the canvas to fill
-        canvas = self.canvas(own, -1)
-        return [self.neighbours(canvas, *offset) == own for offset in offsets]
+        owner = self.owner.to(torch.int16 if self.count <= 1 << 15 else torch.int32)[:, None]  # half the canvas to fill
+        canvas = self.canvas(owner, -1)
+        return [self.neighbours(canvas, *offset) == owner for offset in offsets]
 
     def is_local_maximum(self, values: Tensor, chosen: Tensor, radius: int) -> Tensor:
         """Whether the ``chosen`` places of ``values`` top all object pixels within ``radius``; of equals, the first."""

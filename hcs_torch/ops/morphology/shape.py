@@ -132,11 +132,11 @@ def _feret(x: Tensor, y: Tensor, first: Tensor) -> tuple[Tensor, Tensor]:
     x, y = pick(x.float(), at), pick(y.float(), at)  # (corners, chain, objects)
     widest, narrowest = [], []
     for block in split(x.shape[2], 32 * most * most, budget(x.device)):
-        own_x, own_y = x[..., block], y[..., block]
-        across, down = -own_x[:-1, None] - own_x[:-1].flip(1), own_y[:-1].flip(1) - own_y[:-1, None]
+        block_x, block_y = x[..., block], y[..., block]
+        across, down = -block_x[:-1, None] - block_x[:-1].flip(1), block_y[:-1].flip(1) - block_y[:-1, None]
         widest.append(across[:, :, 0].square().addcmul_(down[:, :, 0], down[:, :, 0]).amax((0, 1)))
-        step_x, step_y = own_x.diff(dim=0), own_y.diff(dim=0)
+        step_x, step_y = block_x.diff(dim=0), block_y.diff(dim=0)
         width = across.mul_(step_y[:, None]).addcmul_(down, step_x[:, None], value=-1).amax(1)
         width = (width / torch.hypot(step_x, step_y)).where(step_y > 0, torch.inf)
-        narrowest.append(torch.minimum(width.amin((0, 1)), own_y[-1, 0]))
+        narrowest.append(torch.minimum(width.amin((0, 1)), block_y[-1, 0]))
     return torch.cat(widest).double().sqrt(), torch.cat(narrowest).double()

@@ -35,12 +35,12 @@ def zernike(objects: Objects, weights: Tensor | None = None) -> Features:
     mask_sums, scale = functional.pad(lane_powers.cumsum(1), (1, 0)), strips.spread(1 / radius)
     moments = scale.new_empty((len(length), DEGREE + 1, DEGREE + 1))
     for block in split(len(length), 16 * LANES * LANES, budget(y.device, CACHE_BYTES)):
-        start, own = strips.at[block], length[block].flatten()
+        start, lengths = strips.at[block], length[block].flatten()
         if padded is None:
-            sums = mask_sums.index_select(1, own)
+            sums = mask_sums.index_select(1, lengths)
         else:
             windows = padded.unfold(0, LANES, 1).index_select(0, start.flatten())
-            sums = lane_powers @ windows.masked_fill_(lanes >= own[:, None], 0).double().T
+            sums = lane_powers @ windows.masked_fill_(lanes >= lengths[:, None], 0).double().T
         sums, left = sums.unflatten(1, start.shape), pick(x, start).double()
         for power in range(DEGREE):  # from powers of the place in a strip to powers of x, by Pascal's triangle
             sums[power + 1 :] += left * sums[power:-1]

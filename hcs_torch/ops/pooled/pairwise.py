@@ -7,6 +7,7 @@ from torch import Tensor
 
 from hcs_torch.kernels import fused
 from hcs_torch.ops.blocks import budget, parallel_map, split
+from hcs_torch.ops.dispatch import on_cpu
 
 CACHE_BYTES = 768 << 10  # blocks that stay in a core's own cache are three times quicker than larger ones
 DOUBLE_PAIRS = 1 << 20  # up to this many pairs a row, float64 costs nothing that shows
@@ -34,13 +35,19 @@ def erf_sum(effect: Tensor, variance: Tensor, rival: Tensor, rival_variance: Ten
     parts = (effect, variance, rival, rival_variance)
     if effect.shape[1] * rival.shape[1] <= DOUBLE_PAIRS:
         return direct_sum.__wrapped__(*(part.double() for part in parts), tanh)  # type: ignore[attr-defined]
-    single = [part.float().contiguous() for part in parts]
-    if not effect.is_cpu:
-        return direct_sum(single[0], single[1], single[2], single[3], tanh)
-    rows = list(zip(*single, strict=True))
-    return torch.stack(
-        parallel_map(lambda row: _quickest_sum(row[0], row[1], row[2], row[3], tanh), rows, effect.device)
-    )
+    return _large_sum(*(part.float().contiguous() for part in parts), tanh=tanh)
+
+
+def _sum_row_by_row(effect: Tensor, variance: Tensor, rival: Tensor, rival_variance: Tensor, *, tanh: bool) -> Tensor:
+    def row_sums(row: int) -> Tensor:
+        return _quickest_sum(effect[row], variance[row], rival[row], rival_variance[row], tanh)
+
+    return torch.stack(parallel_map(row_sums, range(len(effect)), effect.device))
+
+
+@on_cpu(_sum_row_by_row)
+def _large_sum(effect: Tensor, variance: Tensor, rival: Tensor, rival_variance: Tensor, *, tanh: bool) -> Tensor:
+    return direct_sum(effect, variance, rival, rival_variance, tanh)
 
 
 @fused("pairwise")

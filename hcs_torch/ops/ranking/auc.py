@@ -44,9 +44,13 @@ def fold_auc(scores: Tensor, label: Tensor, fold: Tensor, folds: int) -> Tensor:
     >>> fold_auc(torch.tensor([[2.0, 1, 2, 3, 0]]), torch.arange(5) == 0, torch.zeros(5, dtype=torch.long), 1)
     tensor([[0.6250]], dtype=torch.float64)
     """
-    own = scores.new_zeros((len(scores), folds + 1)).scatter_(1, fold.where(label, folds).expand_as(scores), scores)
-    own = take(own, fold)
-    counts = torch.cat([(scores < own).long() + (scores <= own), 2 * torch.ones_like(fold)[None]]).mul_(~label)
+    positive_score = scores.new_zeros((len(scores), folds + 1)).scatter_(
+        1, fold.where(label, folds).expand_as(scores), scores
+    )
+    positive_score = take(positive_score, fold)
+    counts = torch.cat(
+        [(scores < positive_score).long() + (scores <= positive_score), 2 * torch.ones_like(fold)[None]]
+    ).mul_(~label)
     sums = counts.new_zeros((len(counts), folds)).index_add_(1, fold, counts).double()
     return sums[:-1] / sums[-1]
 

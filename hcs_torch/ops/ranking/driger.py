@@ -14,6 +14,7 @@ from hcs_torch.ops.segments import Segments
 from hcs_torch.ops.sort import sort
 
 Weighting = Literal["rank", "unit", "score", "smooth"]
+_ColumnsByNull = dict[tuple[int, int], list[int]]  # by the size of the group and the rounded length of the list
 
 # Columns share a null when that moves it by about 0.1% or less, a third of the sampling error of 10,000 draws.
 # Ties move it by about the chance that two values are equal; the list's length L moves it through k / 2L.
@@ -51,7 +52,7 @@ def driger(
     full_sizes = torch.bincount(group).int()
     distinct_sizes = full_sizes.unique()
 
-    def score(block: slice) -> list[tuple[int, int, int]]:
+    def score(block: slice) -> _ColumnsByNull:
         ranked, hits = rank_groups(values[block], segments)
         slabs = list(segments.slabs(hits))
         raw[block] = segments.join([_directional(slab, ranked.lengths, ranked.values, weighting) for slab in slabs])
@@ -59,25 +60,33 @@ def driger(
         sizes[block] = full_sizes if complete else segments.join([slab.sign().sum(2) for slab in slabs])
         needed = torch.zeros_like(scale[block, :, 0], dtype=torch.bool)
         needed.scatter_(1, (distinct_sizes if complete else sizes[block]).long().expand(len(hits), -1), True)
-        own = null.differs(ranked)
-        for (size, length), columns in _by_null(needed & own[:, None], ranked.lengths).items():
+        separate = null.differs(ranked)[:, None]
+        for (size, length), columns in _by_null(needed & separate, ranked.lengths).items():
             scale[block][columns, size] = null.of_columns(ranked, columns, size, length).to(scale.dtype)
-        shared = _by_null(needed & ~own[:, None], ranked.lengths)
-        return [(*key, block.start + column) for key, columns in shared.items() for column in columns]
+        return _by_null(needed & ~separate, ranked.lengths, first=block.start)
 
-    sharing: dict[tuple[int, int], list[int]] = {}
-    for wanted in in_blocks(score, len(values), values.shape[1] * BYTES_PER_VALUE, values.device, "dRIGER"):
-        for size, length, column in wanted:
-            sharing.setdefault((size, length), []).append(column)
-    divisors = parallel_map(lambda key: null.without_ties(*key), list(sharing), values.device)
+    sharing = in_blocks(score, len(values), values.shape[1] * BYTES_PER_VALUE, values.device, "dRIGER")
+    _fill_from_shared_nulls(scale, sharing, null)
+    return Enrichment(raw=raw, normalised=_normalised(raw, sizes, scale))
+
+
+def _fill_from_shared_nulls(scale: Tensor, by_block: list[_ColumnsByNull], null: "_Null") -> None:
+    """Draw each null that columns share once, whichever blocks they are in."""
+    sharing: _ColumnsByNull = {}
+    for block in by_block:
+        for key, columns in block.items():
+            sharing.setdefault(key, []).extend(columns)
+    divisors = parallel_map(lambda key: null.without_ties(*key), list(sharing), scale.device)
     for ((size, _), columns), divisor in zip(sharing.items(), divisors, strict=True):
         scale[columns, size] = divisor.to(scale.dtype)
 
+
+def _normalised(raw: Tensor, sizes: Tensor, scale: Tensor) -> Tensor:
     normalised = torch.empty_like(raw)
-    for block in split(len(raw), segments.count * 24, budget(raw.device)):
+    for block in split(len(raw), raw.shape[1] * 24, budget(raw.device)):
         entry = sizes[block].long().mul_(2).add_(raw[block] < 0)
         torch.div(raw[block], scale[block].flatten(1).gather(1, entry), out=normalised[block])
-    return Enrichment(raw, normalised)
+    return normalised
 
 
 def _directional(hits: Tensor, lengths: Tensor, listed: Tensor, weighting: Weighting) -> Tensor:
@@ -92,16 +101,16 @@ def _directional(hits: Tensor, lengths: Tensor, listed: Tensor, weighting: Weigh
     return torch.maximum(up, down).mul_(lead.sign_())
 
 
-def _by_null(needed: Tensor, lengths: Tensor) -> dict[tuple[int, int], list[int]]:
-    """Columns by the (group size, rounded length) of each null that ``needed`` (columns, sizes) asks for."""
-    columns: dict[tuple[int, int], list[int]] = {}
+def _by_null(needed: Tensor, lengths: Tensor, first: int = 0) -> _ColumnsByNull:
+    """The columns, numbered from ``first``, of each null that ``needed`` (columns, sizes) asks for."""
+    columns: _ColumnsByNull = {}
     listed = lengths.tolist()
     for column, size in needed.nonzero().tolist():
         length = listed[column]
         if 0 < size < length:
             slack = min(int(2 * NULL_TOLERANCE * length * length / size), length // 4)
             step = 1 << max(slack.bit_length() - 1, 0)
-            columns.setdefault((size, length - length % step), []).append(column)
+            columns.setdefault((size, length - length % step), []).append(first + column)
     return columns
 
 
@@ -129,12 +138,12 @@ class _Null:
         for block in split(len(columns), self.draws * size * BYTES_PER_DRAWN_HIT, budget(self.device)):
             rows = columns[block]
             part = RankedList(*(field[rows] for field in ranked))
-            own_length = part.lengths[:, None, None]
+            true_length = part.lengths[:, None, None]
             if bool((part.lengths == part.lengths[0]).all()):
-                own_length = own_length[:1]
-            places = ((subsets + 0.5).double() * (own_length.double() / length)).long()
+                true_length = true_length[:1]
+            places = ((subsets + 0.5).double() * (true_length.double() / length)).long()
             # Every draw comes with its mirror image, so that negating a column negates its scores.
-            places = torch.cat([places, own_length - 1 - places.flip(2)], 1)
+            places = torch.cat([places, true_length - 1 - places.flip(2)], 1)
             hits = part.ranks.gather(1, places.flatten(1).expand(len(rows), -1)).unflatten(1, places.shape[1:])
             parts.append(self._divisors(_directional(hits, part.lengths, part.values, self.weighting)))
         return torch.cat(parts)

@@ -98,11 +98,14 @@ def rank_test(
     score.masked_fill_(~wanted, torch.nan)
 
     for length in lengths[wanted.any(1)].unique().tolist():
-        own = wanted & (lengths == length)[:, None]
-        distinct, row = present[own].unique(return_inverse=True)
+        of_length = wanted & (lengths == length)[:, None]
+        distinct, row = present[of_length].unique(return_inverse=True)
         null = _null(distinct, length, weights[(lengths == length).int().argmax()], permutations, seed)
-        normalised[own], p[own] = score[own] / null.mean(1)[row], _p_values(score[own], null, row)
-    return RankTest(score, normalised, p)
+        normalised[of_length], p[of_length] = (
+            score[of_length] / null.mean(1)[row],
+            _p_values(score[of_length], null, row),
+        )
+    return RankTest(score=score, normalised=normalised, p=p)
 
 
 def _slabs(members: Tensor, sizes: Tensor, used: Tensor, padding: int) -> Iterator[tuple[Tensor, Tensor]]:
@@ -141,8 +144,8 @@ def _null(sizes: Tensor, length: int, weights: Tensor, permutations: int, seed: 
     nulls = torch.stack([quantiles(size) for size in steps])
     above = torch.searchsorted(grid, sizes)
     below = (above - 1).clamp_(min=0)
-    low, high, own = (part.double().rsqrt() for part in (grid[below], grid[above], sizes))
-    return nulls[above].lerp(nulls[below], ((own - high) / (low - high)).nan_to_num_()[:, None])
+    low, high, between = (part.double().rsqrt() for part in (grid[below], grid[above], sizes))
+    return nulls[above].lerp(nulls[below], ((between - high) / (low - high)).nan_to_num_()[:, None])
 
 
 def _p_values(scores: Tensor, null: Tensor, row: Tensor) -> Tensor:

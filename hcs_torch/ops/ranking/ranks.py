@@ -40,7 +40,7 @@ def rank_list(values: Tensor, payload: Tensor) -> tuple[RankedList, Tensor]:
     middle = (2 * (first % members) + run_pairs + 2).int()[run]
     ranks.view(-1).scatter_(0, pairs, middle).scatter_(0, pairs + 1, middle)
     tied = torch.zeros_like(lengths[:, 0]).index_add_(0, first // members, run_pairs * (run_pairs + 1))
-    return RankedList(keys.neg_(), ranks, lengths[:, 0], tied), payload
+    return RankedList(values=keys.neg_(), ranks=ranks, lengths=lengths[:, 0], tied_pairs=tied), payload
 
 
 def doubled_ranks(values: Tensor) -> Tensor:

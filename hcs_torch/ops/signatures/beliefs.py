@@ -23,15 +23,15 @@ def mean_similarity(across: Tensor, belongs: Tensor) -> Tensor:
 def levelling(scores: Tensor, truth: Tensor) -> Tensor:
     """What each group (..., groups) must be given, so that a group of very alike samples does not draw in the others'.
 
-    The mean similarity to a group rises with the likeness of its own samples. Half the gap to the tightest group takes
+    The mean similarity to a group rises as its samples lie closer together. Half the gap to the tightest group takes
     that out, and puts the border of two groups midway between their typical samples. ``scores`` (..., samples, groups)
     are mean similarities that leave the sample itself out; 0 is no score.
 
     >>> levelling(torch.tensor([[1.75, 1.5], [1.5, 1.25]]), torch.tensor([0, 1]))
     tensor([0.0000, 0.2500])
     """
-    own = scores * (truth[:, None] == torch.arange(scores.shape[-1], device=truth.device))
-    typical = own.sum(-2) / (own > 0).sum(-2)
+    with_own_group = scores * (truth[:, None] == torch.arange(scores.shape[-1], device=truth.device))
+    typical = with_own_group.sum(-2) / (with_own_group > 0).sum(-2)
     return ((typical.nan_to_num().amax(-1, keepdim=True) - typical) / 2).nan_to_num_()
 
 
@@ -56,15 +56,15 @@ def network_votes(
     stretch = sorted_stretch(within, counts, first, min(first + 2 * added + 3, total - 1)) if total else within[0, :0]
 
     def vote(block: slice) -> Tensor:
-        own = across[block]
-        positive = own.where(own > ZERO, torch.inf)
-        merged = sort(torch.cat([stretch.expand(len(own), -1), positive, positive], 1))
-        at = (total - 1 + 2 * (own > ZERO).sum(1, keepdim=True)).clamp_(min=0).double() * fraction
+        to_training = across[block]
+        positive = to_training.where(to_training > ZERO, torch.inf)
+        merged = sort(torch.cat([stretch.expand(len(to_training), -1), positive, positive], 1))
+        at = (total - 1 + 2 * (to_training > ZERO).sum(1, keepdim=True)).clamp_(min=0).double() * fraction
         limit = merged.gather(1, at.long() - first).lerp_(merged.gather(1, at.ceil().long() - first), at.frac())
         limit = limit.nan_to_num_(0)
-        weights = _edge_weights(own, limit, shift[block], weighted)
+        weights = _edge_weights(to_training, limit, shift[block], weighted)
         if beta:
-            linked = (own <= limit).double()
+            linked = (to_training <= limit).double()
             onward = _edge_weights(within, limit[..., None], shift[block, None], weighted)
             onward.diagonal(dim1=1, dim2=2).zero_()
             weights += beta * (linked[:, None] @ onward)[:, 0] * (1 - linked / 2)

@@ -13,6 +13,7 @@ from torch import Tensor
 from hcs_torch import progress
 from hcs_torch.kernels import fused
 from hcs_torch.ops.blocks import budget, in_blocks, split
+from hcs_torch.ops.dispatch import on_cpu, tuned
 from hcs_torch.ops.signatures.extract import Signatures
 from hcs_torch.ops.sort import sort
 
@@ -40,21 +41,27 @@ def extremes(positions: Tensor, members: Tensor, lengths: Tensor) -> tuple[Tenso
     kind = torch.int32 if genes * size < 1 << 31 else torch.int64
     steps = (lengths[:, None] * torch.arange(size, device=lengths.device)).to(kind)[:, None, None]
     lowest, highest = steps.new_empty((2, fits, profiles, sets))
-    bytes_per_hit = 4 if positions.is_cpu else 24  # torch's sort keeps indices
+    bytes_per_hit = tuned(positions.device, cpu=4, gpu=24)  # torch's sort keeps indices
     room = budget(positions.device, TILE_BYTES) // bytes_per_hit
-    by_set = split(sets, size, TILE_HITS if positions.is_cpu else room)
+    by_set = split(sets, size, tuned(positions.device, cpu=TILE_HITS, gpu=room))
     row = size * -(-sets // len(by_set))
     for fit, block in product(split(fits, profiles * row, room), split(profiles, row, room)):
         scaled = positions[fit, block].to(kind) * size
         for part in by_set:
-            hits = _at(scaled, members[fit, part].flatten(1)).unflatten(2, (-1, size))
-            if hits.is_cpu:  # NumPy sorts a few hundred unsigned integers twice as fast as signed ones
-                hits.numpy().view(f"u{hits.element_size()}").sort()
-            else:
-                hits = sort(hits)
+            hits = _sorted(_at(scaled, members[fit, part].flatten(1)).unflatten(2, (-1, size)))
             torch.sub(steps[fit], hits, out=hits)
             lowest[fit, block, part], highest[fit, block, part] = hits.amin(3), hits.amax(3)
     return lowest, highest.add_((lengths - size).to(kind)[:, None, None])
+
+
+def _sorted_in_place(hits: Tensor) -> Tensor:
+    hits.numpy().view(f"u{hits.element_size()}").sort()  # NumPy sorts unsigned integers twice as fast as signed ones
+    return hits
+
+
+@on_cpu(_sorted_in_place)
+def _sorted(hits: Tensor) -> Tensor:
+    return sort(hits)
 
 
 def _at(values: Tensor, index: Tensor) -> Tensor:
@@ -118,7 +125,7 @@ def distances(rows: Signatures, columns: Signatures | None = None) -> Tensor:
             advance(part.numel())
 
         # On the CPU a block is at most a few milliseconds of work, so that small batches fill the threads too.
-        per_pair = max(BYTES_PER_PAIR, sum(sizes)) if total.is_cpu else BYTES_PER_PAIR
+        per_pair = tuned(total.device, cpu=max(BYTES_PER_PAIR, sum(sizes)), gpu=BYTES_PER_PAIR)
         bytes_each = fits * (into.shape[2] * per_pair + 4 * profiles.positions.shape[2])
         in_blocks(score, into.shape[1], bytes_each, total.device, "Distances")
 
@@ -127,7 +134,13 @@ def distances(rows: Signatures, columns: Signatures | None = None) -> Tensor:
         if columns is not None:
             add(columns, rows, total.mT, fresh=False)
     if columns is None:
-        for band in split(count, 8 * fits * count, budget(total.device)):
-            both = total[:, band, band.start :] + total[:, band.start :, band].mT
-            total[:, band, band.start :], total[:, band.start :, band] = both, both.mT
+        _add_transpose(total)
     return total.div_(-4 * up_unit * down_unit).add_(1)
+
+
+def _add_transpose(matrices: Tensor) -> None:
+    """Make each of ``matrices`` (fits, n, n) its sum with its transpose, in place and without a copy of it."""
+    fits, count = matrices.shape[:2]
+    for band in split(count, 8 * fits * count, budget(matrices.device)):
+        both = matrices[:, band, band.start :] + matrices[:, band.start :, band].mT
+        matrices[:, band, band.start :], matrices[:, band.start :, band] = both, both.mT

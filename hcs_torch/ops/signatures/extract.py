@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from hcs_torch.ops.blocks import in_blocks
+from hcs_torch.ops.dispatch import on_cpu
 from hcs_torch.ops.ranking.ranks import BYTES_PER_VALUE, doubled_ranks
 from hcs_torch.ops.sort import sort
 
@@ -42,9 +43,10 @@ def descending_order(values: Tensor) -> Tensor:
     >>> descending_order(torch.tensor([[1.0, 3.0, 1.0, 1.0 + 2e-16]], dtype=torch.float64))
     tensor([[1, 3, 0, 2]])
     """
-    keys = (0 - values).contiguous()  # unlike negation, this makes one zero of the two
-    if not keys.is_cpu:
-        return keys.argsort(stable=True)
+    return _stable_order((0 - values).contiguous())  # unlike negation, this makes one zero of the two
+
+
+def _stable_order_by_numpy(keys: Tensor) -> Tensor:
     # A plain SIMD sort is ten times a stable one's speed. So each key, as an integer that sorts alike, gives its last
     # bits to its own place. Keys that differ only in those bits may come out of turn, and their rows are sorted again.
     low = (1 << keys.shape[1].bit_length()) - 1
@@ -55,6 +57,11 @@ def descending_order(values: Tensor) -> Tensor:
     rows = np.flatnonzero((ordered[:, 1:] < ordered[:, :-1]).any(1))
     order.numpy()[rows] = np.take_along_axis(order.numpy()[rows], np.argsort(ordered[rows], kind="stable"), 1)
     return order
+
+
+@on_cpu(_stable_order_by_numpy)
+def _stable_order(keys: Tensor) -> Tensor:
+    return keys.argsort(stable=True)
 
 
 def rank_samples(
@@ -97,7 +104,7 @@ def rank_samples(
 
     # The bytes are overstated fourfold: the many short passes are quickest on blocks that stay in a core's own cache.
     in_blocks(rank, count, 4 * fits * width * BYTES_PER_VALUE, device, "Ranking")
-    return Signatures(positions, up, down, lengths)
+    return Signatures(positions=positions, up=up, down=down, lengths=lengths)
 
 
 def _profiles(values: Tensor, samples: Tensor, genes: Tensor, centre: Centre | None) -> Tensor:

@@ -64,13 +64,13 @@ class DenseCounts:
         by_row, by_column, log_sums = [], right.new_zeros((fits, width, columns)), []
         room = max(self.room, fits * self.bytes_each)  # thinner blocks would spend their time adding up `by_column`
         for block in split(len(self.matrix) or 1, 2 * fits * columns * right.element_size(), room):
-            counts, own = self.matrix[block], left[:, block]
-            fitted = torch.bmm(own, right.mT).clamp_(min=LEAST_FITTED)
+            counts, left_block = self.matrix[block], left[:, block]
+            fitted = torch.bmm(left_block, right.mT).clamp_(min=LEAST_FITTED)
             if measure:
                 log_sums.append(fitted.log().mul_(counts).sum(2).sum(1, dtype=torch.float64))
             torch.div(counts, fitted, out=fitted)
             by_row.append(torch.bmm(right.mT, fitted.mT).mT)
-            by_column.baddbmm_(own.mT, fitted)
+            by_column.baddbmm_(left_block.mT, fitted)
         return Quotients(torch.cat(by_row, 1), by_column.mT, torch.stack(log_sums).sum(0) if measure else None)
 
     def log_ratios(self, left: Tensor, right: Tensor) -> Tensor:

@@ -12,10 +12,10 @@ from hcs_torch.ops.topics.unaffected import (
     ONE_SD_ABOVE,
     around_zero,
     at_low_end,
-    like_noise,
+    if_tight_as_noise,
+    narrowed_by_bounds,
     only,
     unaffected,
-    within,
 )
 
 HIT_Z = 3.0
@@ -31,7 +31,7 @@ EXTREMES = 10  # genes at each end that show which way a drug acts
 MOST_FILLED = 1 / 3  # of the scores; more zeros are the unaffected genes
 FLOOR_GAP = 1.5  # a floor lies this many times further above 0 than the median lies above the floor
 NO_GAP = 0.35  # the smallest tenth of normal noise is below 0.19 of its median size, and of thresholded noise above 0.6
-HEAP = 2  # times as many zeros as scores of the next size, of both signs: rounding leaves half as many
+ZERO_EXCESS = 2  # zeros for each score of the smallest size, above which they were filled in; rounding gives 0.5
 LIKE_TAGS = 200  # of about the same intensity, whose noise is pooled
 
 
@@ -61,14 +61,14 @@ def fitness_defect(treated: Tensor, controls: Tensor, gene: Tensor) -> Tensor:
     mean, count = controls.nanmean(0), (~controls.isnan()).sum(0)
     relative = ((controls / mean - 1).square_().nansum(0) / (count - 1)).where((count > 1) & (mean > 0), torch.nan)
     # The median of a chi-squared variable lies below its mean, by Wilson and Hilferty's factor.
-    typical = _median_of_like(relative, mean) / (1 - 2 / (9 * (len(controls) - 1))) ** 3
+    typical = _median_at_like_level(relative, mean) / (1 - 2 / (9 * (len(controls) - 1))) ** 3
     sd = mean * torch.fmax(relative, typical).sqrt_()
     halves = ((mean - treated) / sd.where(sd > 0, torch.nan)).clamp_(min=0).square_().mul_(0.5)
     tags = Segments.of(gene)
     return tags.mean(halves) * tags.sum((~halves.isnan()).to(halves.dtype))
 
 
-def _median_of_like(values: Tensor, level: Tensor) -> Tensor:
+def _median_at_like_level(values: Tensor, level: Tensor) -> Tensor:
     order = argsort(level)
     bins = max(len(order) // LIKE_TAGS, 1)
     size = len(order) // bins
@@ -94,7 +94,7 @@ def reach(scores: Tensor) -> Tensor:
     end = at_low_end(inwards) | (low & ((scores == 0).double().mean(1, keepdim=True) > LEAST_SHARE) & (scores == 0))
     # A group at the far end may be a floor of defects if it is low, and untreated growth if it is high.
     growth = torch.stack([(end & (scores <= level)).any(1) & (scores >= level).any(1) for level in UNTREATED]).any(0)
-    doubtful = ((end & (low | growth[:, None])) | like_noise(inwards, end)).any(1, keepdim=True)
+    doubtful = ((end & (low | growth[:, None])) | if_tight_as_noise(inwards, end)).any(1, keepdim=True)
     return squares.where(~doubtful | group.any(1, keepdim=True), 0.0)
 
 
@@ -117,23 +117,22 @@ def filled_zeros(scores: Tensor, signed: bool) -> Tensor:
     minority = zeros < MOST_FILLED * (~scores.isnan()).sum(1)
     if not signed:
         return minority & (least > FLOOR_GAP * (usual - least))
-    return minority & (quantile(size, 0.1) < NO_GAP * usual) & (zeros > HEAP * (size == least[:, None]).sum(1))
+    return minority & (quantile(size, 0.1) < NO_GAP * usual) & (zeros > ZERO_EXCESS * (size == least[:, None]).sum(1))
 
 
 def signed_weights(scores: Tensor, hit: Tensor | None = None, bounds: tuple[float, float] | None = None) -> Weights:
     """z^2 where z = (x - median) / (1.4826 MAD) is above 3. A given ``hit`` decides in place of z."""
-    group = within(scores, bounds, unaffected(scores))
+    group = narrowed_by_bounds(scores, bounds, unaffected(scores))
     centre = median(only(scores, group))
     above = scores - centre[:, None]
     spread = MAD_TO_SD * median(only(above, group).abs())[:, None]
     z = above.div_(spread.where(spread > 0, 1.0))
-    if hit is not None:
-        return Weights(
-            z.square().where(hit & (z > 0), 0.0), torch.zeros_like(hit[:, 0]), centre, spread[:, 0], group.any(1)
-        )
-    return Weights(
-        z.square().where((z > HIT_Z) & _beyond_chance(z), 0.0), spread[:, 0] == 0, centre, spread[:, 0], group.any(1)
-    )
+    if hit is None:
+        hit, flat = (z > HIT_Z) & _beyond_chance(z), spread[:, 0] == 0
+    else:
+        hit, flat = hit & (z > 0), torch.zeros_like(hit[:, 0])
+    weights = z.square().where(hit, 0.0)
+    return Weights(weights=weights, flat=flat, centre=centre, noise=spread[:, 0], crowded=group.any(1))
 
 
 def defect_weights(
@@ -145,7 +144,7 @@ def defect_weights(
     The ``spared`` genes take the place of that group where their scores are lower.
     """
     floor = scores.nan_to_num(torch.inf).amin(1, keepdim=True)
-    group = within(scores, bounds, at_low_end(scores if soft else (scores - floor).sqrt_()))
+    group = narrowed_by_bounds(scores, bounds, at_low_end(scores if soft else (scores - floor).sqrt_()))
     if spared is not None:
         top, other = (quantile(only(scores, one), ONE_SD_ABOVE)[:, None] for one in (group, spared))
         group = group.where(top <= other, spared)
@@ -162,7 +161,8 @@ def defect_weights(
     z = root.div_(spread).mul_(HIT_Z / DEFECT_ROOT_Z)
     z = z.where(clear | scores.isnan(), 0.0)
     flat = above.abs().nansum(1) == 0
-    return Weights(above.where((z > HIT_Z) & _beyond_chance(z), 0.0), flat, (floor + centre)[:, 0], noise, group.any(1))
+    weights = above.where((z > HIT_Z) & _beyond_chance(z), 0.0)
+    return Weights(weights=weights, flat=flat, centre=(floor + centre)[:, 0], noise=noise, crowded=group.any(1))
 
 
 def _beyond_chance(z: Tensor) -> Tensor:

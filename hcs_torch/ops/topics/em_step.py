@@ -35,10 +35,14 @@ class Corpus:
     @classmethod
     def of(cls, counts: Tensor, labels: Tensor | None = None, label_weight: float = 1.0) -> "Corpus":
         """``labels`` (genes, functions) marks each gene's functions, if it has any."""
-        own = (counts, as_counts(counts), counts.sum(1, keepdim=True))
-        if labels is None:
-            return cls(*own, None, 0, 0.0)
-        return cls(*own, as_counts(spread_labels(labels, counts)), labels.shape[1], label_weight)
+        return cls(
+            matrix=counts,
+            counts=as_counts(counts),
+            totals=counts.sum(1, keepdim=True),
+            labels=None if labels is None else as_counts(spread_labels(labels, counts)),
+            functions=0 if labels is None else labels.shape[1],
+            label_weight=0.0 if labels is None else label_weight,
+        )
 
     @cached_property
     def one_off(self) -> float:
@@ -61,8 +65,15 @@ class State(NamedTuple):
     @classmethod
     def of(cls, gamma: Tensor, beta: Tensor, eta: Tensor, alpha: Tensor, mask: Tensor) -> "State":
         """A state from the model's own parameters. In the padding they may be any positive numbers."""
-        mass = beta.sum(1, keepdim=True)
-        return cls(gamma, expected_log_shares(gamma, mask), beta, mass, eta, alpha.double(), mask)
+        return cls(
+            gamma=gamma,
+            log_shares=expected_log_shares(gamma, mask),
+            gene_counts=beta,
+            mass=beta.sum(1, keepdim=True),
+            eta=eta,
+            alpha=alpha.double(),
+            mask=mask,
+        )
 
 
 class Topics(NamedTuple):
@@ -127,7 +138,11 @@ def em_step(corpus: Corpus, state: State, learn_alpha: bool, measure: bool) -> t
     log_shares, alpha = expected_log_shares(gamma, state.mask), state.alpha
     if learn_alpha:
         alpha = newton_alpha(alpha, log_shares.mean(1, keepdim=True).double(), state.mask.double())
-    return State(gamma, log_shares, expected.add_(SMOOTHING), mass, eta, alpha, state.mask), bound
+    gene_counts = expected.add_(SMOOTHING)
+    following = state._replace(
+        gamma=gamma, log_shares=log_shares, gene_counts=gene_counts, mass=mass, eta=eta, alpha=alpha
+    )
+    return following, bound
 
 
 def newton_alpha(alpha: Tensor, mean_log: Tensor, mask: Tensor) -> Tensor:

@@ -49,6 +49,12 @@ class Fits:
             if count not in self.best or fit.elbo > self.best[count].elbo:
                 self.best[count], self.models[count] = fit, other.models[count]
 
+    def record(self, fit: Fit, state: State, at: int) -> None:
+        """Take in the ``fit`` that has ended at the place ``at`` of a batch, and its model if it is the best so far."""
+        self.each.append(fit)
+        if fit.topics not in self.best or fit.elbo > self.best[fit.topics].elbo:
+            self.best[fit.topics], self.models[fit.topics] = fit, _one_model(state, at, fit.topics)
+
     def replace(self, other: "Fits") -> None:
         """Take in more fits, and forget the earlier ones of their topic counts."""
         self.each = [fit for fit in self.each if fit.topics not in other.best] + other.each
@@ -105,13 +111,13 @@ def fit_starts(
         part.reserve(max(block.stop - block.start for block in blocks))
 
     fits = Fits()
-    for block in blocks:  # not side by side: a step has so many small ops that Python's threads would queue
-        own = starts[block]
-        fits.add(_climb(corpus, first_state(corpus, own, seed), own, iterations, tolerance, advance))
+    for block in blocks:  # not in parallel: a step has so many small ops that Python's threads would queue
+        batch = starts[block]
+        fits.add(_run_em(corpus, first_state(corpus, batch, seed), batch, iterations, tolerance, advance))
     return fits
 
 
-def _climb(
+def _run_em(
     corpus: Corpus, state: State, live: list[Start], iterations: int, tolerance: float, advance: progress.Advance
 ) -> Fits:
     fits, before = Fits(), np.full(len(live), -np.inf)
@@ -122,11 +128,16 @@ def _climb(
             elbo, objective = torch.stack(bound).cpu().numpy()
             converged = objective - before < tolerance * ((done - 1) % CHECK_EVERY + 1) * np.abs(objective)
             for at in np.flatnonzero(converged | last).tolist():
-                count, largest = live[at].topics, state.gamma[at, :, : live[at].topics].argmax(1)
-                fit = Fit(*live[at][:3], float(elbo[at]), done, bool(converged[at]), largest)
-                fits.each.append(fit)
-                if count not in fits.best or fit.elbo > fits.best[count].elbo:
-                    fits.best[count], fits.models[count] = fit, _one_model(state, at, count)
+                fit = Fit(
+                    topics=live[at].topics,
+                    restart=live[at].restart,
+                    start=live[at].kind,
+                    elbo=float(elbo[at]),
+                    iterations=done,
+                    converged=bool(converged[at]),
+                    largest=state.gamma[at, :, : live[at].topics].argmax(1),
+                )
+                fits.record(fit, state, at)
                 advance(iterations - done)
             going = np.flatnonzero(~(converged | last)).tolist()
             if not going:
@@ -149,4 +160,9 @@ def _keep(corpus: Corpus, state: State, going: list[int], width: int) -> State:
 def _one_model(state: State, at: int, count: int) -> Topics:
     order = argsort(state.mass[at, 0, :count], descending=True)
     beta = state.gene_counts[at] / state.mass[at]
-    return Topics(*(part[..., order] for part in (state.gamma[at], beta, state.eta[at], state.alpha[at, 0])))
+    return Topics(
+        gamma=state.gamma[at][:, order],
+        beta=beta[:, order],
+        eta=state.eta[at][:, order],
+        alpha=state.alpha[at, 0, order],
+    )

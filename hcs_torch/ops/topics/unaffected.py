@@ -1,8 +1,8 @@
-"""Which genes show an experiment's noise. Experiments are rows.
+"""Finding the genes that an experiment does not affect, from which its noise is estimated. Experiments are rows.
 
-A median and a MAD describe the noise only while most genes do not respond. In a focused panel half of them may, so
-the unaffected genes are looked for as a group: the fewest genes, counted from 0 or from the insensitive end, whose
-own spread does not reach the next gene. Noise alone has no such group, as any part of it reaches further.
+A median and a MAD describe the noise only while most genes do not respond, and in a focused panel half of them may.
+So the unaffected genes are looked for as a cluster of scores, around 0 or at the insensitive end: the fewest genes
+that a gap of several of their own standard deviations parts from the rest. Pure noise has no such gap.
 """
 
 import torch
@@ -12,26 +12,28 @@ from hcs_torch.ops.ranking.ranks import doubled_ranks
 from hcs_torch.ops.sort import MAD_TO_SD, mad, median, quantile, sort
 
 ONE_SD_ABOVE = 0.8413  # the normal quantile
-LEAST_SHARE, MOST_SHARE = 0.2, 0.8  # of the genes in a group; a median and a MAD withstand the rest of a larger one
-SIZES = 25  # of a group that are tried
-LEAST_GENES = 8  # in a group
-REACH_FROM_ZERO, REACH_FROM_END = 3.0, 4.0  # in sd; the second is of the lower half, and must allow for skew
-UNSURE_GENES = 16  # a group of so many must reach twice as far, as its sd may be small by chance
-CLEAR = 1.5  # times its reach, which half of the other genes must pass: the tail of heavy noise does not
-SOFT_END = 1.05  # see has_soft_end: 1.75 for normal noise, 0.72 for exponential
-MOST_INSIDE = 0.95  # of the genes; the bounds may at first be too wide, and hold many that respond
-ONE_SIDED = 4  # times as many genes above the noise as below it
-LIKE_EXPERIMENTS = 3  # that say which genes an experiment spares ...
-SPARED = 0.25  # ... and the share of the genes that these are
-FOCUSED = 0.25  # see is_focused: noise alone gives 0.1, and genome-wide compendia up to 0.2
-LARGE = 0.4  # share of the genes from which a group cannot pass for outliers
-TIGHTER = 1.5  # responses differ, so that their MAD is over this many times that of noise
+# The shares of the genes that a cluster may hold. Where over 80% are unaffected, the plain median and MAD will do.
+LEAST_SHARE, MOST_SHARE = 0.2, 0.8
+TRIED_SIZES = 25  # of a cluster, evenly spread between those shares
+LEAST_GENES = 8  # in a cluster
+SDS_AROUND_ZERO = 3.0  # from 0 to the cut-off of a cluster around it
+SDS_ABOVE_MEDIAN = 4.0  # from its median to the cut-off of one at the low end; more, as that noise may be skewed
+SMALL_CLUSTER = 16  # genes, at which the cut-off lies twice as far out, as the sd of so few may be small by chance
+OTHERS_BEYOND = 1.5  # times as far out as the cut-off must half of the other genes lie; heavy-tailed noise does not
+SOFT_END = 1.05  # of the ratio of quantile gaps in has_soft_end: 1.75 for normal noise, 0.72 for exponential
+MOST_INSIDE = 0.95  # of the genes; bounds that hold more are so wide that they take in genes that respond
+ONE_SIDED = 4  # genes above the bounds for each one below them; wider noise would pass both bounds alike
+LIKE_EXPERIMENTS = 3  # the most similar experiments, which say what genes an experiment should spare
+SPARED = 0.25  # the share of the genes that are taken as spared
+FOCUSED = 0.25  # of the share in is_focused: noise alone gives 0.1, and genome-wide compendia up to 0.2
+TOO_LARGE_FOR_OUTLIERS = 0.4  # share of the genes from which a cluster is taken for the noise, whatever its spread
+TIGHTER = 1.5  # the least ratio of the MAD of responses, which differ from gene to gene, to that of noise
 
 
 def around_zero(scores: Tensor) -> Tensor:
     """Where signed ``scores`` belong to a group around 0; nowhere in an experiment without one."""
     distance = scores.abs()
-    return distance <= _edge(distance, from_zero=True)
+    return distance <= _cutoff(distance, from_zero=True)
 
 
 def at_low_end(scores: Tensor) -> Tensor:
@@ -40,7 +42,7 @@ def at_low_end(scores: Tensor) -> Tensor:
     >>> at_low_end(torch.cat([torch.arange(20.0), torch.arange(100.0, 130)])[None]).sum()
     tensor(20)
     """
-    return scores <= _edge(scores, from_zero=False)
+    return scores <= _cutoff(scores, from_zero=False)
 
 
 def has_soft_end(scores: Tensor) -> bool:
@@ -52,18 +54,18 @@ def has_soft_end(scores: Tensor) -> bool:
     return bool(median((middle - low) / (high - middle)) > SOFT_END)
 
 
-def like_noise(scores: Tensor, group: Tensor) -> Tensor:
-    """The ``group``, unless it is a minority and no tighter than the rest, as genes that respond are."""
+def if_tight_as_noise(scores: Tensor, group: Tensor) -> Tensor:
+    """The ``group``, or no genes where it is small and as spread out as the rest: it is then they that respond."""
     if not group.any():
         return group
-    large = group.sum(1, keepdim=True) >= LARGE * (~scores.isnan()).sum(1, keepdim=True)
+    large = group.sum(1, keepdim=True) >= TOO_LARGE_FOR_OUTLIERS * (~scores.isnan()).sum(1, keepdim=True)
     return group & (large | (_mad(scores.where(~group, torch.nan)) > TIGHTER * _mad(scores.where(group, torch.nan))))
 
 
 def unaffected(scores: Tensor) -> Tensor:
     """The group of unaffected genes among signed ``scores`` that rise with sensitivity."""
     group = around_zero(scores)
-    return group.where(group.any(1, keepdim=True), like_noise(scores, at_low_end(scores)))
+    return group.where(group.any(1, keepdim=True), if_tight_as_noise(scores, at_low_end(scores)))
 
 
 def spared(scores: Tensor) -> Tensor:
@@ -86,19 +88,19 @@ def is_focused(scores: Tensor) -> bool:
     return bool(median((scores > bar).sum(1) / (~scores.isnan()).sum(1)) >= FOCUSED)
 
 
-def within(scores: Tensor, bounds: tuple[float, float] | None, own: Tensor) -> Tensor:
-    """The genes inside the ``bounds`` of other experiments' noise, where that narrows an experiment's ``own`` group.
+def narrowed_by_bounds(scores: Tensor, bounds: tuple[float, float] | None, group: Tensor) -> Tensor:
+    """The genes inside the ``bounds`` of other experiments' noise, where that narrows an experiment's ``group``.
 
     Responses of all sizes leave no gap to find a group by. They lie above the bounds, and wider noise on both sides.
     """
     if bounds is None:
-        return own
+        return group
     below, above = scores < bounds[0], scores > bounds[1]
     inside = (scores >= bounds[0]) & (scores <= bounds[1])
-    low, size, high, found = (part.sum(1, keepdim=True) for part in (below, inside, above, own))
+    low, size, high, found = (part.sum(1, keepdim=True) for part in (below, inside, above, group))
     share = size / (low + size + high)
     fits = (share >= LEAST_SHARE) & (share <= MOST_INSIDE) & (size >= LEAST_GENES) & (high > ONE_SIDED * low)
-    return inside.where(fits & ((found == 0) | (size < found)), own)
+    return inside.where(fits & ((found == 0) | (size < found)), group)
 
 
 def only(scores: Tensor, group: Tensor) -> Tensor:
@@ -110,24 +112,24 @@ def _mad(scores: Tensor) -> Tensor:
     return mad(scores)[:, None]
 
 
-def _edge(values: Tensor, from_zero: bool) -> Tensor:
-    """The reach (experiments, 1) of the smallest group of the lowest ``values``, or NaN."""
+def _cutoff(values: Tensor, from_zero: bool) -> Tensor:
+    """The cut-off (experiments, 1) of the smallest cluster of the lowest ``values``; NaN where there is none."""
     ordered = sort(values)
     genes = (~values.isnan()).sum(1, keepdim=True)
     # Scores that were clipped or filled in lie at the floor, and say nothing of the spread.
     floor = (values == (0 if from_zero else ordered[:, :1])).sum(1, keepdim=True)
-    shares = torch.linspace(LEAST_SHARE, MOST_SHARE, SIZES, dtype=torch.float64, device=values.device)
+    shares = torch.linspace(LEAST_SHARE, MOST_SHARE, TRIED_SIZES, dtype=torch.float64, device=values.device)
     size = (shares * genes).round_() - floor
 
     def at(share: float) -> Tensor:
         return ordered.gather(1, (floor + share * size).long().clamp_(0, values.shape[1] - 1))
 
     middle = at(0.5)
-    reach = REACH_FROM_ZERO * MAD_TO_SD * middle if from_zero else REACH_FROM_END * (middle - at(1 - ONE_SD_ABOVE))
-    reach = reach * (1 + (UNSURE_GENES / size) ** 2).to(values.dtype)
-    edge = reach if from_zero else middle + reach
+    margin = SDS_AROUND_ZERO * MAD_TO_SD * middle if from_zero else SDS_ABOVE_MEDIAN * (middle - at(1 - ONE_SD_ABOVE))
+    margin = margin * (1 + (SMALL_CLUSTER / size) ** 2).to(values.dtype)
+    cutoff = margin if from_zero else middle + margin
     others = ordered.gather(1, ((floor + size + genes) / 2).long().clamp_(max=values.shape[1] - 1))
     # Clipping leaves as much noise above the floor as at it, so a group must hold a good part of that.
-    closed = (size >= (floor / 2).clamp(min=LEAST_GENES)) & (reach > 0) & (at(1) > edge)
-    closed &= others > edge + (CLEAR - 1) * reach
-    return edge.gather(1, closed.byte().argmax(1, keepdim=True)).where(closed.any(1, keepdim=True), torch.nan)
+    separate = (size >= (floor / 2).clamp(min=LEAST_GENES)) & (margin > 0) & (at(1) > cutoff)
+    separate &= others > cutoff + (OTHERS_BEYOND - 1) * margin
+    return cutoff.gather(1, separate.byte().argmax(1, keepdim=True)).where(separate.any(1, keepdim=True), torch.nan)

@@ -3,7 +3,6 @@ import pytest
 import torch
 from sklearn.svm import OneClassSVM
 
-from hcs_torch.ops import products
 from hcs_torch.ops.density import svm
 from hcs_torch.ops.density.svm import TOLERANCE, Boundary, fit_one_class
 from hcs_torch.ops.products import inner
@@ -76,8 +75,7 @@ def test_products_of_any_layout(device):
         torch.testing.assert_close(inner(a, b), (a.double() @ b.double().T).float(), atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("op", [None, lambda left, right: left @ right.T + 1], ids=["fails", "is wrong"])
-def test_products_do_without_onednn_where_it(monkeypatch, op):
-    monkeypatch.setattr(products, "_onednn", op)
-    monkeypatch.setattr(products, "_onednn_works", products._onednn_works.__wrapped__)
+def test_products_do_without_onednn(monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
+    monkeypatch.setattr(torch.Tensor, "to_mkldnn", None)
     assert (inner(torch.ones(200, 200), torch.ones(200, 200)) == 200).all()

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import torch
 
+from hcs_torch.ops.graphs import centrality
 from hcs_torch.ops.graphs.centrality import joint_centrality
 
 
@@ -44,3 +45,25 @@ def test_equal_parts_share_the_centrality_and_are_flagged(device):
     result = solve([nx.disjoint_union(nx.cycle_graph(3), nx.cycle_graph(3))], device)
     np.testing.assert_allclose(result.values.cpu(), 6**-0.5)
     assert not result.unique
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+def test_of_equal_answers_it_gives_the_one_nearest_to_all_ones(layers):
+    graph = nx.disjoint_union_all([nx.star_graph(4), nx.cycle_graph(7), nx.path_graph(3)] * 20)
+    values, vectors = np.linalg.eigh(nx.to_numpy_array(graph))
+    top = vectors[:, values > 2 - 1e-9]
+    expected = top @ top.sum(0)
+    result = solve([graph] * layers, "cpu")
+    np.testing.assert_allclose(result.values, expected / np.linalg.norm(expected), atol=1e-10)
+    assert not result.unique
+
+
+def test_one_edge_is_enough():
+    np.testing.assert_allclose(solve([nx.path_graph(2)], "cpu").values, 0.5**0.5)
+
+
+def test_an_eigenvector_that_is_out_of_reach_is_flagged(monkeypatch):
+    monkeypatch.setattr(centrality, "RESTARTS", 1)
+    result = solve([nx.path_graph(2000)], "cpu")
+    assert not result.converged
+    assert float(result.values.norm()) == pytest.approx(1)
