@@ -49,15 +49,10 @@ class Options:
         hints = get_type_hints(type(self))
         for setting in fields(self):
             value = _convert(setting.name, getattr(self, setting.name), hints[setting.name])
-            least, most = setting.metadata["least"], setting.metadata["most"]
-            for one in value if isinstance(value, tuple) else [value]:
-                if isinstance(one, int | float) and one < least:
-                    raise InputError(f"{setting.name}={one} is too small; give {least} or more")
-                if isinstance(one, int | float) and one > most:
-                    raise InputError(f"{setting.name}={one:g} is too large; give a number from {least} to {most}")
+            _require_in_range(setting.name, value, setting.metadata["least"], setting.metadata["most"])
             object.__setattr__(self, setting.name, value)
-        for name in self.columns.keys() - set(self.COLUMNS):
-            raise InputError(f"there is no key 'columns.{name}'; {suggest(name, self.COLUMNS)}")
+        if unknown := sorted(self.columns.keys() - set(self.COLUMNS)):
+            raise InputError(f"there is no key 'columns.{unknown[0]}'; {suggest(unknown[0], self.COLUMNS)}")
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
             raise InputError(f"device={self.device} is not a device; choose auto, cpu, cuda or cuda:N")
 
@@ -69,10 +64,17 @@ class Options:
     def of(cls, settings: Mapping[str, Any]) -> Self:
         """Build the options from ``settings``, refusing a key that does not exist."""
         known = [setting.name for setting in fields(cls)]
-        for key in settings:
-            if key not in known:
-                raise InputError(f"there is no key {key!r}; {suggest(str(key), known)}")
+        if unknown := [key for key in settings if key not in known]:
+            raise InputError(f"there is no key {unknown[0]!r}; {suggest(str(unknown[0]), known)}")
         return cls(**settings)
+
+
+def _require_in_range(key: str, value: object, least: float, most: float) -> None:
+    numbers = [one for one in (value if isinstance(value, tuple) else [value]) if isinstance(one, int | float)]
+    if numbers and min(numbers) < least:
+        raise InputError(f"{key}={min(numbers)} is too small; give {least} or more")
+    if numbers and max(numbers) > most:
+        raise InputError(f"{key}={max(numbers):g} is too large; give a number from {least} to {most}")
 
 
 def _convert(key: str, value: Any, kind: Any) -> Any:

@@ -38,7 +38,7 @@ def _protect_one(override: str, sweep: bool) -> str:
         return f"{'++' if '.' in key else ''}hydra.launcher.{key}={value}"
     if sweep and _SWEEP.fullmatch(value):
         return f"++{key}={value}"
-    several = sweep and key != "out" and not _names_files(value)
+    several = sweep and key != "out" and not _is_on_disk(value)
     return f"++{key}={','.join(map(_value, _split(value, ',') if several else [value]))}"
 
 
@@ -48,7 +48,7 @@ def unpack(value: object) -> object:
     >>> unpack("{*Area [µm²]*:size}")
     {'*Area [µm²]*': 'size'}
     """
-    if not isinstance(value, str) or not _wrapped(value, "{") or _names_files(value):
+    if not isinstance(value, str) or not _wrapped(value, "{") or _is_on_disk(value):
         return value
     pairs = [_split(pair, ":") for pair in _split(value[1:-1], ",") if pair]
     return {_bare(":".join(pair[:-1])): _bare(pair[-1]) for pair in pairs}
@@ -62,7 +62,7 @@ def _verbatim(text: str) -> str:
 def _value(text: str) -> str:
     if text == "null" or re.fullmatch(r"0|[1-9][0-9]*", text):
         return text
-    if _names_files(text):
+    if _is_on_disk(text):
         return _verbatim(text)
     if _wrapped(text, "["):
         return f"[{','.join(_value(item) for item in _split(text[1:-1], ',') if item)}]"
@@ -71,7 +71,8 @@ def _value(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
-def _names_files(text: str) -> bool:
+def _is_on_disk(text: str) -> bool:
+    """Whether ``text``, with all its commas and brackets, is the name or the glob of something that exists."""
     path = os.path.expanduser(text)  # noqa: PTH111
     return os.path.lexists(path) or ("*" in text and not text.endswith("]") and any(glob.iglob(path)))  # noqa: PTH207
 

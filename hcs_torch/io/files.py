@@ -12,9 +12,12 @@ from hcs_torch.io.sweep_jobs import of_present_jobs
 from hcs_torch.io.walk import files_below, matching_paths, require_reachable
 from hcs_torch.ledger import Ledger
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".gmt", ".grp", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
+TABLE_SUFFIXES = (
+    *(".csv", ".tsv", ".tab", ".txt", ".gmt", ".gmx", ".grp"),
+    *(".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq"),
+)
 MODEL_SUFFIXES = (".safetensors",)
-_FILE_NAME = re.compile(rf"(?i)({'|'.join(map(re.escape, TABLE_SUFFIXES))}|\.sif|\.rnk|\.gz)$")
+_FILE_NAME = re.compile(rf"(?i)({'|'.join(map(re.escape, TABLE_SUFFIXES))}|\.sif|\.rnk|\.gz|\.zip)$")
 
 Source = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -59,6 +62,8 @@ def _in_folder(folder: Path, suffixes: Collection[str], key: str) -> tuple[list[
     files = files_below(folder)
     results = _results(files)
     fitting = [file for file in files if ending(file) in suffixes]
+    if not fitting and ".csv" in suffixes:  # a download often lies beside what was unpacked from it
+        fitting = [file for file in files if ending(file) == ".zip"]
     inputs = [file for file in fitting if file not in results] or fitting
     if not inputs:
         raise InputError(f"{key}={folder} holds no file that ends in {some(suffixes, 20)}; name the file")
@@ -76,14 +81,18 @@ def _distinct(paths: list[Path]) -> list[Path]:
 def names_files(value: object) -> bool:
     """Whether a setting that takes genes or files, one or a list of them, names files.
 
+    A folder may have a gene's name, so folders count only if every item is one.
+
     >>> names_files(["TP53", "ATM"]), names_files("hits.txt")
     (False, True)
     """
     items = value if isinstance(value, list | tuple | set) else [value]
-    return any(
-        isinstance(item, os.PathLike) or (isinstance(item, str) and (_FILE_NAME.search(item) or os.path.exists(item)))  # noqa: PTH110
-        for item in items
-    )
+    if any(isinstance(item, os.PathLike) for item in items):
+        return True
+    names = [os.path.expanduser(item) for item in items if isinstance(item, str)]  # noqa: PTH111
+    if any(_FILE_NAME.search(name) or os.path.isfile(name) for name in names):  # noqa: PTH113 (never raises)
+        return True
+    return 0 < len(names) == len(items) and all(map(os.path.isdir, names))
 
 
 def ending(file: Path) -> str:
@@ -106,7 +115,9 @@ def stem(path: Path) -> str:
     >>> stem(Path("plates/P1.2.result.txt.gz"))
     'P1.2'
     """
-    return re.sub(r"(\.result(\.\d+)?)?\.[a-z]{2,7}$", "", re.sub(r"(?i)\.gz$", "", path.name), flags=re.IGNORECASE)
+    return re.sub(
+        r"(\.result(\.\d+)?)?\.[a-z]{2,7}$", "", re.sub(r"(?i)\.(gz|zip)$", "", path.name), flags=re.IGNORECASE
+    )
 
 
 def source_names(paths: Sequence[Path]) -> list[str]:

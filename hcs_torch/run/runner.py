@@ -19,7 +19,6 @@ from hcs_torch.ledger import Ledger
 from hcs_torch.run import offers, record
 from hcs_torch.run.config import Files, Outcome, RunConfig, in_memory
 from hcs_torch.run.folder import staged
-from hcs_torch.run.memory import on_device
 from hcs_torch.run.ownership import checksums
 
 REPORT = "report.html"
@@ -34,14 +33,14 @@ def run(config: RunConfig, *, write: bool = True) -> Outcome:
     files = find_inputs(config, ledger)
     with progress.shown(config.progress):
         if not write:
-            return on_device(partial(config.analyse, files), config, ledger)
+            return _analysed(partial(config.analyse, files), config, ledger)
         started, paths = time.strftime("%Y-%m-%dT%H:%M:%S%z"), [path for found in files.values() for path in found]
         out = None if config.out is None else Path(config.out).expanduser()
         inputs = cache(partial(record.inputs, config, files))
         job = record.job(config, inputs()) if config.RESUMES and out else None
         with staged(out, config.NAME, config.overwrite, paths, job) as staging, ThreadPoolExecutor(1) as hasher:
             summed = hasher.submit(inputs)
-            outcome = on_device(partial(config.analyse_into, staging, files), config, ledger)
+            outcome = _analysed(partial(config.analyse_into, staging, files), config, ledger)
             outcome.folder = staging.parent
             if config.input is None:
                 outcome.summary.insert(0, f"No input was given, so {config.DEMO}.")
@@ -56,19 +55,22 @@ def result_of(kind: type[RunConfig], settings: Mapping[str, Any]) -> Any:
     return run(config, write=config.out is not None).result
 
 
-def with_settings(config: type[RunConfig]) -> Callable[[Function], Function]:
-    """Show the settings of ``config``, with their defaults and help, in a function that takes them as keywords."""
+def with_settings(kind: type[RunConfig]) -> Callable[[Function], Function]:
+    """Show the keys of ``kind``, with their defaults and help, in a function that takes them as typed keywords.
+
+    Editors and mypy read the keywords' types. This is for ``help`` and for notebooks, which look at the live function.
+    """
 
     def document(function: Function) -> Function:
-        own = inspect.signature(function)
-        parameters = [part for part in own.parameters.values() if part.kind is not part.VAR_KEYWORD]
-        lines = []
-        for setting in fields(config):
-            if setting.name not in own.parameters:
-                default = getattr(config(), setting.name)
-                parameters.append(inspect.Parameter(setting.name, inspect.Parameter.KEYWORD_ONLY, default=default))
-                lines.append(f"    {setting.name}: {setting.metadata['about']}")
-        function.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+        declared, defaults = inspect.signature(function), kind()
+        leading = [part for part in declared.parameters.values() if part.kind is not part.VAR_KEYWORD]
+        keys = [key for key in fields(kind) if key.name not in declared.parameters]
+        keywords = [
+            inspect.Parameter(key.name, inspect.Parameter.KEYWORD_ONLY, default=getattr(defaults, key.name))
+            for key in keys
+        ]
+        function.__signature__ = declared.replace(parameters=leading + keywords)  # type: ignore[attr-defined]
+        lines = [f"    {key.name}: {key.metadata['about']}" for key in keys]
         function.__doc__ = "\n".join([inspect.cleandoc(function.__doc__ or ""), "", "Settings:", *lines])
         return function
 
@@ -92,6 +94,12 @@ def find_inputs(config: RunConfig, ledger: Ledger) -> Files:
     if len(files.get("input", ())) > 1:
         files["input"] = [path for path in files["input"] if path.resolve() not in taken] or files["input"]
     return files
+
+
+def _analysed(analyse: Callable[[Ledger], Outcome], config: RunConfig, ledger: Ledger) -> Outcome:
+    with ledger.stage("import"):  # torch is loaded only now, when keys, files and the output folder have passed
+        from hcs_torch.run.memory import on_device
+    return on_device(analyse, config, ledger)
 
 
 def _write_files(outcome: Outcome, staging: Path) -> None:

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import torch
 
-from hcs_torch import InputError, mram, progress
+from hcs_torch import InputError, __version__, mram, progress
 from hcs_torch.experiments import EXPERIMENTS
 from hcs_torch.experiments.mram.simulate import arrayed_screen
 
@@ -123,6 +123,11 @@ def test_a_saved_analysis(command, screen):
         (["cluster=slurm", "seed=1,2", "input=nowhere.csv"], "jobs 0, 1: input=nowhere.csv: no such file"),
         (["-m", "seed=range(0)"], "the sweep has no job"),
         (["-m", "seed=1,2", "--cfg", "job"], "seed=1,2 gives several values"),
+        (["-m", "seed=1,2", "hydra.sweep.subdir=${seed}"], "write 'out=run-${seed}'"),
+        (["-m", "seed=interval(0,1)"], "has no list of values"),
+        (["hydra.job.chdir=true"], "hydra.job.chdir would have no effect"),
+        (["--config-dir", "nowhere"], "no such folder"),
+        (["--verbose"], "unrecognized arguments: --verbose"),
         (["-m", "seed=1,2", "typo=1"], "jobs 0, 1: there is no key 'typo'"),
     ],
 )
@@ -135,6 +140,13 @@ def test_bad_input_gets_one_line_and_leaves_nothing(command, screen, arguments, 
     assert (status, said, error.count("\n")) == (2, "", 1)
     assert message in error
     assert set(Path().iterdir()) == before
+
+
+def test_hydras_other_spellings(command, screen):
+    assert command("+experiment=mram", *FILES[1:], "report=false", "hydra.run.dir=there")[0] == 0
+    assert Path("there/scores.csv").exists()
+    assert command("--version")[1] == f"hcs_torch {__version__}\n"
+    assert "complete -o" in command("-sc", "install=bash")[1]
 
 
 def test_the_function_refuses_a_wrong_key_too():
@@ -174,6 +186,19 @@ def test_help_and_refusals_come_before_torch(tmp_path):
     """
     done = python(script, tmp_path)
     assert done.returncode == 0, done.stderr[-500:]
+
+
+def test_ctrl_c_in_the_first_instant_is_one_line(tmp_path):
+    script = """
+        import runpy, sys
+        def interrupt(event, arguments):
+            if event == "import" and arguments[0].startswith(("hcs_torch.experiments", "hcs_torch.run")):
+                raise KeyboardInterrupt
+        sys.addaudithook(interrupt)
+        runpy.run_module("hcs_torch", run_name="__main__")
+    """
+    done = subprocess.run([sys.executable, "-c", textwrap.dedent(script)], capture_output=True, text=True, cwd=ROOT)
+    assert (done.returncode, done.stderr) == (130, "error: interrupted; finished results are whole\n")
 
 
 def test_no_experiment_opens_a_network_connection(tmp_path):

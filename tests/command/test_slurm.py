@@ -111,9 +111,11 @@ def test_shards_survive_a_cancel_and_a_preemption_and_equal_a_local_run(command,
 
 
 def test_an_interrupt_cancels_the_jobs(mram, start):
-    sweep = start("cluster=slurm", *mram, "seed=0,1", "out=sweep", "cluster.additional_parameters.begin=now+1hour")
-    until(Path("sweep/sweep.csv").exists)
-    assert [asked[-5:] for asked in slurm("squeue", "--noheader", "--array", "--format=%b")] == ["gpu:1"] * 2
+    later = "cluster.additional_parameters.begin=now+1hour"
+    sweep = start("cluster=slurm", *mram, "device=auto,cpu", "out=sweep", later)
+    until(lambda: Path("sweep/sweep.csv").exists() and pd.read_csv("sweep/sweep.csv")["log"].notna().all())
+    asked = slurm("squeue", "--noheader", "--array", "--sort=i", "--format=%b")
+    assert ["gpu:1" in resources for resources in asked] == [True, False]
     sweep.send_signal(signal.SIGTERM)
     assert (sweep.wait(PATIENCE_SECONDS), statuses()) == (130, ["stopped", "stopped"])
     until(lambda: not slurm("squeue", "--noheader"))

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,10 @@ import pytest
 from hydra.core.config_store import ConfigStore
 from hydra.core.plugins import Plugins
 
+from hcs_torch import InputError
+from hcs_torch.experiments.mram.api import MramConfig
+from hcs_torch.io.files import find_files
+from hcs_torch.ledger import STATUSES, Check, Ledger
 from hcs_torch.run import runner
 from hcs_torch.run.lock import reserved
 
@@ -141,3 +146,132 @@ def test_a_killed_local_job_does_not_end_the_next(command, mram, start):
     assert "Results: sweep/1" in Path(compared()["log"][1]).read_text()
     assert Path("gpus").read_text() == "7"
     assert command("-m", *arguments)[0] == 0
+
+
+def test_a_job_whose_table_was_deleted_runs_again(command, mram):
+    arguments = ("-m", *mram, "seed=0,1", "out=sweep")
+    assert command(*arguments)[0] == 0
+    first = written()
+    Path("sweep/1/scores.csv").unlink()
+    assert command(*arguments)[0] == 0
+    assert Path("sweep/1/scores.csv").exists()
+    assert [path.parent.name for path, _ in first.items() & written().items()] == ["0"]
+
+
+def jobs_read(source):
+    ledger = Ledger()
+    files, _ = find_files(source, "input", ledger=ledger)
+    return sorted({path.parent.name for path in files}), [item for entry in ledger.left_out for item in entry.items]
+
+
+def test_the_further_jobs_of_a_longer_sweep_are_no_input(command, mram):
+    assert command("-m", *mram, "seed=0,1,2", "out=sweep")[0] == 0
+    assert command("-m", *mram, "seed=3,4", "out=sweep", "overwrite=true")[0] == 0
+    for source in ("sweep", "sweep/*", "sweep/*/scores.csv"):
+        assert jobs_read(source) == (["0", "1"], ["sweep/2"])
+    assert jobs_read("sweep/2") == (["2"], [])
+
+
+def test_an_interrupted_overwrite_is_no_input_until_it_has_carried_on(command, mram, monkeypatch):
+    arguments = ("-m", *mram, "seed=0,1", "out=sweep", "overwrite=true")
+    assert command(*arguments)[0] == 0
+    with monkeypatch.context() as patch:
+        break_run(patch, 1, KeyboardInterrupt())
+        assert command(*arguments, "draws=200")[0] == 130
+    for source in ("sweep", "sweep/*"):
+        with pytest.raises(InputError, match="has not finished job 1"):
+            jobs_read(source)
+    half_way = written()
+    assert command(*arguments, "draws=200")[0] == 0
+    assert [path.parent.name for path, _ in half_way.items() & written().items()] == ["0"]
+    assert json.loads(Path("sweep/1/run.json").read_text())["config"]["draws"] == 200
+    assert jobs_read("sweep") == (["0", "1"], [])
+
+
+def test_the_table_and_the_terminal_show_the_worst_checks(command, mram, monkeypatch):
+    def checked(config, files, ledger, analyse=MramConfig.analyse):
+        outcome = analyse(config, files, ledger)
+        ledger.checks = [Check("Depth", "pass", "Deep."), Check("Spread", STATUSES[config.seed], "It is 3.")]
+        return outcome
+
+    monkeypatch.setattr(MramConfig, "analyse", checked)
+    status, said, _ = command("-m", *mram, "seed=0,1,2", "out=sweep")
+    assert status == 0
+    assert compared()[["checks", "worst_check"]].to_numpy().tolist() == [
+        ["pass", ""],
+        ["warn", "Spread"],
+        ["fail", "Spread"],
+    ]
+    assert said.count("Checks:") == 2
+    assert "Checks:\n  FAIL  Spread: It is 3.\n  pass  Depth.\n" in said
+    checks = json.loads(Path("sweep/1/run.json").read_text())["checks"]
+    assert checks[1] == {"name": "Spread", "status": "warn", "detail": "It is 3."}
+
+
+def test_hydras_own_ways_to_name_folders_and_values(command, mram):
+    assert command("-m", *mram, "seed=4,5", "out=run-${hydra:job.num}", "hydra.sweep.dir=table")[0] == 0
+    assert compared("table")["folder"].tolist() == ["run-0/0", "run-1/1"]
+    Path("mine [µ], 2/experiment").mkdir(parents=True)
+    Path("mine [µ], 2/experiment/ours.yaml").write_text(
+        "# @package _global_\ndefaults: [mram, _self_]\nhydra: {mode: MULTIRUN, sweeper: {params: {seed: '6,7'}}}\n"
+    )
+    assert command("--config-dir", "mine [µ], 2", *mram, "experiment=ours", "out=sweep")[0] == 0
+    assert compared()["seed"].tolist() == [6, 7]
+
+
+NOTE_GPU_AND_END = """
+import os, sys
+
+def hook(event, arguments):
+    if event == "open" and str(arguments[0]).endswith("/.unfinished/lock") and "SUBMITIT_EXECUTOR" in os.environ:
+        with open("gpu-" + str(arguments[0]).split("/")[-3], "w") as seen:
+            seen.write(os.environ["CUDA_VISIBLE_DEVICES"])
+        os._exit(1)
+
+sys.addaudithook(hook)
+"""
+
+
+@pytest.mark.parametrize(("device", "seen"), [("auto", ["4", "5", "7"]), ("cuda:1", ["4,5,7"] * 3)])
+def test_each_local_job_has_a_gpu_of_its_own(mram, start, device, seen):
+    arguments = ("cluster=local", *mram, f"device={device}", "seed=0,1,2", "out=sweep")
+    start(*arguments, site=NOTE_GPU_AND_END, CUDA_VISIBLE_DEVICES="4,5,7").wait()
+    assert [Path(f"gpu-{job}").read_text() for job in range(3)] == seen
+
+
+@pytest.mark.parametrize(
+    ("arguments", "gpus"),
+    [
+        (["experiment=mram"], "1"),
+        (["experiment=mram", "device=cpu"], "null"),
+        (["experiment=context"], "null"),
+        (["experiment=context", "device=cuda"], "1"),
+        (["experiment=context", "cluster.gpus_per_node=2"], "2"),
+    ],
+)
+def test_slurm_is_asked_for_a_gpu_only_where_one_has_work(command, stand_in_slurm, arguments, gpus):
+    assert "refused" in command("cluster=slurm", *arguments, "out=sweep", "cluster.partition=absent")[2]
+    asked = re.findall(r"--gpus-per-node=(\d+)", Path("submitted").read_text())
+    assert asked == ([] if gpus == "null" else [gpus])
+
+
+@pytest.fixture
+def stand_in_slurm(tmp_path, monkeypatch):
+    """Programs of Slurm's names. Their one job never starts, and is queued on the cluster `gpu` for two questions."""
+    programs = {
+        "srun": "",
+        "sbatch": 'cp "$1" submitted; ! grep -q absent "$1" && echo Submitted batch job 5 on cluster gpu',
+        "squeue": 'echo "$1" >>asked; [ "$1" != --clusters=gpu ] || [ "$(wc -l <asked)" -gt 2 ] || echo CLUSTER: gpu 5',
+    }
+    (tmp_path / "bin").mkdir()
+    for name, line in programs.items():
+        (tmp_path / "bin" / name).write_text(f"#!/bin/sh\n{line}\n")
+        (tmp_path / "bin" / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
+
+
+def test_jobs_are_followed_on_the_cluster_that_took_them(command, mram, stand_in_slurm, monkeypatch):
+    monkeypatch.setattr("hcs_torch.command.launchers.slurm.QUEUE_SECONDS", (0, 0))
+    command("cluster=slurm", *mram, "out=sweep", "cluster.additional_parameters.clusters=gpu")
+    assert Path("asked").read_text().split() == ["--clusters=gpu"] * 4
+    assert compared()["status"].tolist() == ["stopped"]

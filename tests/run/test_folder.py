@@ -1,8 +1,10 @@
+import errno
 import fcntl
 import itertools
 import json
 import os
 import shutil
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -159,3 +161,60 @@ def test_what_a_kill_left_is_cleared(tmp_path):
 def test_default_folders_are_new(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert len({write(None, ["a.csv"]) for _ in range(3)}) == 3
+
+
+def without_checksums(folder):
+    """Make the run in ``folder`` one of an earlier release, which ended a minute ago."""
+    record = read_record(folder)
+    del record["checksums"]
+    (folder / "run.json").write_text(json.dumps(record))
+    for path in folder.rglob("*"):
+        os.utime(path, (time.time() - 60,) * 2)
+
+
+@pytest.mark.parametrize("earlier_release", [False, True])
+@pytest.mark.parametrize("names", [["a.csv", "sheet.csv"], ["a.csv"]], ids=["written again", "dropped"])
+def test_an_output_that_the_user_changed_is_never_replaced(tmp_path, earlier_release, names):
+    write(tmp_path, ["a.csv", "sheet.csv"])
+    if earlier_release:
+        without_checksums(tmp_path)
+    (tmp_path / "sheet.csv").write_text("bad")
+    with pytest.raises(InputError, match=r"^sheet\.csv in .* changed"):
+        write(tmp_path, names, overwrite=True)
+    assert contents(tmp_path) == {"a.csv": "old", "sheet.csv": "bad"}
+    (tmp_path / "sheet.csv").rename(tmp_path / "labels.csv")
+    write(tmp_path, names, overwrite=True)
+    assert contents(tmp_path) == dict.fromkeys(names, "new") | {"labels.csv": "bad"}
+
+
+def test_a_change_during_the_next_run_counts_too(tmp_path):
+    write(tmp_path, ["a.csv"])
+    with pytest.raises(InputError, match="changed"), staged(tmp_path, "mram", True, ()):
+        (tmp_path / "a.csv").write_text("mine")
+    assert contents(tmp_path) == {"a.csv": "mine"}
+
+
+@pytest.mark.parametrize("earlier_release", [False, True])
+@pytest.mark.parametrize("names", [["masks/2.tif"], ["a.csv"]], ids=["written again", "dropped"])
+def test_a_users_files_in_a_runs_subfolder_stay(tmp_path, earlier_release, names):
+    write(tmp_path, ["masks/1.tif", "pictures/part-0.arrow"])
+    (tmp_path / "masks/moved in.txt").write_text("mine")
+    if earlier_release:
+        without_checksums(tmp_path)
+    (tmp_path / "masks/drawn.tif").write_text("mine")
+    for _ in range(2):
+        write(tmp_path, names, overwrite=True)
+        assert contents(tmp_path) == {names[0]: "new", "masks/drawn.tif": "mine", "masks/moved in.txt": "mine"}
+    assert not (tmp_path / "pictures").exists()
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
+def test_a_file_system_without_locks(tmp_path, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    with reserved(tmp_path), pytest.raises(InputError, match=r"has no locks .* delete .*marker"):
+        write(tmp_path, ["a.csv"])
+    write(tmp_path, ["a.csv"])
+    assert contents(tmp_path) == {"a.csv": "old"}

@@ -4,13 +4,14 @@ import os
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hcs_torch.command.job import Job
 from hcs_torch.command.launchers.submitted import LOOK_SECONDS, Handle, SubmittingLauncher, Task, collect, submit
 
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
+STDERR = 2
 USUAL_AT_ONCE = 2  # jobs: one can compute while another reads or writes
 
 
@@ -27,7 +28,8 @@ class LocalLauncher(SubmittingLauncher):
                 for slot in [slot for slot in slots if slot not in running][: len(queued)]:
                     job = queued.pop()
                     task = Task({VISIBLE_GPUS: _gpus_of(job, slot, gpus)})
-                    running[slot] = job, submit("local", [job], task, folder)[job]
+                    with _without_stderr():
+                        running[slot] = job, submit("local", [job], task, folder)[job]
                 yield
                 while not (ended := [slot for slot, (_, handle) in running.items() if handle.done()]):
                     time.sleep(LOOK_SECONDS)
@@ -37,6 +39,19 @@ class LocalLauncher(SubmittingLauncher):
             for _, handle in running.values():
                 handle.cancel()
             raise
+
+
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    """For starting submitit's supervisor of a job, which answers Ctrl-C with a traceback. The job has its own log."""
+    terminal = os.dup(STDERR)
+    try:
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), STDERR)
+        yield
+    finally:
+        os.dup2(terminal, STDERR)
+        os.close(terminal)
 
 
 def visible_gpus() -> list[str]:

@@ -33,7 +33,8 @@ class SlurmLauncher(SubmittingLauncher):
 
 
 def _run_batch(jobs: list[Job], folder: Path) -> Iterator[None]:
-    queue, waiting = _Queue(_clusters(jobs[0])), {}
+    queue = _Queue(_clusters(jobs[0]))
+    waiting: dict[Job, Handle] = {}
     try:
         for array in _by_resources(jobs):
             waiting |= _submit_array(array, folder)
