@@ -39,13 +39,17 @@ def largest_difference(ours: np.ndarray, theirs: np.ndarray) -> float:
 
 def largest_relative_difference(ours: np.ndarray, theirs: np.ndarray) -> float:
     """Each difference is taken as a share of the larger of its two values."""
+    return _relative_differences(ours, theirs).max()
+
+
+def mean_relative_difference(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """For answers that a solver's tolerance or a random draw moves."""
+    return _relative_differences(ours, theirs).mean()
+
+
+def _relative_differences(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     larger = np.maximum(np.abs(ours), np.abs(theirs))
-    return (np.abs(ours - theirs) / np.where(larger > 0, larger, 1)).max()
-
-
-def mean_difference(ours: np.ndarray, theirs: np.ndarray) -> float:
-    """The mean size of a difference, for answers with sampling error."""
-    return np.abs(ours - theirs).mean()
+    return np.abs(ours - theirs) / np.where(larger > 0, larger, 1)
 
 
 def share_that_differs(ours: np.ndarray, theirs: np.ndarray) -> float:

@@ -89,7 +89,7 @@ def _enrichment_answer(scores_and_p: Callable[[], Any]) -> Answer:
 
 
 def _mean_log_ratio(ours: np.ndarray, theirs: np.ndarray) -> float:
-    """How far apart the two nulls put the p-values. Sampling error gives about 0.1, and a factor of two 0.7."""
+    """How far apart the two nulls put the p-values. Sampling error gives about 0.15, and a factor of two 0.7."""
     compared = (theirs > COMPARED_P[0]) & (theirs < COMPARED_P[1])
     return np.abs(np.log(ours[compared].clip(1e-300) / theirs[compared])).mean() if compared.any() else np.inf
 
@@ -159,7 +159,10 @@ GSEAPY = Peer(
     repeats=1,
 )
 MULTILEVEL = replace(
-    GSEAPY, name="gseapy_multilevel", side=partial(gseapy_enrichment, method="multilevel"), fair=True, repeats=2
+    GSEAPY,
+    name="gseapy_multilevel",
+    side=partial(gseapy_enrichment, method="multilevel", eps=1e-10),  # its default of 1e-50 takes 40% longer
+    fair=True,
 )
 
 JOBS = {

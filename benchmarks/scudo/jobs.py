@@ -40,7 +40,9 @@ def _distances(profiles: np.ndarray, device: str) -> Callable[[], "Tensor"]:
 
 
 def prepare_distances(setting: Setting, samples: int) -> None:
-    np.save(setting.folder / "values.npy", _profiles(*setting.size((samples, GENES), tiny=TINY)))
+    values = _profiles(*setting.size((samples, GENES), tiny=TINY))
+    values += 1e-12 * np.arange(values.shape[1])  # without ties, the peer needs no stable sort
+    np.save(setting.folder / "values.npy", values)
 
 
 def our_distances(setting: Setting) -> Work:
