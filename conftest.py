@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from hcs_torch.command.cli import main
 from tests.gpu.emulator import EmulatedGpu
+from tests.report.reader import Reader
 
 HAS_GPU = torch.cuda.is_available()
 
@@ -80,8 +81,8 @@ def _chromium():
 
 @pytest.fixture
 def open_report(_chromium):
-    """Open a run's report offline and show every figure. The test fails on a console error or a request."""
-    page, problems = _chromium.new_page(offline=True), []
+    """Open a run's report offline, on a laptop's screen. The test fails on a console error or a request."""
+    page, problems = _chromium.new_page(offline=True, viewport={"width": 1366, "height": 768}), []
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(str(error)))
     page.on("dialog", lambda dialog: (problems.append("a script ran"), dialog.dismiss()))
@@ -91,12 +92,15 @@ def open_report(_chromium):
 
     def show(folder):
         page.goto((Path(folder) / "report.html").resolve().as_uri())
-        page.evaluate("""() => { for (const menu of document.querySelectorAll(".choice select"))
-            for (let at = menu.length - 1; at >= 0; at--) {
-                menu.selectedIndex = at; menu.dispatchEvent(new Event("change")); } }""")
-        page.wait_for_function("[...document.querySelectorAll('.plot')].every(plot => plot.querySelector('.main-svg'))")
+        Reader(page).wait()
         return page
 
     yield show
     page.close()
     assert not problems
+
+
+@pytest.fixture
+def read_report(open_report):
+    """Open a run's report as a :class:`Reader`, which looks names up, saves parts and checks the layout."""
+    return lambda folder: Reader(open_report(folder))

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hcs_torch.report.page import Figure, label
-from hcs_torch.tables.wells import SHAPES, positions, row_name, split_wells
+from hcs_torch.report.parts import Figure, PlateMap, label
 
 BLUE, ORANGE, GREEN, GREY = "#1f6fb2", "#d9622b", "#2a9d6f", "#9aa7b4"
 INK, SLATE, PURPLE = "#1d2733", "#5b6877", "#8e5fb5"
@@ -52,47 +51,10 @@ def ranked_curve(values: np.ndarray, name: str) -> dict[str, Any]:
 
 def plate_maps(
     title: str, plates: pd.Series, wells: pd.Series, values: pd.Series, limit: float | None, caption: str
-) -> Figure:
-    """Every plate as a tile of one heat map. With ``limit``, colours run from minus to plus that value."""
-    row, column = positions(*split_wells(wells))
-    fitting = (shape for shape in SHAPES.values() if shape[0] >= row.max() and shape[1] >= column.max())
-    rows, columns = next(fitting, (row.max(), column.max()))
-    plate, names = pd.factorize(plates)
-    across = min(int(np.ceil(np.sqrt(len(names)))), 4 if len(names) < 25 else 8)
-    width = PAGE_WIDTH if across > 1 else PAGE_WIDTH * 0.45  # one plate takes a column of the page
-    tall, wide = rows + max(rows * across // 24, 2), columns + 2  # a tile, with room for its name
-    down = -(-len(names) // across)
-    y, x = plate // across * tall + tall - rows + row - 1, plate % across * wide + column - 1
-    grid = np.full((down * tall, across * wide), np.nan)
-    grid[y, x] = values.round(2) if limit else values
-    heat = {
-        "type": "heatmap",
-        "z": grid,
-        "hoverongaps": False,
-        "hovertemplate": "%{y}%{x}: %{z}<extra></extra>",
-        "colorbar": {"thickness": 12, "lenmode": "pixels", "len": 200, "y": 1, "yanchor": "top"},
-        **({"colorscale": DIVERGING, "zmin": -limit, "zmax": limit} if limit else {"colorscale": "Viridis"}),
-    }
-    corners = [(at % across * wide - 0.5, at // across * tall + tall - rows - 0.5) for at in range(len(names))]
-    style = {"showarrow": False, "xanchor": "left", "yanchor": "bottom", "font": {"size": 11}, "borderpad": 0}
-    frame = {"type": "rect", "line": {"color": GREY, "width": 0.5}}
-
-    def axis(texts: list[str]) -> dict[str, Any]:
-        return {"visible": False, "tickvals": list(range(len(texts))), "ticktext": texts}
-
-    layout = {
-        "height": int(width * grid.shape[0] / grid.shape[1]) + 20,
-        "margin": {"l": 2, "r": 0, "t": 4, "b": 4},
-        "xaxis": axis([f"{at + 1:02}" for at in range(wide)] * across),
-        "yaxis": axis(([""] * (tall - rows) + [row_name(at + 1) for at in range(rows)]) * down)
-        | {"autorange": "reversed"},
-        "annotations": [
-            {"x": x, "y": y, "text": label(name, 160 // across), **style}
-            for (x, y), name in zip(corners, names, strict=True)
-        ],
-        "shapes": [{"x0": x, "y0": y, "x1": x + columns, "y1": y + rows, **frame} for x, y in corners],
-    }
-    return Figure(title, [heat], layout, caption, wide=across > 1)
+) -> PlateMap:
+    """A map of one value a well. With ``limit``, colours run from minus to plus that value."""
+    frame = pd.DataFrame({"plate": plates, "well": wells, "value": values})
+    return PlateMap(title, frame, {title: "value"}, caption, limit=limit)
 
 
 def colours_of(names: Any) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""What runs in the browser: the template, its style, and a script for each component."""
