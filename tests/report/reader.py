@@ -20,7 +20,8 @@ FLAWS = """([within, smallest]) => {
         ([right, down]) => new DOMPoint(x + right, y + down).matrixTransform(matrix));
     });
     const apart = (a, b) => [a, b].some((box) => [1, 3].some((corner) => {
-      const along = (points) => points.map(({ x, y }) => x * (box[corner].x - box[0].x) + y * (box[corner].y - box[0].y));
+      const [right, down] = [box[corner].x - box[0].x, box[corner].y - box[0].y];
+      const along = (points) => points.map(({ x, y }) => x * right + y * down);
       return Math.max(...along(a)) <= Math.min(...along(b)) || Math.max(...along(b)) <= Math.min(...along(a));
     }));
     boxes.forEach((box, at) => {

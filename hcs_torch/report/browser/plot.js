@@ -160,7 +160,7 @@ export function mountPlot(figure, spec, place) {
   const axes = [new Axis(first.rows, first.x[0], spec.x_title, spec.log_x), new Axis(first.rows, first.y, spec.y_title, spec.log_y)];
   const { traces, keys } = tracesOf(spec, place, axes);
   const usual = place.card === null ? 340 : 280;
-  const height = spec.height ?? (axes[1].names ? Math.min(100 + NAME_HEIGHT * axes[1].names.size, 900) : usual);
+  const height = spec.height ?? (axes[1].names ? Math.min(Math.max(120 + NAME_HEIGHT * axes[1].names.size, 240), 900) : usual);
   const shapes = [...rules(spec.x_lines, "x", "y"), ...rules(spec.y_lines, "y", "x")];
   const layout = {
     xaxis: axes[0].finished(false, spec.wide ? 900 : 400),
