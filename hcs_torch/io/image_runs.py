@@ -50,7 +50,8 @@ def _files_of(folder: Path, record: dict[str, Any], name: str) -> list[Path]:
 def _refuse_twins(runs: Runs) -> None:
     seen: dict[str, list[tuple[Path, int, int]]] = defaultdict(list)
     for folder, record in runs.items():
-        listings = [entry["listing_sha256"] for entry in record["inputs"] if entry.get("key") not in (None, "masks")]
+        listed = [entry for entry in record["inputs"] if "listing_sha256" in entry]
+        listings = [entry["listing_sha256"] for entry in listed if entry["key"] != "masks"]
         images = json.dumps(listings or record["inputs"] or record["seed"])
         shard, shards = record["config"]["shard"], record["config"]["shards"]
         for other, its_shard, its_shards in seen[images]:

@@ -27,9 +27,9 @@ def settings(config: RunConfig) -> Record:
 def inputs(config: RunConfig, files: Files) -> list[Record]:
     """A checksum of each file; for many, one of their names, sizes and times."""
     bulk = config.bulk(files)
-    single = [path for key, found in files.items() if key not in bulk for path in found]
+    single = [(key, path) for key, found in files.items() if key not in bulk for path in found]
     listings = [_listing(key, paths) for key, paths in bulk.items()]
-    return [*listings, *({"path": str(path), "sha256": checksum(path)} for path in single)]
+    return [*listings, *({"key": key, "path": str(path), "sha256": checksum(path)} for key, path in single)]
 
 
 def versions() -> dict[str, str]:

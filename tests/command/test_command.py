@@ -49,6 +49,7 @@ def test_a_run_writes_the_public_tables_and_its_record(command, screen):
     assert sorted(path.name for path in Path("out").iterdir()) == sorted([*record["outputs"], "run.json"])
     assert (record["format_version"], record["seed"], record["config"]["normalize"]) == (1, 3, "samples")
     assert record["inputs"][0] == {
+        "key": "input",
         "path": "wells.csv",
         "sha256": hashlib.sha256(Path("wells.csv").read_bytes()).hexdigest(),
     }
