@@ -1,4 +1,7 @@
-"""Check a GPU node: the tests on CUDA, each op beside the CPU, then each whole command."""
+"""Check a GPU node: the tests on CUDA, each op beside the CPU, then each whole command.
+
+The part "papers" runs only if it is named. It times commands at the papers' scale, with no limit of time.
+"""
 
 import argparse
 import json
@@ -23,6 +26,7 @@ import torch
 
 from benchmarks import sizes
 from benchmarks.jobs import GPU_JOBS
+from benchmarks.papers import PAPERS, check_paper
 from hcs_torch import InputError, kernels
 from hcs_torch.errors import some
 from hcs_torch.experiments import EXPERIMENTS
@@ -44,11 +48,9 @@ TARGETS = {  # seconds on an H100, warm, with the data on the device
 }
 KERNELS = ("running_sum", "newton", "pareto_sum", "distances_cohort")  # jobs that are nearly all one Triton kernel
 TOLERANCE = 1e-3  # the largest difference between two answers, over their largest value
-SMALL_OPS, SMALL_SCREENS, SMALL_TESTS = (
-    0.01,
-    0.1,
-    "tests/ops/ranking/test_driger.py",
-)  # what a rehearsal on the CPU runs
+# What a rehearsal on the CPU runs: shares of the usual sizes, and one file of tests.
+SMALL_OPS, SMALL_SCREENS = 0.01, 0.1
+SMALL_TESTS = "tests/ops/ranking/test_driger.py"
 SHOWN = ("seconds", "target", "cpu_seconds", "cpu_ratio", "kernel_ratio", "difference", "gpu_mb", "remark")
 
 
@@ -126,7 +128,9 @@ GROUPS: dict[str, dict[str, Callable[[torch.device], Row]]] = {
     "tests": {"tests": check_tests},
     "ops": {name: partial(check_op, name) for name in GPU_JOBS},
     "commands": {name: partial(check_command, name) for name in EXPERIMENTS},
+    "papers": {name: partial(check_paper, name) for name in PAPERS},
 }
+DEFAULT_GROUPS = ("tests", "ops", "commands")  # the papers take hours, most of them on the CPU's side
 PARTS = {name: check for group in GROUPS.values() for name, check in group.items()}
 
 
@@ -136,7 +140,7 @@ def describe_node(device: torch.device) -> Row:
     return node | {"kernels": device.type == "cuda" and kernels._triton_runs()}
 
 
-def apart(check: Callable[[torch.device], Row], device: torch.device, seconds: float) -> Row:
+def apart(check: Callable[[Any], Any], device: torch.device | str, seconds: float | None) -> Any:
     """Run ``check`` in a process of its own, which is ended with all that it started.
 
     After one faulty kernel a process cannot use CUDA again, and many GPUs admit only one process at a time.
@@ -159,34 +163,50 @@ def table_line(row: Row) -> str:
     return f"| {row['part']} | {'FAILED' if row['failed'] else 'ok'} | {' | '.join(cells)} |"
 
 
-def main() -> int:
-    """Run the parts, writing both files after each. Fail if one fails, or is not done in time."""
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/check-gpu", description=__doc__)
     names = ", ".join(GROUPS | PARTS)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"default: all; or some of {names}")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"default: all but papers; or some of {names}")
     parser.add_argument("--device", default="cuda", help="cuda, cuda:N, or cpu for a rehearsal at small sizes")
+    parser.add_argument("--scale", type=float, default=1, help="a share of the papers' sizes (default: 1)")
     parser.add_argument("--out", type=Path, metavar="FOLDER", help="default: results/check-gpu-DATE")
     arguments = parser.parse_args()
-    for name in set(arguments.parts) - set(GROUPS | PARTS):
-        parser.error(f"there is no part {name!r}; choose from {names}")
-    try:
-        device = choose_device(arguments.device)
+    if unknown := [name for name in arguments.parts if name not in GROUPS | PARTS]:
+        parser.error(f"there is no part {unknown[0]!r}; choose from {names}")
+    if not arguments.scale > 0:
+        parser.error("--scale must be above 0")
+    try:  # apart, or this process would hold a GPU that admits only one
+        arguments.device = apart(choose_device, arguments.device, 60 * MINUTES)
     except (InputError, RuntimeError) as error:
         parser.error(str(error))
+    return arguments
+
+
+def run_part(name: str, arguments: argparse.Namespace, seconds: float) -> Row:
+    """One part's row. A paper has no limit of ``seconds``."""
+    try:
+        if name in PAPERS:
+            row = apart(partial(PARTS[name], scale=arguments.scale), arguments.device, None)
+        else:
+            row = apart(PARTS[name], arguments.device, seconds)
+    except Exception as error:  # one broken part must not hide the others
+        row = {"failed": True, "remark": " ".join(f"{type(error).__name__}: {error}".replace("|", "/").split())}
+    return {"part": name, "failed": False} | row
+
+
+def main() -> int:
+    """Run the parts, writing both files after each. Fail if one fails, or is not done in time."""
+    end, rows = time.monotonic() + 60 * MINUTES - START_SECONDS, []
+    arguments = parse_arguments()
     out = arguments.out or Path("results", time.strftime("check-gpu-%Y-%m-%d_%H-%M-%S"))
     out.mkdir(parents=True, exist_ok=True)
-    end, rows = time.monotonic() + 60 * MINUTES - START_SECONDS, []
-    node = apart(describe_node, device, 60 * MINUTES)
+    node = apart(describe_node, arguments.device, 60 * MINUTES)
     lines = [", ".join(f"{key}: {value}" for key, value in node.items()), ""]
     lines += [f"| part | status | {' | '.join(SHOWN)} |", "|---" * (len(SHOWN) + 2) + "|"]
-    parts = [name for chosen in arguments.parts or GROUPS for name in GROUPS.get(chosen, [chosen])]
-    for name in parts:
-        row, left = {"part": name, "failed": False}, max(end - time.monotonic(), 0)
-        try:
-            row |= apart(PARTS[name], device, left if name == parts[-1] else left / 2)
-        except Exception as error:  # one broken part must not hide the others
-            row |= {"failed": True, "remark": " ".join(f"{type(error).__name__}: {error}".replace("|", "/").split())}
-        rows.append(row)
+    parts = [name for chosen in arguments.parts or DEFAULT_GROUPS for name in GROUPS.get(chosen, [chosen])]
+    for name in sorted(parts, key=PAPERS.__contains__):  # the papers last, so that they take no other part's time
+        left = max(end - time.monotonic(), 0)
+        rows.append(row := run_part(name, arguments, left if name == parts[-1] else left / 2))
         lines.append(table_line(row))
         print(f"{name}: {'FAILED' if row['failed'] else 'ok'}", file=sys.stderr, flush=True)
         (out / "check-gpu.json").write_text(json.dumps({**node, "rows": rows}, indent=1))

@@ -154,11 +154,10 @@ class _Mode(TorchFunctionMode):
             return PLACE[attribute] if attribute in PLACE and _on_gpu(args[0]) else function(*args)
         if called in ("to", "cpu", "cuda", "type_as", "tensor", "as_tensor", "asarray"):
             return self.move(function, args, kwargs)
-        leaves = _leaves([*args, *kwargs.values()])
+        started, leaves = time.thread_time(), _leaves([*args, *kwargs.values()])
         target = torch.device(kwargs["device"]).type if kwargs.get("device") is not None else None
         if target != "cuda" and not any(map(_on_gpu, leaves)):
             return function(*args, **kwargs)
-        started = time.thread_time()
         try:
             return self.launch(function, args, kwargs, leaves, target)
         finally:

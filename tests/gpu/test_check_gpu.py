@@ -5,11 +5,12 @@ import os
 import subprocess
 import sys
 from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
 
 import pytest
 import torch
 
-from benchmarks import check_gpu
+from benchmarks import check_gpu, papers
 from tests.gpu.emulator import EmulatedGpu
 
 
@@ -52,3 +53,17 @@ def test_a_part_that_hangs_or_crashes_ends_alone():
     with pytest.raises(BrokenProcessPool):
         check_gpu.apart(os._exit, 1, 600)
     assert check_gpu.apart(check_gpu.describe_node, torch.device("cpu"), 600)["torch"] == torch.__version__
+
+
+def test_the_papers_run_only_by_name_and_set_the_gpu_beside_the_cpu(check, monkeypatch):
+    def run_command(settings):
+        assert Path(settings["input"]).exists()
+        slow = 30 if settings["device"] == "cpu" else 1
+        return dict.fromkeys(papers.sizes.STAGES, 1) | {"seconds": 9 + slow, "compute": slow}
+
+    monkeypatch.setattr(papers, "run_command", run_command)
+    failed, rows = check("600_training_sets", "500_contrasts", "--scale", "0.002")
+    assert not failed
+    assert [(row["cpu_ratio"], row["compute_ratio"]) for row in rows] == [(3.9, 30)] * 2
+    assert "misses the goals" in rows[0]["remark"]
+    assert "papers" not in check_gpu.DEFAULT_GROUPS
