@@ -1,8 +1,9 @@
 """Naming each well's treatment, so that only true replicates share a name, and finding the controls."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import InputError, some, suggest_for_list
@@ -11,13 +12,15 @@ from hcs_torch.tables.columns import SOURCE, matching, plain
 from hcs_torch.tables.identify import describe
 from hcs_torch.tables.layout import UNUSED
 from hcs_torch.tables.roles import BLANKS, EMPTY, NEGATIVE, POSITIVE, SAMPLE, assign_roles, role_labels
+from hcs_torch.tables.values import map_distinct
+from hcs_torch.tables.vocabulary import yes_or_no
 
 NAMING = ("treatment", "gene", "reagent")
 CONTROL = "control"
 MOST_NAMES = 100_000  # a column with more values names cells or files
 POOLED = "Wells of one treatment differ in {} and were pooled as replicates; if they are not, set columns.condition."
-_TICKS = {"", "x", "X", "0", "1", "yes", "no", "Yes", "No", "true", "false", "True", "False", "TRUE", "FALSE"}
-_KNOWN_BY = ("treatment", "base", "gene", "reagent", "label", "well")
+_NO_MECHANISM = {"na", "unknown", "unannotated", "?"}
+_KNOWN_BY = ("treatment", "compound", "gene", "reagent", "label", "well")
 _FILE = re.compile("file|path|url|plate|barcode")
 _PLAIN_CONTROL = re.compile(r"controls?|ctrl|ctl|wt|wildtype|unstimulated|nontreated|notreatment")  # failing all else
 
@@ -63,43 +66,31 @@ def _roles_of(about: pd.DataFrame) -> pd.Series:
     return assign_roles(pd.concat([about, sample], ignore_index=True), {}, Ledger())[0][:-1].set_axis(about.index)
 
 
-def name_treatments(about: pd.DataFrame, explicit: bool, ledger: Ledger) -> pd.DataFrame:
-    """Give each row its treatment, gene, reagent, condition, replicate, role, `label` and `base` name.
+def name_treatments(about: pd.DataFrame, explicit: bool, every_dose: bool, ledger: Ledger) -> pd.DataFrame:
+    """Give each row its treatment, `compound` (the name without a dose or condition), gene, reagent and role.
 
     A treatment is a compound or a reagent, with the dose, condition and time wherever those vary for it. With
     ``explicit``, the user has named the treatment's column, and gene and reagent add nothing to it.
     """
-    blank = pd.Series("", about.index, dtype=object)
-    said = {role: about.get(role, blank) for role in (*NAMING, "role", "dose", "condition", "time", "replicate")}
-    for role in ("gene", "reagent", "role"):  # "none" is a treatment, but no gene
-        said[role] = said[role].mask(said[role].str.casefold().isin(BLANKS - {"-"} if role == "role" else BLANKS), "")
+    said = _said(about)
     treatment, gene, reagent = (said[role] for role in NAMING)
-    label = role_labels(said["role"].rename("control" if set(said["role"]) <= _TICKS else "role"), True)
+    ticked = all(yes_or_no(word) is not None for word in said["role"].unique())
+    label = role_labels(said["role"].rename("control" if ticked else "role"), True)
     assert label is not None
-
-    def implies_gene(names: pd.Series) -> bool:
-        return not _varies(gene[(names != "") & (gene != "")], names).any()
-
-    crossed = not explicit and not implies_gene(treatment)  # as a drug is, given on top of each knock-down
-    base = blank if crossed else treatment
-    distinctive = implies_gene(reagent) and not reagent.str.fullmatch(r"\W?\d{1,2}").any()
-    for fallback in (reagent if distinctive else blank, gene, reagent, label):
-        base = base.where(base != "", fallback)
+    crossed = not explicit and not _implies(treatment, gene)  # as a drug is, given on top of each knock-down
+    compound = _base_names(said, label, crossed)
     if not (treatment.any() or gene.any() or reagent.any()):
         ledger.note("No treatment is named, so each well counts as its own; give a layout, or set columns.treatment.")
-        base = base.where(_roles_of(pd.DataFrame({"role": label})).isin([NEGATIVE, POSITIVE]), about["well"])
-    role = _roles_of(pd.DataFrame({"gene": gene.where(gene != "", base), "role": label}))
-    role = role.mask((role == SAMPLE) & (label == ""), _roles_of(base.to_frame("gene")))
+        compound = compound.where(_roles_of(pd.DataFrame({"role": label})).isin([NEGATIVE, POSITIVE]), about["well"])
+    role = _roles_of(pd.DataFrame({"gene": gene.where(gene != "", compound), "role": label}))
+    role = role.mask((role == SAMPLE) & (label == ""), _roles_of(compound.to_frame("gene")))
 
-    name, condition = base, blank
-    extras = {"reagent": blank if explicit else reagent, "treatment": treatment if crossed else blank}
-    extras |= {"dose": said["dose"].mask(role == NEGATIVE, ""), "condition": said["condition"]}
-    for kind, extra in (extras | {"time": ("at " + said["time"]).where(said["time"] != "", "")}).items():
-        if (varies := _varies(extra, name) & (name != "")).any():
-            name = name.mask(varies & (extra != ""), name + " " + extra)
-            condition = (condition + " " + extra).str.strip() if kind not in ("reagent", "dose") else condition
-            if kind != "reagent":
-                ledger.note(f"Treatments were kept apart by their {kind.replace('treatment', 'second treatment')}.")
+    dose = _doses(said).mask(role == NEGATIVE, "")
+    qualifiers = {"reagent": reagent} if not explicit else {}
+    qualifiers |= {"second treatment": treatment} if crossed else {}
+    qualifiers |= {"dose": dose, "condition": said["condition"]}
+    qualifiers |= {"time": map_distinct(said["time"], lambda time: time and f"at {time}")}
+    name, condition = _qualified(compound, qualifiers, every_dose, ledger)
     spare = [column for column in about if column.startswith(UNUSED)]
     if split := [column.removeprefix(UNUSED) for column in spare if _varies(about[column], name).mean() > 0.5]:
         ledger.note(POOLED.format(some(split)))
@@ -107,12 +98,16 @@ def name_treatments(about: pd.DataFrame, explicit: bool, ledger: Ledger) -> pd.D
     named = about[["plate", "well", "field", "source"]].assign(
         treatment=name,
         gene=gene,
-        reagent=reagent.where(reagent != "", base.where((gene != "") & (base != gene), "")),
+        reagent=reagent.where(reagent != "", compound.where((gene != "") & (compound != gene), "")),
         condition=condition,
         replicate=said["replicate"],
         role=role.where(role.isin([NEGATIVE, POSITIVE]), SAMPLE),
         label=label,
-        base=base,
+        compound=compound,
+        dose=dose,
+        mechanism=said["mechanism"],
+        batch=said["batch"],
+        well_as_given=about["well_as_given"],
     )
     empty = (role == EMPTY) | (name == "")
     ledger.leave_out("well", "empty, or without a treatment", dict.fromkeys(describe(named[empty])))
@@ -121,20 +116,77 @@ def name_treatments(about: pd.DataFrame, explicit: bool, ledger: Ledger) -> pd.D
     return named[~empty]
 
 
+def _said(about: pd.DataFrame) -> dict[str, pd.Series]:
+    """What each row says in each role; blank where it says nothing. "none" is a treatment, but no gene."""
+    blank = pd.Series("", about.index, dtype=object)
+    roles = (*NAMING, "role", "dose", "dose_unit", "condition", "time", "replicate", "mechanism", "batch")
+    said = {role: about.get(role, blank) for role in roles}
+    nothing = {"gene": BLANKS, "reagent": BLANKS, "role": BLANKS - {"-"}, "mechanism": BLANKS | _NO_MECHANISM}
+    for role, words in nothing.items():
+        meaningless = [word for word in said[role].unique() if word and word.casefold() in words]
+        said[role] = said[role].mask(said[role].isin(meaningless), "")
+    return said
+
+
+def _implies(names: pd.Series, gene: pd.Series) -> bool:
+    """Whether each of ``names`` goes with one gene."""
+    return not _varies(gene[(names != "") & (gene != "")], names).any()
+
+
+def _base_names(said: Mapping[str, pd.Series], label: pd.Series, crossed: bool) -> pd.Series:
+    """The first that a row has of a treatment, a reagent that is more than a number, a gene, any reagent or a label."""
+    treatment, gene, reagent = (said[role] for role in NAMING)
+    numbered = any(re.fullmatch(r"\W?\d{1,2}", name) for name in reagent.unique())
+    distinctive = [reagent] if _implies(reagent, gene) and not numbered else []
+    base, *fallbacks = [*([] if crossed else [treatment]), *distinctive, gene, reagent, label]
+    for fallback in fallbacks:
+        base = base.where(base != "", fallback)
+    return base
+
+
+def _doses(said: Mapping[str, pd.Series]) -> pd.Series:
+    """Each dose as it was written, with its unit where a column gives several."""
+
+    def short(dose: str) -> str:
+        """A float32's 0.1 is 0.10000000149011612 as text."""
+        narrow = re.fullmatch(r"\d{1,9}\.\d{10,}(e-\d+)?", dose) and float(np.float32(dose)) == float(dose)
+        return str(np.float32(dose)) if narrow else dose
+
+    dose, unit = map_distinct(said["dose"], short), said["dose_unit"]
+    return dose.mask((dose != "") & (unit != ""), dose + " " + unit) if unit[unit != ""].nunique() > 1 else dose
+
+
+def _qualified(
+    name: pd.Series, qualifiers: Mapping[str, pd.Series], every_dose: bool, ledger: Ledger
+) -> tuple[pd.Series, pd.Series]:
+    """``name`` with each of the ``qualifiers`` that varies under it, and those of them that are conditions."""
+    condition = pd.Series("", name.index, dtype=object)
+    for kind, qualifier in qualifiers.items():
+        everywhere = every_dose and kind == "dose" and qualifier[~qualifier.isin(["", "0"])].nunique() > 1
+        varies = (everywhere or _varies(qualifier, name)) & (name != "")
+        if varies.any():
+            name = name.mask(varies & (qualifier != ""), name + " " + qualifier)
+            condition = condition if kind in ("reagent", "dose") else (condition + " " + qualifier).str.strip()
+            if kind != "reagent":
+                ledger.note(f"Treatments were kept apart by their {kind}.")
+    return name, condition
+
+
 def _varies(values: pd.Series, within: pd.Series) -> pd.Series:
-    return values.groupby(within[values.index]).transform("nunique") > 1
+    if values.nunique() < 2:
+        return pd.Series(False, values.index)
+    return values.groupby(within[values.index], sort=False).transform("nunique") > 1
 
 
 def mark_controls(
-    wells: pd.DataFrame, control: Sequence[str], positives: Sequence[str], cells: int, ledger: Ledger
+    wells: pd.DataFrame, control: Sequence[str], positives: Sequence[str], loss: str, ledger: Ledger
 ) -> pd.DataFrame:
-    """Give the wells that the boundary is to be drawn round the role of control."""
-    lost = f"{cells:,} cells in {len(wells):,} wells were read, but without controls no penetrance can be computed"
-    chosen, exactly = _select(wells, control, "control", f". {lost}")
+    """Give the wells that all are compared with the role of control. ``loss`` says what cannot be done without them."""
+    chosen, exactly = _select(wells, control, "control", f". {loss}")
     if not control:
         chosen = wells["role"] == NEGATIVE
-        for names in (wells["base"], wells["label"]):
-            if not chosen.any() and wells["base"][_plain_controls(names)].nunique() == 1:
+        for names in (wells["compound"], wells["label"]):
+            if not chosen.any() and wells["compound"][_plain_controls(names)].nunique() == 1:
                 chosen = _plain_controls(names)
         if chosen.any():
             ledger.note(f"Taken as the control, by name: {some(wells['treatment'][chosen].unique())}.")
@@ -145,7 +197,7 @@ def mark_controls(
     if (positive & chosen).any():
         raise InputError(f"{some(wells['treatment'][positive & chosen].unique())} is in control and positive_controls")
     role = wells["role"].mask(positive, POSITIVE).mask(chosen, CONTROL)
-    return wells.assign(role=role).drop(columns=["label", "base"])
+    return wells.assign(role=role).drop(columns="label")
 
 
 def is_named(wells: pd.DataFrame, pattern: str) -> bool:
@@ -157,7 +209,7 @@ def _select(wells: pd.DataFrame, patterns: Sequence[str], key: str, loss: str) -
     """The wells that ``patterns`` name, and those of them that were named by their whole treatment."""
     chosen = exactly = pd.Series(False, wells.index)
     for pattern in map(str.strip, patterns):
-        hits = [wells[column].isin(matching(set(wells[column]) - {""}, pattern)) for column in _KNOWN_BY]
+        hits = [wells[column].isin(matching(filter(None, wells[column].unique()), pattern)) for column in _KNOWN_BY]
         if not any(hit.any() for hit in hits):
             names = wells["treatment"].value_counts().index
             remedy = suggest_for_list(key, pattern, names)

@@ -24,6 +24,8 @@ CELL_NAMES = (
     *("cell", "cellid", "objectnumber", "objectno", "objectid", "objectindex"),
     *("cellnumber", "cellindex", "cellno", "object", "label", "labelid"),
 )
+MECHANISM_NAMES = ("mechanism", "moa", "mechanismofaction", "modeofaction", "mechanisms", "moas")
+BATCH_NAMES = ("batch", "batchid", "batchname", "batchnumber")
 _ROLES = {name: role for role, names in WELL_COLUMNS.items() for name in names}
 _UNNAMED = re.compile(r"column \d+")
 _FILES = re.compile(r"(?i)(^|_)(file|path) ?name|(^|_)(url|md5digest)_")
@@ -45,7 +47,11 @@ IsText = Callable[[str], bool]
 @lru_cache(REMEMBERED)
 def is_label(name: str) -> bool:
     """Whether a column of a cell table names something, and so is text even if it holds digits alone."""
-    return is_bookkeeping(name) or plain(name) in CELL_NAMES or bool(_FILES.search(name))
+    return (
+        is_bookkeeping(name)
+        or plain(name) in (*CELL_NAMES, *MECHANISM_NAMES, *BATCH_NAMES)
+        or bool(_FILES.search(name))
+    )
 
 
 def is_place(name: str) -> bool:

@@ -14,9 +14,9 @@ from hcs_torch.experiments.context.read.rankings import read_gene_tables
 from hcs_torch.experiments.hitselect.read.counts import read_counts, read_design
 from hcs_torch.experiments.images.read.image_files import list_planes
 from hcs_torch.experiments.llda.read.scores import read_annotations, read_replicates
-from hcs_torch.experiments.phenotypes.read.cell_files import read_cells
 from hcs_torch.experiments.scudo.read.expression import read_expression
 from hcs_torch.experiments.scudo.read.labels import read_disease_genes, read_labels
+from hcs_torch.io.cells.files import read_cells
 from hcs_torch.io.files import find_files
 from hcs_torch.io.gene_sets import read_gene_sets
 from hcs_torch.io.plates.layout import read_layout

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hcs_torch.experiments.phenotypes.read.cell_files import read_cells
+from hcs_torch.io.cells.files import read_cells
 from hcs_torch.io.files import find_files
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.cell_table import is_label

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from hcs_torch import InputError
-from hcs_torch.experiments.phenotypes.read.cell_files import read_cells
+from hcs_torch.io.cells.files import read_cells
 from hcs_torch.io.reader import text
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables import cell_table

@@ -50,11 +50,11 @@ class PhenotypesConfig(PhenotypesOptions, RunConfig):
         """Read the cells, or simulate some, and find their phenotypes."""
         with ledger.stage("import"):
             from hcs_torch.experiments.phenotypes.method.analysis import analyse
-            from hcs_torch.experiments.phenotypes.read.cell_files import image_runs
             from hcs_torch.experiments.phenotypes.read.quality_labels import read_quality_labels
             from hcs_torch.experiments.phenotypes.report.sections import sections
             from hcs_torch.experiments.phenotypes.report.summary import headline, summarise
             from hcs_torch.experiments.phenotypes.simulate import cell_screen
+            from hcs_torch.io.cells.files import image_runs
             from hcs_torch.run.inputs import layout_of, table_of
 
         with ledger.stage("read"):
@@ -92,8 +92,8 @@ class PhenotypesConfig(PhenotypesOptions, RunConfig):
         return model.to(choose_device(self.device)), options
 
     def _read_cells(self, files: Files, model: "PhenotypeModel | None", ledger: Ledger) -> "CellTable":
-        from hcs_torch.experiments.phenotypes.read.cell_files import read_cells
-        from hcs_torch.experiments.phenotypes.read.cell_pieces import anndata_pieces
+        from hcs_torch.io.cells.files import read_cells
+        from hcs_torch.io.cells.pieces import anndata_pieces
         from hcs_torch.tables.cell_table import collect, row_pieces, text_rule
         from hcs_torch.tables.values import with_text_header
 

@@ -129,7 +129,7 @@ def _folds(
     together: int,
     rng: np.random.Generator,
 ) -> Iterator[np.ndarray]:
-    """The wells to hide at each turn, by plate. A position is hidden on all plates at once, or the others tell of it."""
+    """The wells to hide at each turn, by plate. A position is hidden on all plates at once, lest others tell of it."""
     if not hidden.any():
         return
     wells = np.flatnonzero(control)

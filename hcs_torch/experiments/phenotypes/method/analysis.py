@@ -130,7 +130,8 @@ def _arrange(
     if len(wells) > 1 and len(wells) >= (about["well"] >= 0).sum():
         raise InputError("the input has one row a well; give a row for each cell, or use experiment=mram for wells")
     control = options.control or tuple(name for name in control if is_named(wells, name))
-    wells = mark_controls(wells, control, options.positive_controls, len(table), ledger)
+    loss = f"{len(table):,} cells in {len(wells):,} wells were read, but without controls no penetrance can be computed"
+    wells = mark_controls(wells, control, options.positive_controls, loss, ledger)
     cells = Cells(wells, about, table.numbers, choose_device(options.device), ledger)
     if model is None:
         return cells, choose_features(table, cells, options.features, options.exclude_features)

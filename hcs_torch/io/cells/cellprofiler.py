@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from hcs_torch.errors import InputError
-from hcs_torch.experiments.phenotypes.read.cell_pieces import (
+from hcs_torch.io.cells.pieces import (
     database,
     sheet_pieces,
     sqlite_pieces,

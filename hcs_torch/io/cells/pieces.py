@@ -62,6 +62,25 @@ def with_labels(frame: pd.DataFrame, **labels: Any) -> pd.DataFrame:
     return pd.concat([frame, pd.DataFrame(labels, frame.index, dtype="category")], axis=1)
 
 
+def with_vectors_spread(frame: pd.DataFrame) -> pd.DataFrame:
+    """``frame`` with each column of vectors, as embeddings are often stored, replaced by a column a dimension.
+
+    >>> list(with_vectors_spread(pd.DataFrame({"well": ["A1"], "dino": [[0.5, 2.0]]})))
+    ['well', 'dino_0', 'dino_1']
+    """
+    for name in [name for name, kind in frame.dtypes.items() if kind == np.dtype(object)]:
+        vectors = frame[name].dropna()
+        first = vectors.iloc[0] if len(vectors) else None
+        if isinstance(first, list | np.ndarray) and np.asarray(first).dtype.kind == "f" and len(first):
+            try:
+                values = pd.DataFrame(np.array(vectors.tolist(), np.float32), vectors.index)
+            except ValueError:
+                raise InputError(f"the vectors in column {name!r} differ in length; export them again") from None
+            spread = values if len(values) == len(frame) else values.reindex(frame.index)
+            frame = pd.concat([frame.drop(columns=name), spread.add_prefix(f"{name}_")], axis=1)
+    return frame
+
+
 def parquet_pieces(path: Path) -> Iterator[pd.DataFrame]:
     """A Parquet file, with the columns that folders such as plate=P1 above it stand for."""
     with parquet_file(path, pre_buffer=False, buffer_size=1 << 20) as file:
@@ -72,6 +91,7 @@ def parquet_pieces(path: Path) -> Iterator[pd.DataFrame]:
         above = {key: unquote(value) for key, value in parts if key not in names and find_well_columns([key], {})}
         for batch in file.iter_batches(piece_rows(len(names)), columns=names):
             frame = with_text_header(batch.to_pandas(categories=texts, ignore_metadata=True), str(path))
+            frame = with_vectors_spread(frame)
             yield with_labels(frame, **above) if above else frame
 
 

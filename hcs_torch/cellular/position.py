@@ -1,0 +1,186 @@
+"""What plate position adds to many features at once, and the check that says what was done about it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from hcs_torch.cellular.treatments import CONTROL
+from hcs_torch.errors import counted, some
+from hcs_torch.ledger import Ledger
+from hcs_torch.ops.density.pca import principal_components
+from hcs_torch.ops.plates.position import FEWEST_TREATMENTS, position_effects
+from hcs_torch.ops.plates.trend import trend_effects
+from hcs_torch.ops.segments import padded_members, take, take_padded
+from hcs_torch.ops.sort import median, robust_sd
+from hcs_torch.tables.doses import parse_doses
+from hcs_torch.tables.roles import POSITIVE
+from hcs_torch.tables.values import natural_key
+
+CHECK = "Plate position"
+COMPONENTS = 32  # an artefact moves many features together, so one that matters shows in the first components
+COMPONENT_WELLS = 5000  # enough to find those
+LEAST_EFFECT = 0.75  # SDs between wells; where a plate's largest effect is less, it is the treatments' scatter
+CONTROLS_VETO = 1.5  # a correction that multiplies the controls' variance by this much is no position
+ALONG = 0.7  # correlation of dose with row or column, at which the two cannot be told apart
+IN_BLOCKS = 0.15  # more than chance of neighbouring wells share their treatment
+FEWEST_PLACES = 3  # of a treatment whose wells can be said to be scattered
+MOSTLY = 0.5
+
+
+@dataclass(frozen=True)
+class PlatePositions:
+    """The wells of a screen by their place. Only plates with enough treatments can show what position does."""
+
+    wells: pd.DataFrame  # plate, row, column, treatment, compound, dose and role
+    fitted: np.ndarray  # (wells,) on a plate that is corrected
+
+    @classmethod
+    def of(cls, wells: pd.DataFrame) -> "PlatePositions":
+        """Find the plates that can be corrected."""
+        samples = wells["treatment"].where(~wells["role"].isin([CONTROL, POSITIVE]))
+        treatments = samples.groupby(wells["plate"], sort=False).transform("nunique")
+        return cls(wells, ((treatments >= FEWEST_TREATMENTS) & (wells["row"] > 0)).to_numpy())
+
+    def joint_effects(self, scores: Tensor) -> Tensor | None:
+        """The effects on ``scores`` (wells, features), which share one scale and may hold NaN; None if there are none.
+
+        They are fitted to principal components, where a shift too small to see in any one feature adds up.
+        """
+        if not self.fitted.any():
+            return None
+        sample = scores[:: -(-len(scores) // COMPONENT_WELLS) | 1].nan_to_num()
+        lengths = torch.linalg.vector_norm(sample, dim=1, keepdim=True)
+        sample = sample * (median(lengths[:, 0]) / lengths).nan_to_num_(1).clamp_(max=1)  # hits do not choose the axes
+        axes = principal_components(sample, 1.0, COMPONENTS).axes
+        effects = self.effects(axes @ scores.T)
+        return effects.T @ axes if effects.any() else None
+
+    def effects(self, values: Tensor) -> Tensor:
+        """The effects on each of ``values`` (measures, wells) by itself: first smooth trends, then what is left."""
+        effects = torch.zeros_like(values)
+        if not self.fitted.any():
+            return effects
+        wells, device = self.wells[self.fitted], values.device
+
+        def tensor(column: pd.Series | np.ndarray) -> Tensor:
+            return torch.tensor(np.asarray(column), device=device)
+
+        plate, control = tensor(pd.factorize(wells["plate"])[0]), tensor(wells["role"] == CONTROL)
+        place = (plate, tensor(wells["row"] - 1), tensor(wells["column"] - 1))
+        treatment = tensor(pd.factorize(wells["treatment"].where(~wells["role"].isin([CONTROL, POSITIVE])))[0])
+        replicates = tensor(wells.groupby(["plate", "treatment"], sort=False)["row"].transform("size"))
+        weight = ((treatment >= 0) / replicates).where(~control, 1)
+        rows = tensor(np.flatnonzero(self.fitted))
+        observed = take(values, rows)
+        observed = observed - _medians(observed, plate)
+        if (step := _dose_steps(wells)).any():  # what high doses share is biology, wherever they lie
+            observed -= _medians(observed, tensor(pd.factorize(step)[0]))
+        found = trend_effects(observed, *place, weight, apart=control)
+        found += position_effects(observed - found, *place, treatment)
+        return effects.index_copy_(1, rows, found * _credible(observed, found, plate, control))
+
+    def check(self, share: float, corrected: bool, hit_share: float, ledger: Ledger) -> None:
+        """Record the check. Position made a ``share`` of the variance between wells, and ``hit_share`` are hits."""
+        doubts = self._doubts(hit_share)
+        if not self.fitted.any():
+            found = "" if doubts else "Each treatment's wells are scattered, so position cannot favour one."
+        elif not share:
+            found = "No edge, row, column or regional effect was found, which is usual for an even plate."
+        else:
+            found = f"Position made {share:.0%} of the variance between wells; an even plate shows none."
+            if corrected:
+                found += " That was subtracted before anything was tested."
+            else:
+                doubts.append("It was left in, as the settings ask, and may have made hits.")
+        ledger.check(CHECK, "warn" if doubts else "pass", " ".join(filter(None, [found, *doubts])))
+
+    def _doubts(self, hit_share: float) -> list[str]:
+        """Where position and treatment cannot be told apart."""
+        wells, doubts = self.wells, []
+        if not wells["row"].any():
+            return ["The wells' names give no row and column, so position and treatment cannot be told apart."]
+        left = wells[~self.fitted]
+        if (left["role"] != CONTROL).any() and not _are_scattered(left):
+            plates = left["plate"].unique()
+            doubts.append(
+                f"Position and treatment cannot be told apart on {counted(len(plates), 'plate')} ({some(plates, 3)}) "
+                f"with under {FEWEST_TREATMENTS} treatments in fixed places, so nothing was corrected there. Confirm "
+                "the hits in another layout."
+            )
+        if self.fitted.any() and _doses_follow_position(wells[self.fitted]):
+            doubts.append(
+                "Doses follow the rows or columns, so position and dose cannot be told apart in that direction; a "
+                "trend along it was taken for the doses' effect."
+            )
+        if self.fitted.any() and hit_share > MOSTLY and _controls_lie_apart(wells[self.fitted]):
+            doubts.append(
+                f"{hit_share:.0%} of the treatments differ from controls that have rows or columns of their own: for "
+                "what they all share, position and treatment cannot be told apart."
+            )
+        return doubts
+
+
+def share_of_variance(scores: Tensor, effects: Tensor | None) -> float:
+    """How much of the variance of ``scores`` (wells, features) the ``effects`` make."""
+    if effects is None:
+        return 0.0
+    total = (scores - scores.nanmean(0)).square_().nanmean()
+    return min(float((effects - effects.mean(0)).square_().mean() / total), 1.0)
+
+
+def _medians(values: Tensor, group: Tensor) -> Tensor:
+    """For each well of ``values`` (measures, wells), its group's median."""
+    return take(median(take_padded(values, padded_members(group, int(group.max()) + 1))), group)
+
+
+def _credible(observed: Tensor, effects: Tensor, plate: Tensor, control: Tensor) -> Tensor:
+    """Where (measures, wells) a plate's effects are large beside its noise, and the controls bear them out."""
+    plates = int(plate.max()) + 1
+    members, controls = padded_members(plate, plates), padded_members(plate.where(control, -1), plates)
+    largest = take_padded(effects, members).abs_().nan_to_num_().amax(2)
+    large = largest > LEAST_EFFECT * robust_sd(take_padded(observed - effects, members))
+    effects = effects * take(large, plate)
+
+    def control_squares(values: Tensor) -> Tensor:
+        by_plate = take_padded(values, controls)
+        return (by_plate - by_plate.nanmean(2, keepdim=True)).square_().nansum((1, 2))
+
+    borne_out = control_squares(observed - effects) <= CONTROLS_VETO * control_squares(observed)
+    return take(large, plate) & borne_out[:, None]
+
+
+def _dose_steps(wells: pd.DataFrame) -> pd.Series:
+    """Each well's place in its compound's series of doses, from 1; 0 for a compound that has one dose."""
+    doses = wells["dose"].unique()
+    if len(doses) < 2:
+        return pd.Series(0, wells.index)
+    amounts = parse_doses(pd.Series(doses, dtype=object)).amounts
+    rising = np.lexsort(([natural_key(dose) for dose in doses], amounts)).argsort()
+    series = wells["dose"].map(dict(zip(doses, rising, strict=True))).groupby(wells["compound"], sort=False)
+    return series.rank(method="dense").astype(int).where(series.transform("nunique") > 1, 0)
+
+
+def _doses_follow_position(wells: pd.DataFrame) -> bool:
+    step = _dose_steps(wells)
+    places = wells[["row", "column"]][step > 0]
+    return any(places[axis].nunique() > 1 and abs(places[axis].corr(step)) > ALONG for axis in places)
+
+
+def _controls_lie_apart(wells: pd.DataFrame) -> bool:
+    """Whether most controls lie in a row or column that holds little else."""
+    control = wells["role"] == CONTROL
+    shares = [control.groupby([wells["plate"], wells[axis]]).transform("mean") for axis in ("row", "column")]
+    return bool((np.maximum(*shares)[control] > MOSTLY).mean() > MOSTLY)
+
+
+def _are_scattered(wells: pd.DataFrame) -> bool:
+    """Whether treatments have several places each, and are their own neighbours no more often than by chance."""
+    places = wells.drop_duplicates(["treatment", "row", "column"]).groupby("treatment").size()
+    beside = [wells.assign(**{axis: wells[axis] + 1}) for axis in ("row", "column")]
+    pairs = pd.concat(beside).merge(wells, on=["plate", "row", "column"])
+    chance = (wells.groupby("plate")["treatment"].value_counts(normalize=True) ** 2).sum() / wells["plate"].nunique()
+    together = (pairs["treatment_x"] == pairs["treatment_y"]).mean()
+    return bool(places.median() >= FEWEST_PLACES and not together > chance + IN_BLOCKS)
