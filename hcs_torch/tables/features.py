@@ -1,5 +1,6 @@
 """Choosing the feature columns of a well table."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -12,6 +13,19 @@ from hcs_torch.tables.identify import describe
 from hcs_torch.tables.values import as_numbers
 
 FEWEST_NUMBERS = 0.1  # of its filled cells; a column with fewer is a remark that happens to hold a number
+FEWEST_ANNOTATED = 5  # distinct values, each repeated exactly within its gene, before a column describes the gene
+
+# Numbers that say which gene or compound a well holds, where an object lies, or what an earlier analysis made of it.
+_ANNOTATION = re.compile(
+    r".*(entrez|pubchem|chembl|chebi|refseq|accession|locuslink|catalog|taxon|boundingbox|centroid).*"
+    r"|(compound|cpd)?([cs]id|cas|gi|lot|batch|vial|tube|sample|cell|passage|seq|order|serial)(id|no|nr|num|number)"
+    r"|[cs]id|cas|lot|passage|no|nr|[xyz]|label|object|chr|chromosome|(mol(ecular)?|formula)(weight|wt|mass).*|mw(da|gmol)?"
+    r"|exactmass|[acx]?log[pd]|t?psa|hb[ad]|purity|gc(content)?|(transfer|dispensed?|well)volume.*"
+    r"|(numberof)?(valid|invalid|usable)(plates|wells|fields|replicates)|(numberof|n|num)(plates|replicates|wells)"
+    r"|.*object(no|number)(in.*)?|.*(location|areashape)(max|mass)?(center|centre).*|.*position[xyz](µm|μm|um|px|mm)?"
+    r"|[xyz](position|pos|coordinate|coord|um|µm|μm)(µm|μm|um|px|mm)?|(center|centre|stage|pos)[xyz]"
+)
+_PARENT = re.compile(r"(^|_)Parent_")
 
 
 def choose_features(
@@ -34,8 +48,8 @@ def choose_features(
         ]
     else:
         names = [name for name in header if name not in identifiers]
-        ledger.leave_out("column", "not a measurement", [name for name in names if is_bookkeeping(name)])
-        names = [name for name in names if not is_bookkeeping(name)]
+        ledger.leave_out("column", "not a measurement", [name for name in names if not _is_measurement(name)])
+        names = [name for name in names if _is_measurement(name)]
     excluded = set(select(header, unwanted, "exclude_features", "column"))
     ledger.leave_out("column", "in exclude_features", [name for name in names if name in excluded])
 
@@ -56,6 +70,25 @@ def choose_features(
     if not kept:
         raise InputError(f"the input has no column of measurements (found: {some(header, 8)}); name one with features")
     return table.assign(**converted)[kept]
+
+
+def without_annotations(features: pd.DataFrame, samples: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
+    """Leave out columns that describe the gene or compound: in all its wells they hold exactly one value."""
+    keys = ["gene", "reagent"]
+    wells = samples.drop_duplicates(["plate", "well"])
+    wells = wells[wells.duplicated(keys, keep=False) & (wells["gene"] != "")].sort_values(keys, kind="stable")
+    later = np.flatnonzero(wells.duplicated(keys))[:2000]
+    first, second = (features.iloc[wells.index[rows]].reset_index(drop=True) for rows in (later - 1, later))
+    repeats = (first.eq(second) | (first.isna() & second.isna())).all()
+    constant = [name for name in features.columns[repeats] if first[name].nunique() >= FEWEST_ANNOTATED]
+    if len(constant) == features.shape[1]:
+        return features
+    ledger.leave_out("column", "not a measurement", constant)
+    return features.drop(columns=constant)
+
+
+def _is_measurement(name: str) -> bool:
+    return not (is_bookkeeping(name) or _ANNOTATION.fullmatch(plain(name)) or _PARENT.search(name))
 
 
 def _numbers(column: pd.Series, wells: pd.DataFrame, asked_for: bool, ledger: Ledger) -> np.ndarray | None:

@@ -26,11 +26,13 @@ def annotate(
     named: Mapping[str, str],
     controls: Mapping[str, Sequence[str]],
     ledger: Ledger,
+    whole_layout: bool = False,
 ) -> pd.DataFrame:
     """Say what each row of ``wells`` is, leaving out, and recording, those that are empty or not in the ``layout``.
 
     The result is indexed by position in ``wells``. It has plate, well, row, column (0 in a table without wells),
     role and those of :data:`ABOUT` and ``field`` that either table gives. ``controls`` names genes by role.
+    The layout's other columns follow under :data:`UNUSED`: those with few values, or the ``whole_layout``.
     """
     require_named([*wells.columns, *([] if layout is None else layout.columns)], named, "the input or layout")
     about = identify(wells, named, "input", ledger)
@@ -39,7 +41,7 @@ def annotate(
     if nameless:
         about["plate"] = aliases[-1].to_numpy() if SOURCE in wells else ONE_PLATE
     if layout is not None:
-        about = _join(about, aliases, nameless and about["plate"].nunique() == 1, layout, named, ledger)
+        about = _join(about, aliases, nameless and about["plate"].nunique() == 1, layout, named, ledger, whole_layout)
     about["role"], labels = assign_roles(about, controls, ledger)
     if "gene" in about:  # a control without a gene goes by its label
         about["gene"] = about["gene"].where((about["gene"] != "") | (about["role"] == SAMPLE), labels)
@@ -58,6 +60,7 @@ def _join(
     layout: pd.DataFrame,
     named: Mapping[str, str],
     ledger: Ledger,
+    whole_layout: bool,
 ) -> pd.DataFrame:
     """``aliases`` are the input's names for its plates; a ``lone`` plate has no name of its own."""
     plan = identify(layout, named, "layout", ledger)
@@ -67,19 +70,11 @@ def _join(
     if "gene" not in plan and "gene" not in about:
         raise InputError(f"the layout has no gene column (found: {some(layout.columns, 8)}); set columns.gene")
 
-    # Failing a plate column, the layout may name its plates in any column about plates, or by its title.
     found = find_well_columns(layout.columns, named)
     others = [name for name in layout.columns if re.search("plate|barcode", plain(name))]
+    # Failing a plate column, the layout may name its plates in any column about plates, or by its title.
     plates = _texts(layout, found["plate"] if "plate" in plan else [*others, SOURCE], plan.index)
-    keys, pair = ["well"], _match_plates(aliases, plates, ledger)
-    if pair or ("plate" in plan and not (lone and plan["plate"].nunique() == 1)):
-        about["on"], plan["on"] = pair or (about["plate"], plan["plate"])
-        keys.append("on")
-    elif "library_plate" in plan and "library_plate" in about:
-        keys.append("library_plate")
-    elif about["plate"].nunique() > 1 and "gene" in plan:
-        about["library_plate"] = "all"
-        ledger.note(f"The layout names no plate, so it holds for all, as replicates: {some(about['plate'].unique())}.")
+    keys = _join_keys(about, plan, _match_plates(aliases, plates, ledger), lone, ledger)
     said = [name for name in ABOUT if name in plan and name not in keys and not (name == "time" and name in about)]
     distinct = _one_row_a_well(plan, keys, said)
 
@@ -95,16 +90,43 @@ def _join(
     kept = (match >= 0) | ("gene" in about and (about["gene"] != "").to_numpy())  # a layout may list controls alone
     ledger.leave_out("well", "not in the layout", describe(about[~kept]))
 
-    used = {name for names in found.values() for name in names}
-    spare = [name for name in layout.columns if name not in {*used, *others} and not is_bookkeeping(name)]
-    added = {
-        f"{UNUSED}{x.name}": x for x in _texts(layout, spare, distinct.index) if 1 < x.nunique() <= MOST_CONDITIONS
-    }
+    if whole_layout:
+        spare = _texts(layout, [name for name in layout.columns if name not in {*others, SOURCE}], plan.index)
+        added = {f"{UNUSED}{x.name}": _for_pools(x, plan, keys)[distinct.index] for x in spare}
+    else:
+        used = {name for names in found.values() for name in names}
+        names = [name for name in layout.columns if name not in {*used, *others} and not is_bookkeeping(name)]
+        spare = _texts(layout, names, distinct.index)
+        added = {f"{UNUSED}{x.name}": x for x in spare if 1 < x.nunique() <= MOST_CONDITIONS}
     added |= {name: distinct[name] for name in said}
     about = about.assign(
         **{name: np.where(match >= 0, x.to_numpy()[match], about.get(name, "")) for name, x in added.items()}
     )
     return about[kept].drop(columns="on", errors="ignore")
+
+
+def _join_keys(
+    about: pd.DataFrame, plan: pd.DataFrame, pair: tuple[pd.Series, pd.Series] | None, lone: bool, ledger: Ledger
+) -> list[str]:
+    """The columns on which input and layout meet. ``pair`` holds their matching names for plates, if there are any."""
+    if pair or ("plate" in plan and not (lone and plan["plate"].nunique() == 1)):
+        about["on"], plan["on"] = pair or (about["plate"], plan["plate"])
+        return ["well", "on"]
+    if "library_plate" in plan and "library_plate" in about:
+        return ["well", "library_plate"]
+    if about["plate"].nunique() > 1 and "gene" in plan:
+        about["library_plate"] = "all"
+        ledger.note(f"The layout names no plate, so it holds for all, as replicates: {some(about['plate'].unique())}.")
+    return ["well"]
+
+
+def _for_pools(column: pd.Series, plan: pd.DataFrame, keys: list[str]) -> pd.Series:
+    """``column``, with the values of a well's several rows joined, as the sequences of a pool are."""
+    repeated = plan.duplicated(keys, keep=False)
+    if not repeated.any():
+        return column
+    by_well = column[repeated].groupby([plan[key][repeated] for key in keys])
+    return column.mask(repeated, by_well.transform(lambda values: ";".join(sorted(set(values)))))
 
 
 def _one_row_a_well(plan: pd.DataFrame, keys: list[str], said: list[str]) -> pd.DataFrame:

@@ -36,6 +36,11 @@ def row_numbers(labels: Iterable[str]) -> dict[str, int]:
     return {label: row if (row := number(label)) <= MOST_ROWS else 0 for label in labels}
 
 
+def is_well_name(text: str) -> bool:
+    """Whether ``text`` is written as a well is."""
+    return bool(_WELL.fullmatch(text))
+
+
 def split_wells(names: pd.Series) -> tuple[pd.Series, pd.Series]:
     """The row and column labels of wells written A1, a01, A-1 or r01c01; empty where a name is no well."""
     matches = {name: _WELL.fullmatch(name) for name in names.unique()}

@@ -1,29 +1,22 @@
 """M-RAM's settings."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, Literal
 
+from hcs_torch.arrayed.options import PlateOptions
 from hcs_torch.errors import InputError
-from hcs_torch.options import Names, Options, option
+from hcs_torch.options import Names, option
 
 FEWEST_GENES = 4  # one is left out, one more in the inner fold, and a fit needs two
 
 
 @dataclass(frozen=True, kw_only=True)
-class MramOptions(Options):
-    """How to normalise, score and train."""
+class MramOptions(PlateOptions):
+    """How to score and train."""
 
-    COLUMNS: ClassVar[Names] = (
-        *("plate", "well", "row", "column", "time", "condition", "field"),
-        *("gene", "treatment", "reagent", "role", "replicate", "library_plate"),
-    )
-
-    features: Names = option((), "feature columns, by name or glob (default: every measurement)")
-    exclude_features: Names = option((), "feature columns to leave out, by name or glob")
-    negative_controls: Names = option((), "genes or labels to take as negative controls")
-    positive_controls: Names = option((), "genes or labels to take as positive controls")
-    normalize: Literal["samples", "controls", "bscore", "none"] = option(
-        "samples", "robust z against a plate's samples or its negative controls, the B-score, or nothing"
+    training: Any = option(None, "known genes: a GMT or a gene list (default: stop at the scores)", files=True)
+    readouts: Any = option(
+        None, "a table or {GLOB:READOUT,...} that maps features to readouts (default: their channel)", files=True
     )
     group: Literal["gene", "plate"] = option("gene", "score a gene once, or once a plate as the paper does")
     weighting: Literal["rank", "unit", "score", "smooth"] = option("rank", "weights of dRIGER's running sum")

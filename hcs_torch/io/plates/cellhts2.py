@@ -1,14 +1,17 @@
 """cellHTS2's description of a screen: plate configuration, annotation, plate list and screen log."""
 
 import re
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import InputError, some
 from hcs_torch.io import limits
+from hcs_torch.io.plates.wells import has_results
 from hcs_torch.io.reader.dialect import mentions
-from hcs_torch.io.reader.sheets import Sheet
+from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import Table, read_table
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import WELL_COLUMNS, WELL_NAMES, candidates, plain
@@ -22,17 +25,41 @@ def is_plate_configuration(sheet: Sheet) -> bool:
     return counted and _has(sheet, "plate", "well", "content")
 
 
+def split_folder(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """Of a folder's files, the measurements, and those that describe a cellHTS2 screen, if it is one."""
+
+    def kind_of(path: Path) -> str | None:
+        sheet = next(iter(read_sheets(path, Ledger())), None)
+        kind = None if sheet is None else _kind(sheet)
+        if sheet is None or kind != "annotation":
+            return kind
+        has_genes = mentions(sheet, WELL_COLUMNS["gene"])
+        return (
+            kind
+            if has_genes and not mentions(sheet, lambda row: "well" in map(plain, row) and has_results(row))
+            else None
+        )
+
+    if not any("conf" in path.name.lower() and kind_of(path) == "configuration" for path in paths):
+        return list(paths), []
+    kinds = {path: kind_of(path) for path in paths}
+    return [path for path in paths if not kinds[path]], [path for path in paths if kinds[path]]
+
+
+def _kind(sheet: Sheet) -> str | None:
+    """Which of cellHTS2's files ``sheet`` is, by its columns."""
+    if is_plate_configuration(sheet):
+        return "configuration"
+    if _has(sheet, "plate", "well"):
+        return "log" if _has(sheet, "plate", "well", "flag") else "annotation"
+    return "plate list" if _has(sheet, "plate", "replicate") else None
+
+
 def read_layout(sheets: list[Sheet], ledger: Ledger) -> pd.DataFrame:
     """Join the files, which are told apart by their columns, into a layout with a row for each assay plate's well."""
     tables: dict[str, Table] = {}
     for sheet in sheets:
-        kinds = {
-            "configuration": is_plate_configuration(sheet),
-            "log": _has(sheet, "plate", "well", "flag"),
-            "annotation": _has(sheet, "plate", "well"),
-            "plate list": _has(sheet, "plate", "replicate"),
-        }
-        kind = next((kind for kind, fits in kinds.items() if fits), None)
+        kind = _kind(sheet)
         if kind in tables:
             raise InputError(f"layout: {sheet} is a second cellHTS2 {kind} file; name the files in a list")
         if kind is None:

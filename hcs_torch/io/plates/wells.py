@@ -1,6 +1,7 @@
 """Measurements a well: tables, instrument exports and plate grids, one file or many, as one table."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +10,20 @@ import pandas as pd
 from hcs_torch.errors import InputError, some
 from hcs_torch.io.files import sheet_source
 from hcs_torch.io.plates.grids import grids_to_table, has_grids, read_grids
-from hcs_torch.io.reader.dialect import mentions
+from hcs_torch.io.reader.dialect import mentions, sniff
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import choose_decimal, read_each, read_table
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import SOURCE, WELL_COLUMNS, WELL_NAMES, find_well_columns, is_bookkeeping, plain
 from hcs_torch.tables.values import parse_numbers
+from hcs_torch.tables.vocabulary import looks_like_number
+from hcs_torch.tables.wells import is_well_name
 
 UNTITLED = "value"
+# The columns of a table of results, as opposed to measurements.
+_RESULT = re.compile(
+    r"(robust|mean|median|avg)?(z|zscore|bscore|score|ssmd)s?|(adj|adjusted)?[pq](val|value|adj)|fdr|rank|(is)?hit|normali[sz]ed.*"
+)
 
 
 def read_wells(paths: Sequence[Path], named: Mapping[str, str], ledger: Ledger, decimal: str = "auto") -> pd.DataFrame:
@@ -39,10 +46,30 @@ def read_wells(paths: Sequence[Path], named: Mapping[str, str], ledger: Ledger, 
 
 def _mentions_wells(sheet: Sheet, named: Mapping[str, str]) -> bool:
     """Whether a sheet among others is worth reading: it has a grid, or a column of wells or genes."""
-    if sheet.frame is not None or has_grids(sheet):
+    if sheet.frame is not None or has_grids(sheet) or _bare_columns(sheet):
         return True
     sought = {*WELL_COLUMNS["well"], *WELL_COLUMNS["row"], *WELL_COLUMNS["gene"], *map(plain, named.values())}
     return mentions(sheet, lambda row: sum(map(bool, row)) > 1 and not sought.isdisjoint(map(plain, row)))
+
+
+def has_results(header: Iterable[str]) -> bool:
+    """Whether a table holds somebody's scores or verdicts."""
+    return any(_RESULT.fullmatch(plain(name)) for name in header)
+
+
+def _bare_columns(sheet: Sheet) -> list[str]:
+    """Names for the columns of a plate reader's list without a header: perhaps a plate, then a well and its numbers."""
+    first = next((row for row in sheet.head if any(row)), [])
+    if sheet.frame is not None or not any(map(is_well_name, first[:2])):
+        return []
+    dialect = sniff(sheet, is_value=is_well_name)
+    wells = [all(is_well_name(row[at]) for row in dialect.rows) for at in range(min(dialect.width - 1, 2))]
+    well = int(wells[1:] == [True])  # a plate may be named like a well, so the second column counts first
+    if not any(wells) or not all(map(looks_like_number, dialect.rows[0][well + 1 :])):
+        return []
+    count = dialect.width - well - 1
+    values = [UNTITLED] if count == 1 else [f"{UNTITLED} {number + 1}" for number in range(count)]
+    return [*["plate"] * well, "well", *values]
 
 
 def _read_sheet(
@@ -64,6 +91,10 @@ def _read_sheet(
         for name in measured:
             values, stray = parse_numbers(frame[name].tolist(), mark)
             frame[name] = np.where(stray, frame[name], values) if stray.any() else values
+    elif names := _bare_columns(sheet):
+        frame = read_table(sheet, ledger, is_text=is_text, decimal=decimal, names=names).frame
+        if not alone and "plate" in frame and frame["plate"].nunique() == 1:
+            frame = frame.drop(columns="plate")  # readers often write one name for every plate; the file's is unique
     else:
         table = read_table(sheet, ledger, is_text=is_text, known=WELL_NAMES | given, decimal=decimal)
         frame, plate = table.frame, table.plate or plate
@@ -79,19 +110,27 @@ def _only_measurements(
     """Pass over the notes and layouts that lie in a folder or workbook beside the measurements."""
     kept = {}
     for where, frame in frames.items():
-        found = find_well_columns(frame.columns, named).keys()
-        placed = found & {"well", "gene", "treatment"} or found >= {"row", "column"}
-        if placed and _has_numbers(frame):
+        has_genes = find_well_columns(frame.columns, named).keys() & {"gene", "treatment"}
+        if (has_genes or _has_wells(frame, named)) and _has_numbers(frame):
             kept[where] = frame
     if not kept:
         raise InputError(f"{next(iter(frames))} and the other inputs hold no wells with numbers; set columns.well")
     ledger.leave_out("file", "holds no wells with numbers", [where for where in frames if where not in kept])
-    return kept
+    raw = {where: frame for where, frame in kept.items() if _has_wells(frame, named) and not has_results(frame.columns)}
+    if not raw or 2 * len(raw) < len(kept):
+        return kept
+    ledger.leave_out("file", "holds results, not measurements", [where for where in kept if where not in raw])
+    return raw
+
+
+def _has_wells(frame: pd.DataFrame, named: Mapping[str, str]) -> bool:
+    found = find_well_columns(frame.columns, named).keys()
+    return "well" in found or found >= {"row", "column"}
 
 
 def _has_numbers(frame: pd.DataFrame) -> bool:
     """One word such as OVER makes a column of numbers a column of objects."""
-    if any(kind.kind in "fiu" for kind in set(frame.dtypes)):
+    if any(kind.kind in "fiu" and frame[name].notna().any() for name, kind in frame.dtypes.items()):
         return True
     return any(isinstance(cell, float) and cell == cell for cell in frame.to_numpy().ravel())
 

@@ -3,33 +3,32 @@
 import torch
 from torch import Tensor
 
-from hcs_torch.ops.segments import Segments, take, take_padded
+from hcs_torch.ops.segments import take, take_padded
 from hcs_torch.ops.sort import MAD_TO_SD, median
 
 ROUNDING = 1e-12  # a spread this small beside the values is rounding, and counts as none
 POLISH_TOLERANCE = 1e-5
 POLISH_SWEEPS = 200
 FEWEST_REFERENCES = 3  # wells; two always lie one MAD from their median
-FEWEST_PAIRS = 3  # two points always correlate perfectly
 
 
-def robust_z(values: Tensor, plate: Tensor, reference: Tensor) -> Tensor:
-    """(x - median) / (1.4826 MAD), both of the plate's reference wells; NaN on a plate whose MAD is 0.
+def centre_and_spread(reference: Tensor) -> tuple[Tensor, Tensor]:
+    """The median and the scaled MAD of the last axis, as the robust z takes them; the spread is NaN if it is 0.
 
-    ``values`` is (features, wells), ``plate`` (wells,), and ``reference`` (plates, most) holds padded well numbers.
-
-    >>> robust_z(torch.tensor([[1.0, 2.0, 3.0]]), torch.tensor([0, 0, 0]), torch.tensor([[0, 1, 2]]))
-    tensor([[-0.6745,  0.0000,  0.6745]])
+    >>> centre_and_spread(torch.tensor([1.0, 2.0, 3.0]))
+    (tensor(2.), tensor(1.4826))
     """
-    centre, spread = _centre_and_spread(take_padded(values, reference))
-    spread = spread.where(spread > ROUNDING * centre.abs(), torch.nan)
-    return (values - take(centre, plate)).div_(take(spread, plate))
+    centre = median(reference)
+    spread = MAD_TO_SD * median((reference - centre[..., None]).abs_())
+    usable = ((~reference.isnan()).sum(-1) >= FEWEST_REFERENCES) & (spread > ROUNDING * centre.abs())
+    return centre, spread.where(usable, torch.nan)
 
 
-def b_score(values: Tensor, plate: Tensor, row: Tensor, column: Tensor, grid: Tensor) -> Tensor:
+def b_score(values: Tensor, plate: Tensor, row: Tensor, column: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
     """Residuals of a median polish of each plate's reference wells, over their scaled MAD (Brideau et al. 2003).
 
     ``grid`` (plates, rows, columns) holds the well numbers of the reference wells, and padding elsewhere.
+    Returns the scores (features, wells) and that MAD (features, plates).
     """
     reference = take_padded(values, grid)
     overall = median(reference.flatten(2))
@@ -37,9 +36,10 @@ def b_score(values: Tensor, plate: Tensor, row: Tensor, column: Tensor, grid: Te
     rows, columns = grid.shape[1:]
     fitted = take(overall, plate) + take(row_effect.view(len(values), -1), plate * rows + row)
     fitted += take(column_effect.view(len(values), -1), plate * columns + column)
-    spread = _centre_and_spread(residual.flatten(1))[1].view_as(overall)
+    spread = centre_and_spread(residual.flatten(1))[1].view_as(overall)
     size = reference.flatten(2).abs().nanmean(2)
-    return (values - fitted).div_(take(spread.where(spread > ROUNDING * size, torch.nan), plate))
+    spread = spread.where(spread > ROUNDING * size, torch.nan)
+    return (values - fitted).div_(take(spread, plate)), spread
 
 
 def median_polish(tables: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -81,21 +81,12 @@ def separation(positive: Tensor, negative: Tensor) -> tuple[Tensor, Tensor]:
     return z_prime.where(z_prime.isfinite(), torch.nan), ssmd.where(ssmd.isfinite(), torch.nan)
 
 
-def replicate_correlation(values: Tensor, reagent: Tensor, reagents: Segments, members: Tensor) -> Tensor:
-    """Pearson's r (features, plates) between a plate's wells and the mean of the other wells of their reagents."""
-    present, filled = (~values.isnan()).to(values.dtype), values.nan_to_num()
-    replicates = take(reagents.sum(present), reagent) - present
-    others = ((take(reagents.sum(filled), reagent) - filled) / replicates).where(replicates > 0, torch.nan)
-    own, other = take_padded(values + others * 0, members), take_padded(others + values * 0, members)
-    own, other = own - own.nanmean(2, keepdim=True), other - other.nanmean(2, keepdim=True)
-    r = (own * other).nansum(2) / (own.square().nansum(2) * other.square().nansum(2)).sqrt()
-    return r.where((~own.isnan()).sum(2) >= FEWEST_PAIRS, torch.nan)
-
-
-def _centre_and_spread(values: Tensor) -> tuple[Tensor, Tensor]:
-    centre = median(values)
-    spread = MAD_TO_SD * median((values - centre[..., None]).abs_())
-    return centre, spread.where(values.shape[-1] - values.isnan().sum(-1) >= FEWEST_REFERENCES, torch.nan)
+def correlation(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """Pearson's r along the last axis, over the pairs in which neither value is NaN, and the number of those."""
+    first, second = first + second * 0, second + first * 0
+    first, second = first - first.nanmean(-1, keepdim=True), second - second.nanmean(-1, keepdim=True)
+    r = (first * second).nansum(-1) / (first.square().nansum(-1) * second.square().nansum(-1)).sqrt()
+    return r, (~first.isnan()).sum(-1)
 
 
 def moments(values: Tensor) -> tuple[Tensor, Tensor]:

@@ -4,9 +4,14 @@ import torch
 from scipy import stats
 
 import hcs_torch
-from hcs_torch.ops.plates.normalize import median_polish, robust_z, separation
-from hcs_torch.ops.segments import padded_members
+from hcs_torch.ops.plates.normalize import centre_and_spread, median_polish, separation
+from hcs_torch.ops.segments import padded_members, take, take_padded
 from tests import twins
+
+
+def robust_z(values, plate, reference):
+    centre, spread = centre_and_spread(take_padded(values, reference))
+    return (values - take(centre, plate)) / take(spread, plate)
 
 
 def test_robust_z_equals_scipy_on_uneven_plates(device):

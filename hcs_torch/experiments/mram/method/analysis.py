@@ -8,11 +8,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from hcs_torch.arrayed.reagents import group_reagents, reagent_means
+from hcs_torch.arrayed.stage import Plates, wide_table
 from hcs_torch.experiments.mram.method.evaluation import evaluate
 from hcs_torch.experiments.mram.method.models import describe_models, list_hits, rank_genes
-from hcs_torch.experiments.mram.method.plates import normalise
 from hcs_torch.experiments.mram.method.readouts import assign_readouts
-from hcs_torch.experiments.mram.method.screen import arrange
 from hcs_torch.experiments.mram.method.training import fit_sets, match_sets
 from hcs_torch.experiments.mram.options import MramOptions
 from hcs_torch.ledger import Ledger
@@ -44,35 +44,32 @@ class MramResult(Result):
     traces: pd.DataFrame = empty_table()
 
 
-def analyse(
-    wells: pd.DataFrame,
-    layout: pd.DataFrame | None,
+def score_and_rank(
+    plates: Plates,
     training: Mapping[str, Iterable[str]] | None,
     readouts: Mapping[str, str] | None,
     options: MramOptions,
     ledger: Ledger,
 ) -> MramResult:
-    """Normalise ``wells``, score each gene in each feature, and rank the genes by likeness to each training set."""
+    """Score each gene in each feature, and rank the genes by their likeness to each training set."""
     device = choose_device(options.device)
     with ledger.stage("arrange"):
-        screen = arrange(wells, layout, options, ledger)
-        readout_of = assign_readouts(wells.columns, readouts)
-    with ledger.stage("normalise"):
-        plates = normalise(screen, options.normalize, device, ledger)
-        wells = screen.features = pd.DataFrame()  # the raw values are half of the peak memory
+        screen = group_reagents(plates, options.group == "plate", ledger)
+        readout_of = assign_readouts(plates.features["name"], readouts)
+        reagents = reagent_means(plates, screen, device)
         sets = None if training is None else match_sets(training, screen.groups, options, device, ledger)
     with ledger.stage("driger"):
         group = torch.tensor(screen.reagents["group"].to_numpy(), device=device)
-        dnes = driger(plates.reagents, group, weighting=options.weighting, draws=options.draws, seed=options.seed)[1]
-        groups, names = screen.groups, plates.columns["name"]
+        dnes = driger(reagents, group, weighting=options.weighting, draws=options.draws, seed=options.seed)[1]
+        groups, names = screen.groups.drop(columns="dose"), screen.columns["name"]
         library = int((groups["role"] == SAMPLE).sum())
         listed = ["gene", "plate"] if options.group == "plate" else ["gene"]
         result = MramResult(
-            scores=_wide(groups[listed][:library], dnes[:, :library], names),
-            controls=_wide(groups[library:].rename(columns={"gene": "control"}), dnes[:, library:], names),
-            plates=plates.quality,
-            wells=plates.wells,
-            reagents=_wide(screen.reagents.drop(columns="group"), plates.reagents, names),
+            scores=wide_table(groups[listed][:library], dnes[:, :library], names),
+            controls=wide_table(groups[library:].rename(columns={"gene": "control"}), dnes[:, library:], names),
+            plates=plates.quality.by_feature.rename(columns={"condition": "time"}),
+            wells=plates.table("time"),
+            reagents=wide_table(screen.reagents[["gene", "role", "plate", "reagent"]], reagents, names),
             ledger=ledger,
         )
     if sets is None:
@@ -82,25 +79,23 @@ def analyse(
         x, fitted = _design_matrix(dnes, names, ledger)
         fits = fit_sets(x, sets, options)
     with ledger.stage("rank"):
-        columns = plates.columns.assign(readout=plates.columns["feature"].map(readout_of)).iloc[fitted]
+        columns = (
+            screen.columns.rename(columns={"condition": "time"})
+            .assign(readout=screen.columns["feature"].map(readout_of))
+            .iloc[fitted]
+        )
         vars(result).update(describe_models(fits, sets, columns, options.seed))
         result.genes, result.control_ranks = rank_genes(x, fits, sets, groups, options, ledger)
         result.hits, result.hit_reagents = list_hits(
-            result.genes, result.weights, screen, plates.reagents, plates.columns, options.hits
+            result.genes, result.weights, screen, reagents, screen.columns, options.hits
         )
     if options.evaluate:
         with ledger.stage("evaluate"):
-            result.evaluation = evaluate(plates.reagents, group, dnes, sets, fits)
+            result.evaluation = evaluate(reagents, group, dnes, sets, fits)
         if (np.bincount(screen.reagents["group"])[:library] < 2).mean() > 0.5:
             ledger.note("Most genes have one reagent, so there is no second-best hairpin to compare with.")
             result.evaluation.loc[result.evaluation["method"] == "second_best", ["auc", "se"]] = np.nan
     return result
-
-
-def _wide(about: pd.DataFrame, values: Tensor, names: pd.Series) -> pd.DataFrame:
-    header = [f"{name} (feature)" if name in about else name for name in names]
-    numbers = pd.DataFrame(values.cpu().numpy().T, columns=header, copy=False)
-    return pd.concat([about.reset_index(drop=True), numbers], axis=1)
 
 
 def _design_matrix(dnes: Tensor, names: pd.Series, ledger: Ledger) -> tuple[Tensor, np.ndarray]:

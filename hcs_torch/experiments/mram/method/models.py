@@ -5,8 +5,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from hcs_torch.arrayed.reagents import Library
 from hcs_torch.errors import some
-from hcs_torch.experiments.mram.method.screen import Screen
 from hcs_torch.experiments.mram.method.training import Fits, TrainingSets
 from hcs_torch.experiments.mram.options import MramOptions
 from hcs_torch.ledger import Ledger
@@ -114,7 +114,7 @@ def rank_genes(
 
 
 def list_hits(
-    genes: pd.DataFrame, weights: pd.DataFrame, screen: Screen, reagents: Tensor, columns: pd.DataFrame, count: int
+    genes: pd.DataFrame, weights: pd.DataFrame, screen: Library, reagents: Tensor, columns: pd.DataFrame, count: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Both ends of each ranking, as far as ``count`` new genes, and their reagents' places on the heaviest feature."""
     new = ~genes["in_training_set"]

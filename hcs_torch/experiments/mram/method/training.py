@@ -12,7 +12,7 @@ from hcs_torch import progress
 from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.mram.options import FEWEST_GENES, MramOptions
 from hcs_torch.ledger import Ledger
-from hcs_torch.ops.blocks import side_by_side
+from hcs_torch.ops.blocks import parallel_map
 from hcs_torch.ops.lasso.cross_validation import LassoCV, deal_folds, lasso_cv, problem_blocks
 from hcs_torch.ops.lasso.solver import Design
 from hcs_torch.tables.columns import select
@@ -132,7 +132,7 @@ def fit_sets(x: Tensor, sets: TrainingSets, options: MramOptions) -> Fits:
 
     with progress.task("Fitting Lasso paths", len(left)) as advance:
         paths, empty, failed = zip(
-            *side_by_side(work, problem_blocks(design, len(left), options.folds), device), strict=True
+            *parallel_map(work, problem_blocks(design, len(left), options.folds), device), strict=True
         )
     tally = torch.cat([torch.cat(empty), torch.cat(failed)[:, None]], 1).long()
     tally = tally.new_zeros((len(sets.names), 3)).index_add_(0, problem_set, tally)[sets.twin].T

@@ -1,0 +1,101 @@
+"""Which wells of a screen belong together, as index tensors."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from hcs_torch.ops.plates.position import plate_format
+from hcs_torch.ops.segments import Segments, padded_members, take
+from hcs_torch.tables.roles import NEGATIVE, POSITIVE, SAMPLE
+
+
+class WellIndex:
+    """A screen's wells by run and role. Each table of members is (runs, most), padded with the number of wells."""
+
+    def __init__(self, wells: pd.DataFrame, device: torch.device) -> None:
+        self.wells, self.device, self.runs = wells, device, int(wells["run"].iloc[-1]) + 1
+        self.run, self.row, self.column = (self.tensor(wells[name]) for name in ("run", "row", "column"))
+        self.is_sample, self.is_negative = (wells["role"] == role for role in (SAMPLE, NEGATIVE))
+        self.members = padded_members(self.run, self.runs)
+        self.samples, self.negatives = self.of(self.is_sample), self.of(self.is_negative)
+        self.negative_counts = np.bincount(wells["run"][self.is_negative], minlength=self.runs)
+
+    def tensor(self, column: pd.Series | np.ndarray) -> Tensor:
+        """A column of numbers or flags on the device."""
+        return torch.tensor(np.asarray(column), device=self.device)
+
+    def of(self, chosen: pd.Series) -> Tensor:
+        """Each run's ``chosen`` wells."""
+        return padded_members(self.run.where(self.tensor(chosen), -1), self.runs)
+
+    @cached_property
+    def positives(self) -> dict[str, Tensor]:
+        """The positive controls by name. They may pull opposite ways, so each with enough wells stands by itself."""
+        wells, positive = self.wells, self.wells["role"] == POSITIVE
+        counts = wells[positive].groupby(["gene", "run"]).size().groupby("gene").max()
+        kinds = {str(gene): positive & (wells["gene"] == gene) for gene in counts.index[counts > 1]}
+        return {
+            name: self.of(chosen) for name, chosen in (kinds or {"all" if positive.any() else "": positive}).items()
+        }
+
+    @cached_property
+    def treatment(self) -> np.ndarray:
+        """A number for each sample's gene and dose, and -1 for a control. A sample without a gene has its own."""
+        return self._numbered(["dose_label"])
+
+    @cached_property
+    def treatment_counts(self) -> np.ndarray:
+        """How many treatments each run has."""
+        pairs = pd.DataFrame({"run": self.wells["run"], "treatment": self.treatment})[self.is_sample].drop_duplicates()
+        return np.bincount(pairs["run"], minlength=self.runs)
+
+    @cached_property
+    def _copies(self) -> tuple[Tensor, Segments, Tensor, Segments]:
+        """Numbers for the wells that should agree, and for those of them that share a run."""
+        copy = self._numbered(["dose_label", "reagent", "condition"], places=True)
+        copy = self.tensor(copy).unique(return_inverse=True)[1]
+        in_run = (copy * self.runs + self.run).unique(return_inverse=True)[1]
+        return copy, Segments.of(copy), in_run, Segments.of(in_run)
+
+    def on_other_plates(self, values: Tensor) -> Tensor:
+        """For each sample, the mean of ``values`` (columns, wells) over its replicates in other runs; else NaN."""
+        copy, copies, in_run, run_copies = self._copies
+        both = torch.cat([values.nan_to_num(), (~values.isnan()).to(values.dtype)])
+        total, count = (take(copies.sum(both), copy) - take(run_copies.sum(both), in_run)).chunk(2)
+        return (total / count).where((count > 0.5) & self.tensor(self.is_sample), torch.nan)
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        """The rows and columns of the plates."""
+        return plate_format(int(self.wells["row"].max()), int(self.wells["column"].max()))
+
+    @cached_property
+    def place(self) -> Tensor:
+        """Each well's place among all runs' positions."""
+        rows, columns = self.shape
+        return (self.run * rows + self.row - 1) * columns + self.column - 1
+
+    def grid(self, chosen: pd.Series) -> Tensor:
+        """The ``chosen`` wells (runs, rows, columns)."""
+        at = self.tensor(np.flatnonzero(chosen))
+        grid = at.new_full((self.runs * self.shape[0] * self.shape[1],), len(self.wells))
+        return grid.index_put_((self.place[at],), at).view(self.runs, *self.shape)
+
+    def _numbered(self, keys: list[str], places: bool = False) -> np.ndarray:
+        """Number the samples by gene and ``keys``. With ``places``, unnamed reagents that recur in one well are told by it."""
+        wells = self.wells
+        groups = [self._names, *(wells[key] for key in keys)]
+        if places and wells[self.is_sample].duplicated(["gene", *keys, "well"]).any():
+            groups.append(wells["well"].where(wells["reagent"] == "", ""))
+        return np.where(self.is_sample, wells.groupby(groups, sort=False).ngroup(), -1)
+
+    @cached_property
+    def _names(self) -> pd.Series:
+        """Each well's gene, or failing that its reagent, or its place in the library."""
+        names = self.wells["gene"].where(self.wells["gene"] != "", self.wells["reagent"])
+        blank = self.wells[names == ""]
+        source = blank["library_plate"].where(blank["library_plate"] != "", blank["plate"])
+        return names.mask(names == "", source + " " + blank["well"])

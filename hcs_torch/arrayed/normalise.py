@@ -1,0 +1,192 @@
+"""From a block of raw features to z-scores, by the default model or by a classical method."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from hcs_torch.arrayed.layout import WellIndex
+from hcs_torch.arrayed.options import PlateOptions
+from hcs_torch.arrayed.screen import has_doses
+from hcs_torch.errors import InputError, some
+from hcs_torch.ops.plates.normalize import FEWEST_REFERENCES, ROUNDING, b_score, centre_and_spread
+from hcs_torch.ops.plates.position import FEWEST_TREATMENTS, PositionModel
+from hcs_torch.ops.plates.scale import POISSON_SD, PlateScale, excess_noise, fit_scale, is_rare_count, plate_levels
+from hcs_torch.ops.segments import take, take_padded
+from hcs_torch.ops.sort import median
+
+LARGEST_Z = 1000.0  # a well beyond it is saturated or mistyped, and no more telling for that
+FEWEST_CONTROL_DEGREES = 8  # of freedom, before the controls' spread may declare most samples active
+ACTIVE_MEDIAN, ACTIVE_WELL = 2.0, 3.0  # control SDs: most samples are active beyond either
+WIDER = 2.0  # samples no wider than this times the controls may all be inert, beside controls that are off
+FEWEST_INERT = 0.1  # the share of samples at the controls' level that shows the controls to be right
+DOSE_FOLLOWS_POSITION = 0.25  # the share of the variance of dose steps that rows or columns explain
+
+
+class Normalised(NamedTuple):
+    """A block of features. A well's corrected value is centre + z * scale, squared where ``root``."""
+
+    z: Tensor  # (features, wells)
+    position: Tensor  # (features, wells) what was taken off z for the well's place
+    centre: Tensor  # (features, runs)
+    scale: Tensor  # (features, runs)
+    root: Tensor  # (features,) rare counts, whose square roots were taken
+    by_controls: Tensor  # (features,) whether the negative controls set the centre and scale
+    noisier: Tensor  # (features, runs) how many times the screen's scale a noisy plate's is
+
+
+class Normaliser:
+    """What a screen's layout settles, prepared once for all its features."""
+
+    def __init__(self, index: WellIndex, placed: bool, options: PlateOptions) -> None:
+        self.index, self.method = index, options.normalize
+        few = index.treatment_counts < FEWEST_TREATMENTS
+        self.few_treatments = index.tensor(few)
+        self.has_controls = (index.negative_counts > 0).mean() > 0.5
+        self.may_be_active = options.centre == "auto" and self.has_controls
+        self.always_controls = options.centre == "controls" or (self.may_be_active and few.mean() > 0.5)
+        self.may_be_active &= (index.negative_counts - 1).clip(0).sum() >= FEWEST_CONTROL_DEGREES
+        self.may_predict = options.centre == "auto" and self.has_controls
+        _require_references(index, placed, options, self.always_controls)
+
+        wanted = self.method == "auto" and options.position and placed
+        self.doses_in_the_way = wanted and _doses_follow_position(index.wells)
+        self.model = None
+        if wanted and not self.doses_in_the_way and not few.all():
+            self.model = PositionModel(index.run, index.row - 1, index.column - 1, index.tensor(index.treatment))
+        self.grid = index.grid(index.is_sample) if self.method == "bscore" else None
+
+    def __call__(self, raw: Tensor) -> Normalised:
+        """Normalise ``raw`` (features, wells)."""
+        return self._by_model(raw) if self.method == "auto" else self._classically(raw)
+
+    def _by_model(self, raw: Tensor) -> Normalised:
+        index, root = self.index, is_rare_count(raw)
+        values = raw.sqrt().where(root[:, None], raw)
+        corrected = self._without_position(values)
+        fit = fit_scale(self._samples(corrected))
+        by_controls = torch.zeros_like(root)
+        if self.may_predict or self.always_controls:
+            fit, by_controls = self._with_controls(corrected, fit)
+        spread = fit.spread.clamp(min=POISSON_SD).where(root[:, None] & (fit.spread > 0), fit.spread)
+        scale = fit.gain * spread
+        scale = scale.where(scale > ROUNDING * fit.centre.abs(), torch.nan)
+        z = (corrected - take(fit.centre, index.run)).div_(take(scale, index.run)).float()
+        noisier = excess_noise(take_padded(z, index.samples)).where(~by_controls[:, None], 1)
+        scale = scale * noisier
+        return Normalised(
+            z=z.div_(take(noisier, index.run)).clamp_(-LARGEST_Z, LARGEST_Z),
+            position=(values - corrected).div_(take(scale, index.run)).float(),
+            centre=fit.centre,
+            scale=scale,
+            root=root,
+            by_controls=by_controls,
+            noisier=noisier,
+        )
+
+    def _samples(self, values: Tensor) -> Tensor:
+        samples = take_padded(values, self.index.samples)
+        return samples.masked_fill_((~samples.isnan()).sum(2, keepdim=True) < FEWEST_REFERENCES, torch.nan)
+
+    def _without_position(self, values: Tensor) -> Tensor:
+        if self.model is None:
+            return values
+        level, gain, relative = plate_levels(take_padded(values, self.index.samples))
+        level, gain = take(level, self.index.run), take(gain, self.index.run)
+        effect = self.model.effects(((values - level) / gain).float()).mul_(gain).nan_to_num_()
+        # Where position raises a positive readout it raises its noise too. Dividing where it lowers the readout would
+        # blow up noise that does not shrink with it, so there the effect is only subtracted.
+        growth = (1 + effect / level).clamp_(min=1).where(relative, 1)
+        return ((values - effect - level) / growth + level).where(~level.isnan(), values)
+
+    def _with_controls(self, values: Tensor, samples: PlateScale) -> tuple[PlateScale, Tensor]:
+        """The fit to the negative controls for the features in which most samples are active, and which those are."""
+        controls = fit_scale(take_padded(values, self.index.negatives))
+        controls = controls._replace(spread=controls.spread.where(controls.spread > 0, samples.spread))
+        z = (self._samples(values) - controls.centre[..., None]) / (controls.gain * controls.spread)[..., None]
+        active = torch.full_like(samples.relative, self.always_controls)
+        if self.may_be_active:
+            width = samples.spread * median(samples.gain / controls.gain)[:, None] / controls.spread
+            active |= _mostly_active(z.flatten(1), width[:, 0])[:, None]
+        if self.may_predict:
+            samples = self._predicted_where_rich(values, samples, controls)
+        parts = (
+            by_controls.where(active, by_samples) for by_controls, by_samples in zip(controls, samples, strict=True)
+        )
+        return PlateScale(*parts), active[:, 0]
+
+    def _predicted_where_rich(self, values: Tensor, samples: PlateScale, controls: PlateScale) -> PlateScale:
+        """On a plate of few or mostly active samples, put the centre where its controls say that inert ones lie."""
+        offset = (samples.centre - controls.centre).where(~self.few_treatments, torch.nan)
+        additive = controls.centre + median(offset)[:, None]
+        centre = (controls.centre * (1 + median(offset / controls.centre)[:, None])).where(samples.relative, additive)
+        gain = (centre * median(samples.gain / samples.centre)[:, None]).where(samples.relative, 1)
+        z = (take_padded(values, self.index.samples) - centre[..., None]) / (gain * samples.spread)[..., None]
+        rich = _mostly_active(z, width=torch.zeros_like(centre))
+        predicted = (rich | self.few_treatments) & centre.isfinite() & (gain > 0)
+        return samples._replace(
+            centre=centre.where(predicted, samples.centre), gain=gain.where(predicted, samples.gain)
+        )
+
+    def _classically(self, raw: Tensor) -> Normalised:
+        index = self.index
+        centre, scale = centre_and_spread(
+            take_padded(raw, index.negatives if self.method == "controls" else index.samples)
+        )
+        if self.method == "none":
+            centre, scale = torch.zeros_like(centre), torch.ones_like(scale)
+        z = plain = (raw - take(centre, index.run)).div_(take(scale, index.run))
+        if self.grid is not None:
+            z, scale = b_score(raw, index.run, index.row - 1, index.column - 1, self.grid)
+            plain = (raw - take(centre, index.run)).div_(take(scale, index.run))
+        never = raw.new_zeros(len(raw), dtype=torch.bool)
+        return Normalised(
+            z=(z if self.method == "none" else z.clamp(-LARGEST_Z, LARGEST_Z)).float(),
+            position=(plain - z).float(),
+            centre=centre,
+            scale=scale,
+            root=never,
+            by_controls=never | (self.method == "controls"),
+            noisier=torch.ones_like(scale),
+        )
+
+
+def _mostly_active(z: Tensor, width: Tensor) -> Tensor:
+    """Whether most samples, in control SDs along the last axis of ``z``, are active.
+
+    Samples that sit tightly together, away from the controls and with none at their level, are more likely inert
+    beside controls that have an effect of their own. ``width`` is their spread over the controls'.
+    """
+    middle, count = median(z), (~z.isnan()).sum(-1)
+    far = (middle.abs() > ACTIVE_MEDIAN) | (2 * (z.abs() > ACTIVE_WELL).sum(-1) > count)
+    inert = 2 * (z * middle[..., None] < 0).sum(-1) / count  # half of the inert ones lie on the controls' far side
+    return far & ((width > WIDER) | (inert > FEWEST_INERT))
+
+
+def _doses_follow_position(wells: pd.DataFrame) -> bool:
+    """Whether doses run along rows or columns, so that their effect would be taken for one of position."""
+    if not has_doses(wells):
+        return False
+    dosed = wells[wells["dose_label"] != ""]
+    step = dosed["dose"].fillna(0).groupby(dosed["gene"]).rank(method="dense", pct=True)
+    explained = max(step.groupby([dosed["run"], dosed[axis]]).transform("mean").var() for axis in ("row", "column"))
+    return bool(explained > DOSE_FOLLOWS_POSITION * step.var())
+
+
+def _require_references(index: WellIndex, placed: bool, options: PlateOptions, by_controls: bool) -> None:
+    method, plates = options.normalize, index.wells.drop_duplicates("run")["plate"]
+    if method == "bscore" and not placed:
+        raise InputError("normalize=bscore needs well positions, and the input has none; set columns.well")
+    if method == "controls" and (few := index.negative_counts < FEWEST_REFERENCES).any():
+        raise InputError(
+            f"normalize=controls needs {FEWEST_REFERENCES} negative controls on every plate, and "
+            f"{some(plates[few].unique())} have fewer; name them with negative_controls, or set normalize=samples"
+        )
+    if method == "auto" and options.centre == "controls" and not index.negative_counts.any():
+        raise InputError("the centre needs negative controls, and no well is one; name them with negative_controls")
+    samples = np.bincount(index.wells["run"][index.is_sample], minlength=index.runs)
+    by_samples = method in ("samples", "bscore") or (method == "auto" and not by_controls)
+    if by_samples and (samples < FEWEST_REFERENCES).all():
+        raise InputError(f"no plate has {FEWEST_REFERENCES} sample wells; check columns.plate, or set normalize=none")

@@ -1,0 +1,177 @@
+"""The plate stage: leave out the plates that failed, and put the others on one scale, free of position effects."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from hcs_torch.arrayed.checks import check_plates, check_position
+from hcs_torch.arrayed.layout import WellIndex
+from hcs_torch.arrayed.normalise import Normaliser
+from hcs_torch.arrayed.options import PlateOptions
+from hcs_torch.arrayed.quality import USED, Quality, judge_plates
+from hcs_torch.arrayed.screen import Screen, has_doses
+from hcs_torch.errors import InputError, counted, some
+from hcs_torch.ledger import Ledger
+from hcs_torch.ops.blocks import in_blocks
+from hcs_torch.ops.plates.normalize import correlation
+from hcs_torch.ops.segments import take, take_padded
+from hcs_torch.ops.sort import median, robust_sd
+
+BYTES_PER_VALUE = 96  # float64 copies of one value: raw, corrected, padded, sorted, centred
+MOST_MAPPED = 5_000_000  # values whose position effects are kept for the report's plate maps
+FEWEST_FOR_PERCENT = 2  # negative controls on a plate; with fewer, its centre stands for them
+FEWEST_PAIRS = 3  # two points always correlate perfectly
+
+
+@dataclass
+class Plates:
+    """The plates that passed, normalised. Tensors lie on the CPU."""
+
+    wells: pd.DataFrame  # as `Screen.wells`
+    conditions: pd.DataFrame  # as `Screen.conditions`
+    features: pd.DataFrame  # a row each: name, usable, root, by_controls, and position: its SD over the noise's
+    z: Tensor  # (features, wells) float32; the input's values under normalize=none
+    position: Tensor  # (the first features, wells) what was taken off z
+    centre: Tensor  # (features, runs): a well's corrected value is centre + z * scale, squared where `root`
+    scale: Tensor  # (features, runs)
+    control: Tensor  # (features, runs) the z of the negative controls, or without them that of the samples
+    quality: Quality  # of all plates, failed ones too
+    method: str  # the setting `normalize`
+    position_removed: bool
+
+    def percent_of_control(self, features: slice, device: torch.device) -> Tensor:
+        """Some features' corrected values (features, wells) as a percentage of their plates' negative controls."""
+        run = torch.tensor(self.wells["run"].to_numpy(), device=device)
+        z, centre, scale, control = (
+            part[features].to(device) for part in (self.z, self.centre, self.scale, self.control)
+        )
+        ratio = (take(centre, run) + z * take(scale, run)) / take(centre + control * scale, run)
+        root = torch.tensor(self.features["root"].to_numpy()[features], device=device)
+        return 100 * ratio.square().where(root[:, None], ratio).nan_to_num_(torch.nan, torch.nan, torch.nan)
+
+    def table(self, condition: str = "condition") -> pd.DataFrame:
+        """Each well's identifiers and z-scores. ``condition`` is the name of that column."""
+        about = self.wells[["plate", "condition", "well", "role", "gene", "reagent"]]
+        about = about.rename(columns={"condition": condition})
+        if (self.wells["dose_label"] != "").any():
+            about = about.assign(dose=self.wells["dose_label"])
+        return wide_table(about, self.z, self.features["name"])
+
+
+def wide_table(about: pd.DataFrame, values: Tensor, names: pd.Series) -> pd.DataFrame:
+    """The columns of ``about``, then ``values`` (columns, rows) under ``names``."""
+    header = [f"{name} (feature)" if name in about else name for name in names]
+    numbers = pd.DataFrame(values.cpu().numpy().T, columns=header, copy=False)
+    return pd.concat([about.reset_index(drop=True), numbers], axis=1)
+
+
+def correct_plates(screen: Screen, options: PlateOptions, device: torch.device, ledger: Ledger) -> Plates:
+    """Judge, normalise and check the plates of ``screen``, a block of features at a time."""
+    with ledger.stage("judge plates"):
+        index = WellIndex(screen.wells, device)
+        quality = judge_plates(screen, index, options)
+        used = (quality.runs["status"] == USED).to_numpy()
+        failed = quality.runs[~used]
+        for label, reason in zip(_labels(failed), failed["reason"], strict=True):
+            ledger.leave_out("plate", reason, [label])
+        if not used.all():
+            screen = screen.only(used)
+            index = WellIndex(screen.wells, device)
+    with ledger.stage("normalise"):
+        normaliser = Normaliser(index, screen.placed, options)
+        plates = _normalise(screen, normaliser, quality, ledger)
+    check_plates(quality, ledger)
+    if options.normalize == "auto" and options.position and screen.placed:
+        check_position(plates.features, normaliser, ledger)
+    return plates
+
+
+def note_doses(plates: Plates, ledger: Ledger) -> None:
+    """Point to the experiment that fits curves, if the screen has doses."""
+    if has_doses(plates.wells):
+        ledger.note(
+            "Treatments come at several doses, and each dose is scored by itself; experiment=doses fits curves."
+        )
+
+
+def _normalise(screen: Screen, normaliser: Normaliser, quality: Quality, ledger: Ledger) -> Plates:
+    index, names = normaliser.index, screen.features.columns
+    # float32: it halves the memory, and values that differ only by rounding become the ties that they are.
+    z = torch.empty((len(names), len(screen.wells)), dtype=torch.float32, device="cpu")
+    position = torch.empty_like(z[: max(MOST_MAPPED // len(screen.wells), 1)])
+    enough = index.tensor(index.negative_counts >= FEWEST_FOR_PERCENT)
+
+    def work(block: slice) -> dict[str, Tensor]:
+        raw = screen.values(block, index.device)
+        done = normaliser(raw)
+        z[block].copy_(done.z)
+        position[block].copy_(done.position[: len(position[block])])
+        samples = take_padded(done.z, index.samples)
+        middle = median(samples)
+        r, pairs = correlation(samples, take_padded(index.on_other_plates(done.z), index.samples))
+        surface = take_padded(done.position, index.samples).flatten(1).square_().nanmean(1).sqrt_()
+        measured, usable = (~take_padded(part, index.members).isnan().all(2) for part in (raw, done.z))
+        return {
+            **{name: getattr(done, name) for name in ("centre", "scale", "root", "by_controls", "noisier")},
+            "control": median(take_padded(done.z, index.negatives)).where(enough, middle),
+            "position": surface / robust_sd(samples.flatten(1)).clamp_(min=1),
+            "replicate_r": r.where(pairs >= FEWEST_PAIRS, torch.nan),
+            "lost": measured & ~usable,
+            "usable": usable.any(1),
+            "missing": raw.isnan().sum(1),
+        }
+
+    blocks = in_blocks(work, len(names), len(screen.wells) * BYTES_PER_VALUE, index.device, "Normalising plates")
+    parts = {name: torch.cat([block[name] for block in blocks]).cpu() for name in blocks[0]}
+    flags = {name: parts[name].numpy() for name in ("usable", "root", "by_controls", "position")}
+    features = pd.DataFrame({"name": names, **flags})
+    _account(features, parts, _labels(screen.runs), normaliser.method, ledger)
+
+    used = (quality.runs["status"] == USED).to_numpy()
+    agreement = np.full((len(used), len(names)), np.nan, np.float32)
+    agreement[used] = parts["replicate_r"].numpy().T
+    quality.by_feature["replicate_r"] = agreement.repeat(len(quality.by_feature) // agreement.size)
+    return Plates(
+        wells=screen.wells,
+        conditions=screen.conditions,
+        features=features,
+        z=z,
+        position=position,
+        centre=parts["centre"],
+        scale=parts["scale"],
+        control=parts["control"],
+        quality=quality,
+        method=normaliser.method,
+        position_removed=normaliser.model is not None or normaliser.method == "bscore",
+    )
+
+
+def _labels(runs: pd.DataFrame) -> np.ndarray:
+    return (runs["plate"] + (" at " + runs["condition"]).where(runs["condition"] != "", "")).to_numpy(object)
+
+
+def _account(features: pd.DataFrame, parts: dict[str, Tensor], labels: np.ndarray, method: str, ledger: Ledger) -> None:
+    """Say what could not be normalised, and what was done otherwise than usual."""
+    names, usable = features["name"], features["usable"]
+    if not usable.any():
+        raise InputError(
+            f"no feature varies among the reference wells of a plate ({some(names)}); "
+            "choose other features, or set normalize=none"
+        )
+    lost, missing = parts["lost"].numpy(), parts["missing"].numpy()
+    where = (f"{names[at]}, {label}" for at in np.flatnonzero(lost.any(1) & usable) for label in labels[lost[at]])
+    ledger.leave_out("feature of a plate", "no spread (MAD 0), or too few reference wells", where)
+    ledger.leave_out("feature", "no values, or no spread (MAD 0) on any plate", names[~usable])
+    if missing.any():
+        ledger.note(
+            f"Missing or infinite: {counted(missing.sum(), 'value')} in {counted((missing > 0).sum(), 'feature')}."
+        )
+    if (counts := names[features["root"] & usable]).size:
+        ledger.note(f"Rare counts were scored by their square roots: {some(counts, 3)}.")
+    if method == "auto" and (active := names[features["by_controls"] & usable]).size:
+        ledger.note(f"The negative controls set the centre and scale, not the samples, for {some(active, 3)}.")
+    if (noisy := labels[(parts["noisier"] > 1).float().mean(0).numpy() >= 0.5]).size:
+        ledger.note(f"Noisier than the other plates, and scaled by their own spread: {some(noisy)}.")

@@ -1,0 +1,99 @@
+"""Each plate's centre, and one scale for the whole screen."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from hcs_torch.ops.sort import MAD_TO_SD, median, quantile
+
+BIWEIGHT = 4.0  # SDs at which a well stops pulling on its plate's centre
+CENTRE_STEPS = 3
+TAIL = 0.99  # a MAD is no measure of spread if it is under ...
+LEAST_SPREAD = 1e-3  # ... this share of that quantile of the deviations: most wells then hold one value
+RARE_COUNT = 10  # whole numbers with a median up to this are counts, whose variance grows with their mean
+POISSON_SD = 0.5  # of the square root of a count
+CLEARLY_POSITIVE = 2.0  # MADs between 0 and the level of a readout that can be taken relative to its plate
+NOISIER_Z = 3.0  # standard errors by which a plate must be noisier than the screen to get a scale of its own
+HALF_MAD_ERROR = 1.65  # the standard error of one side's MAD, as a share of it, times the root of the wells
+
+
+class PlateScale(NamedTuple):
+    """A well's z is (value - centre) / (gain * spread)."""
+
+    centre: Tensor  # (features, plates)
+    gain: Tensor  # (features, plates): the plate's level over the screen's, where noise grows with it; else 1
+    spread: Tensor  # (features, 1)
+    relative: Tensor  # (features, 1) whether the gains follow the levels
+
+
+def spread_about_zero(deviations: Tensor) -> Tensor:
+    """The SD of the last axis about 0, from the MAD; where most values are 0 or nearly, the root mean square.
+
+    >>> spread_about_zero(torch.tensor([[-1.0, 1, 1, 90], [0, 0, 0, 4]]))
+    tensor([1.4826, 2.0000])
+    """
+    size = deviations.abs()
+    spread = MAD_TO_SD * median(size)
+    degenerate = spread <= LEAST_SPREAD * quantile(size, TAIL)
+    return spread.where(~degenerate, size.square_().nanmean(-1).sqrt())
+
+
+def is_rare_count(values: Tensor) -> Tensor:
+    """Which of ``values`` (features, wells) are small counts.
+
+    >>> is_rare_count(torch.tensor([[0.0, 0, 50], [0, 0.5, 1], [90, 100, 110]])).tolist()
+    [True, False, False]
+    """
+    whole = ((values == values.round().abs_()) | values.isnan()).all(1)
+    return whole & (2 * (values <= RARE_COUNT).sum(1) >= (~values.isnan()).sum(1))
+
+
+def plate_levels(reference: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The median and gain (features, plates) of ``reference`` (features, plates, wells), and where gains are used.
+
+    A positive readout is taken relative to its plate's level, unless the plates' spreads agree better as they are.
+    """
+    level = median(reference)
+    spread = median((reference - level[..., None]).abs_())
+    positive = ~(level <= 0).any(1) & (median(level / spread) > CLEARLY_POSITIVE)
+    log_spread = spread.log().where(spread > 0, torch.nan)
+    as_it_is, relatively = (_scatter(logs) for logs in (log_spread, log_spread - level.log()))
+    relative = (positive & ~(as_it_is < relatively))[:, None]
+    return level, (level / median(level)[:, None]).where(relative, 1), relative
+
+
+def fit_scale(reference: Tensor) -> PlateScale:
+    """Centre and scale by ``reference`` (features, plates, wells), which is padded with NaN.
+
+    The spread is shared, since a plate that is rich in hits would inflate its own. The centre is Tukey's biweight,
+    which such hits do not drag along as they do the median.
+    """
+    level, gain, relative = plate_levels(reference)
+    deviation = (reference - level[..., None]).div_(gain[..., None]).float()
+    wells = (~deviation.isnan()).sum(2, keepdim=True)
+    unbias = (wells / (wells - 1)).sqrt()  # one well alone says nothing of the spread: 0 times infinity
+    reach = BIWEIGHT * spread_about_zero((deviation * unbias).flatten(1))[:, None, None]
+    shift = torch.zeros_like(deviation[..., :1])
+    for _ in range(CENTRE_STEPS):
+        off = deviation - shift
+        weight = (1 - (off / reach).square_()).clamp_(min=0).square_()
+        shift += (off.mul_(weight).nansum(2, keepdim=True) / weight.nansum(2, keepdim=True)).nan_to_num_()
+    spread = spread_about_zero(deviation.sub_(shift).mul_(unbias).flatten(1))
+    return PlateScale(level + shift[..., 0] * gain, gain, spread[:, None].to(level.dtype), relative)
+
+
+def excess_noise(z: Tensor) -> Tensor:
+    """How many times noisier than the screen each group of ``z`` (features, groups, wells) is; 1 unless clearly so.
+
+    It goes by the quieter side of 0, because hits mostly lie on one side and noise lies on both.
+    """
+    above, below = median(z.where(z > 0, torch.nan)), median(z.where(z < 0, torch.nan))
+    quieter = torch.minimum(above, -below)
+    excess = quieter / median(quieter)[:, None]
+    error = HALF_MAD_ERROR / (~z.isnan()).sum(2).sqrt()
+    return excess.where(excess.log() > NOISIER_Z * error, 1)
+
+
+def _scatter(values: Tensor) -> Tensor:
+    return (values - median(values)[:, None]).abs().nanmean(1)
