@@ -34,7 +34,7 @@ def check_plates(quality: Quality, ledger: Ledger) -> None:
             "Replicate agreement",
             grade(r, warn=AGREEMENT_WARN, fail=AGREEMENT_FAIL),
             f"A typical plate correlates {r:.2f} with its replicates, in the features that repeat best. Screens with "
-            "real effects reach 0.3 to 0.9; near 0, the wells hold little but noise. Disagreement counts against a hit.",
+            "real effects reach 0.3 to 0.9; near 0, wells hold little but noise. Disagreement counts against a hit.",
         )
 
 
@@ -64,7 +64,7 @@ def _failures(quality: Quality) -> tuple[Status, str]:
 def check_position(features: pd.DataFrame, normaliser: Normaliser, ledger: Ledger) -> None:
     """Record how strong the position effects were, or why they could not be measured."""
     name, strong = "Position effects", features[features["position"] > NOTABLE_POSITION]
-    if normaliser.model is None:
+    if not normaliser.removes_position:
         cause = f"No plate has {FEWEST_TREATMENTS} treatments"
         cause = "Doses run along rows or columns" if normaliser.doses_in_the_way else cause
         ledger.check(name, "warn", f"{cause}, so position and treatment cannot be told apart. Nothing was corrected.")

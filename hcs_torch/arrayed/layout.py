@@ -85,7 +85,7 @@ class WellIndex:
         return grid.index_put_((self.place[at],), at).view(self.runs, *self.shape)
 
     def _numbered(self, keys: list[str], places: bool = False) -> np.ndarray:
-        """Number the samples by gene and ``keys``. With ``places``, unnamed reagents that recur in one well are told by it."""
+        """Number the samples by gene and ``keys``; with ``places``, unnamed reagents that keep their well by that."""
         wells = self.wells
         groups = [self._names, *(wells[key] for key in keys)]
         if places and wells[self.is_sample].duplicated(["gene", *keys, "well"]).any():

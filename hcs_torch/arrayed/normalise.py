@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from hcs_torch.arrayed.layout import WellIndex
-from hcs_torch.arrayed.options import PlateOptions
+from hcs_torch.arrayed.options import Centre, PlateOptions
 from hcs_torch.arrayed.screen import has_doses
 from hcs_torch.errors import InputError, some
 from hcs_torch.ops.plates.normalize import FEWEST_REFERENCES, ROUNDING, b_score, centre_and_spread
 from hcs_torch.ops.plates.position import FEWEST_TREATMENTS, PositionModel
 from hcs_torch.ops.plates.scale import POISSON_SD, PlateScale, excess_noise, fit_scale, is_rare_count, plate_levels
 from hcs_torch.ops.segments import take, take_padded
-from hcs_torch.ops.sort import median
+from hcs_torch.ops.sort import mad, median
 
 LARGEST_Z = 1000.0  # a well beyond it is saturated or mistyped, and no more telling for that
 FEWEST_CONTROL_DEGREES = 8  # of freedom, before the controls' spread may declare most samples active
@@ -38,97 +38,35 @@ class Normalised(NamedTuple):
 
 
 class Normaliser:
-    """What a screen's layout settles, prepared once for all its features."""
+    """Normalises each condition by itself, since a treatment or a later time changes the spread too."""
 
     def __init__(self, index: WellIndex, placed: bool, options: PlateOptions) -> None:
-        self.index, self.method = index, options.normalize
-        few = index.treatment_counts < FEWEST_TREATMENTS
-        self.few_treatments = index.tensor(few)
-        self.has_controls = (index.negative_counts > 0).mean() > 0.5
-        self.may_be_active = options.centre == "auto" and self.has_controls
-        self.always_controls = options.centre == "controls" or (self.may_be_active and few.mean() > 0.5)
-        self.may_be_active &= (index.negative_counts - 1).clip(0).sum() >= FEWEST_CONTROL_DEGREES
-        self.may_predict = options.centre == "auto" and self.has_controls
-        _require_references(index, placed, options, self.always_controls)
-
+        self.index, self.method, wells = index, options.normalize, index.wells
+        self.grid = index.grid(index.is_sample) if self.method == "bscore" and placed else None
         wanted = self.method == "auto" and options.position and placed
-        self.doses_in_the_way = wanted and _doses_follow_position(index.wells)
-        self.model = None
-        if wanted and not self.doses_in_the_way and not few.all():
-            self.model = PositionModel(index.run, index.row - 1, index.column - 1, index.tensor(index.treatment))
-        self.grid = index.grid(index.is_sample) if self.method == "bscore" else None
+        self.doses_in_the_way = wanted and _doses_follow_position(wells)
+        self.conditions: list[tuple[Tensor, Tensor, _Condition]] = []  # each one's wells, runs and model
+        for rows in wells.groupby("condition").indices.values() if self.method == "auto" else ():
+            runs, run = np.unique(wells["run"].to_numpy()[rows], return_inverse=True)
+            part = index if len(rows) == len(wells) else WellIndex(wells.iloc[rows].assign(run=run), index.device)
+            model = _Condition(part, options.centre, position=wanted and not self.doses_in_the_way)
+            self.conditions.append((index.tensor(rows), index.tensor(runs), model))
+        self.removes_position = any(model.position is not None for *_, model in self.conditions)
+        _require_references(index, placed, options, any(model.always_controls for *_, model in self.conditions))
 
     def __call__(self, raw: Tensor) -> Normalised:
         """Normalise ``raw`` (features, wells)."""
-        return self._by_model(raw) if self.method == "auto" else self._classically(raw)
-
-    def _by_model(self, raw: Tensor) -> Normalised:
-        index, root = self.index, is_rare_count(raw)
-        values = raw.sqrt().where(root[:, None], raw)
-        corrected = self._without_position(values)
-        fit = fit_scale(self._samples(corrected))
-        by_controls = torch.zeros_like(root)
-        if self.may_predict or self.always_controls:
-            fit, by_controls = self._with_controls(corrected, fit)
-        spread = fit.spread.clamp(min=POISSON_SD).where(root[:, None] & (fit.spread > 0), fit.spread)
-        scale = fit.gain * spread
-        scale = scale.where(scale > ROUNDING * fit.centre.abs(), torch.nan)
-        z = (corrected - take(fit.centre, index.run)).div_(take(scale, index.run)).float()
-        noisier = excess_noise(take_padded(z, index.samples)).where(~by_controls[:, None], 1)
-        scale = scale * noisier
-        return Normalised(
-            z=z.div_(take(noisier, index.run)).clamp_(-LARGEST_Z, LARGEST_Z),
-            position=(values - corrected).div_(take(scale, index.run)).float(),
-            centre=fit.centre,
-            scale=scale,
-            root=root,
-            by_controls=by_controls,
-            noisier=noisier,
-        )
-
-    def _samples(self, values: Tensor) -> Tensor:
-        samples = take_padded(values, self.index.samples)
-        return samples.masked_fill_((~samples.isnan()).sum(2, keepdim=True) < FEWEST_REFERENCES, torch.nan)
-
-    def _without_position(self, values: Tensor) -> Tensor:
-        if self.model is None:
-            return values
-        level, gain, relative = plate_levels(take_padded(values, self.index.samples))
-        level, gain = take(level, self.index.run), take(gain, self.index.run)
-        effect = self.model.effects(((values - level) / gain).float()).mul_(gain).nan_to_num_()
-        # Where position raises a positive readout it raises its noise too. Dividing where it lowers the readout would
-        # blow up noise that does not shrink with it, so there the effect is only subtracted.
-        growth = (1 + effect / level).clamp_(min=1).where(relative, 1)
-        return ((values - effect - level) / growth + level).where(~level.isnan(), values)
-
-    def _with_controls(self, values: Tensor, samples: PlateScale) -> tuple[PlateScale, Tensor]:
-        """The fit to the negative controls for the features in which most samples are active, and which those are."""
-        controls = fit_scale(take_padded(values, self.index.negatives))
-        controls = controls._replace(spread=controls.spread.where(controls.spread > 0, samples.spread))
-        z = (self._samples(values) - controls.centre[..., None]) / (controls.gain * controls.spread)[..., None]
-        active = torch.full_like(samples.relative, self.always_controls)
-        if self.may_be_active:
-            width = samples.spread * median(samples.gain / controls.gain)[:, None] / controls.spread
-            active |= _mostly_active(z.flatten(1), width[:, 0])[:, None]
-        if self.may_predict:
-            samples = self._predicted_where_rich(values, samples, controls)
-        parts = (
-            by_controls.where(active, by_samples) for by_controls, by_samples in zip(controls, samples, strict=True)
-        )
-        return PlateScale(*parts), active[:, 0]
-
-    def _predicted_where_rich(self, values: Tensor, samples: PlateScale, controls: PlateScale) -> PlateScale:
-        """On a plate of few or mostly active samples, put the centre where its controls say that inert ones lie."""
-        offset = (samples.centre - controls.centre).where(~self.few_treatments, torch.nan)
-        additive = controls.centre + median(offset)[:, None]
-        centre = (controls.centre * (1 + median(offset / controls.centre)[:, None])).where(samples.relative, additive)
-        gain = (centre * median(samples.gain / samples.centre)[:, None]).where(samples.relative, 1)
-        z = (take_padded(values, self.index.samples) - centre[..., None]) / (gain * samples.spread)[..., None]
-        rich = _mostly_active(z, width=torch.zeros_like(centre))
-        predicted = (rich | self.few_treatments) & centre.isfinite() & (gain > 0)
-        return samples._replace(
-            centre=centre.where(predicted, samples.centre), gain=gain.where(predicted, samples.gain)
-        )
+        if self.method != "auto":
+            return self._classically(raw)
+        root = is_rare_count(raw)
+        values = raw.sqrt().where(root[:, None], raw) if root.any() else raw
+        if len(self.conditions) == 1:
+            return self.conditions[0][2].normalise(values, root)
+        parts = [model.normalise(take(values, wells), root) for wells, _, model in self.conditions]
+        wells, runs = (torch.cat([condition[at] for condition in self.conditions]).argsort() for at in (0, 1))
+        orders = {"z": wells, "position": wells, "centre": runs, "scale": runs, "noisier": runs}
+        joined = {name: take(torch.cat([getattr(x, name) for x in parts], 1), order) for name, order in orders.items()}
+        return Normalised(**joined, root=root, by_controls=torch.stack([x.by_controls for x in parts]).any(0))
 
     def _classically(self, raw: Tensor) -> Normalised:
         index = self.index
@@ -150,6 +88,98 @@ class Normaliser:
             root=never,
             by_controls=never | (self.method == "controls"),
             noisier=torch.ones_like(scale),
+        )
+
+
+class _Condition:
+    """The default model for the plates of one condition: position, then a centre for each and a scale for all."""
+
+    def __init__(self, index: WellIndex, centre: Centre, position: bool) -> None:
+        few = index.treatment_counts < FEWEST_TREATMENTS
+        self.index, self.few_treatments = index, index.tensor(few)
+        self.may_use_controls = centre == "auto" and (index.negative_counts > 0).mean() > 0.5
+        self.always_controls = centre == "controls" or (self.may_use_controls and few.mean() > 0.5)
+        self.knows_control_spread = (index.negative_counts - 1).clip(0).sum() >= FEWEST_CONTROL_DEGREES
+        self.position = None
+        if position and not few.all():
+            self.position = PositionModel(index.run, index.row - 1, index.column - 1, index.tensor(index.treatment))
+
+    def normalise(self, values: Tensor, root: Tensor) -> Normalised:
+        """Normalise ``values`` (features, wells), of which those marked ``root`` are the square roots of counts."""
+        index = self.index
+        values = self._without_stuck_plates(values)
+        corrected = self._without_position(values)
+        fit = fit_scale(self._samples(corrected))
+        by_controls = torch.zeros_like(root)
+        if self.may_use_controls or self.always_controls:
+            fit, by_controls = self._with_controls(corrected, fit)
+        spread = fit.spread.clamp(min=POISSON_SD).where(root[:, None] & (fit.spread > 0), fit.spread)
+        scale = fit.gain * spread
+        scale = scale.where(scale > ROUNDING * fit.centre.abs(), torch.nan)
+        z = (corrected - take(fit.centre, index.run)).div_(take(scale, index.run)).float()
+        noisier = excess_noise(take_padded(z, index.samples)).where(~by_controls[:, None], 1)
+        scale = scale * noisier
+        return Normalised(
+            z=z.div_(take(noisier, index.run)).clamp_(-LARGEST_Z, LARGEST_Z),
+            position=(values - corrected).div_(take(scale, index.run)).float(),
+            centre=fit.centre,
+            scale=scale,
+            root=root,
+            by_controls=by_controls,
+            noisier=noisier,
+        )
+
+    def _samples(self, values: Tensor) -> Tensor:
+        samples = take_padded(values, self.index.samples)
+        return samples.masked_fill_((~samples.isnan()).sum(2, keepdim=True) < FEWEST_REFERENCES, torch.nan)
+
+    def _without_stuck_plates(self, values: Tensor) -> Tensor:
+        """Blank a feature on a plate whose wells all hold one value, if it varies freely on most others."""
+        wells = take_padded(values, self.index.members)
+        lowest, highest = wells.nan_to_num(torch.inf).amin(2), wells.nan_to_num(-torch.inf).amax(2)
+        stuck = (lowest == highest) & ((~wells.isnan()).sum(2) >= FEWEST_TREATMENTS)
+        if not stuck.any():
+            return values
+        return values.masked_fill(take(stuck & (median(mad(wells)) > 0)[:, None], self.index.run), torch.nan)
+
+    def _without_position(self, values: Tensor) -> Tensor:
+        if self.position is None:
+            return values
+        level, gain, relative = plate_levels(take_padded(values, self.index.samples))
+        level, gain = take(level, self.index.run), take(gain, self.index.run)
+        effect = self.position.effects(((values - level) / gain).float()).mul_(gain).nan_to_num_()
+        # Where position raises a positive readout it raises its noise too. Dividing where it lowers the readout would
+        # blow up noise that does not shrink with it, so there the effect is only subtracted.
+        growth = (1 + effect / level).clamp_(min=1).where(relative, 1)
+        return ((values - effect - level) / growth + level).where(~level.isnan(), values)
+
+    def _with_controls(self, values: Tensor, samples: PlateScale) -> tuple[PlateScale, Tensor]:
+        """The fit to the negative controls for the features in which most samples are active, and which those are."""
+        controls = fit_scale(take_padded(values, self.index.negatives))
+        controls = controls._replace(spread=controls.spread.where(controls.spread > 0, samples.spread))
+        z = (self._samples(values) - controls.centre[..., None]) / (controls.gain * controls.spread)[..., None]
+        active = torch.full_like(samples.relative, self.always_controls)
+        if self.may_use_controls and self.knows_control_spread:
+            width = samples.spread * median(samples.gain / controls.gain)[:, None] / controls.spread
+            active |= _mostly_active(z.flatten(1), width[:, 0])[:, None]
+        if self.may_use_controls:
+            samples = self._predicted_where_rich(values, samples, controls)
+        parts = (
+            by_controls.where(active, by_samples) for by_controls, by_samples in zip(controls, samples, strict=True)
+        )
+        return PlateScale(*parts), active[:, 0]
+
+    def _predicted_where_rich(self, values: Tensor, samples: PlateScale, controls: PlateScale) -> PlateScale:
+        """On a plate of few or mostly active samples, put the centre where its controls say that inert ones lie."""
+        offset = (samples.centre - controls.centre).where(~self.few_treatments, torch.nan)
+        additive = controls.centre + median(offset)[:, None]
+        centre = (controls.centre * (1 + median(offset / controls.centre)[:, None])).where(samples.relative, additive)
+        gain = (centre * median(samples.gain / samples.centre)[:, None]).where(samples.relative, 1)
+        z = (take_padded(values, self.index.samples) - centre[..., None]) / (gain * samples.spread)[..., None]
+        rich = _mostly_active(z, width=torch.zeros_like(centre))
+        predicted = (rich | self.few_treatments) & centre.isfinite() & (gain > 0)
+        return samples._replace(
+            centre=centre.where(predicted, samples.centre), gain=gain.where(predicted, samples.gain)
         )
 
 

@@ -13,9 +13,9 @@ from hcs_torch.arrayed.screen import Screen
 from hcs_torch.errors import InputError, some
 from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.plates.normalize import correlation, separation
-from hcs_torch.ops.plates.scale import plate_levels, spread_about_zero
+from hcs_torch.ops.plates.scale import is_rare_count, plate_levels, spread_about_zero
 from hcs_torch.ops.segments import take, take_padded
-from hcs_torch.ops.sort import median, quantile
+from hcs_torch.ops.sort import mad, median, quantile
 from hcs_torch.tables.columns import select
 from hcs_torch.tables.roles import NEGATIVE, SAMPLE
 
@@ -138,7 +138,8 @@ class _Replicates:
         self.z = ((raw - take(level, index.run)) / take(spread, index.run)).clamp_(-CLIP, CLIP).float()
         conditions = screen.runs["condition"]
         self.peers = [index.tensor(runs) for runs in conditions.groupby(conditions).indices.values()]
-        self.log_spread = median(self._against_peers(spread / gain).log().T).float()  # (runs,)
+        continuous = mad(samples).masked_fill_(is_rare_count(raw)[:, None], torch.nan)
+        self.log_spread = median(self._against_peers(continuous / gain).log().T).float()  # (runs,)
         self.turned_z = torch.full_like(self.z, torch.nan)
         if screen.placed:
             # Gradients would agree, or agree when turned, whatever the wells hold.
@@ -170,7 +171,7 @@ class _Replicates:
             reasons[at] = f"it disagrees with its replicates (r = {r[at]:.2f}; usually {usual:.2f})"
         for at in np.flatnonzero(odd & (spread > np.log(WILD_SPREAD)) & ~(r > AGREEING)):
             reasons[at] = f"its wells scatter {np.exp(spread[at]):.1f} times as widely as usual, unlike its replicates'"
-        reasons[np.isneginf(spread)] = "all its samples hold one value"
+        reasons[np.isneginf(spread)] = "most of its samples hold one value"
         return reasons
 
     def _against_peers(self, values: Tensor) -> Tensor:

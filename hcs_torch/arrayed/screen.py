@@ -168,7 +168,7 @@ def _one_row_a_pool(wells: pd.DataFrame, features: pd.DataFrame, ledger: Ledger)
 def _one_row_a_well(
     wells: pd.DataFrame, features: pd.DataFrame, objects: bool, ledger: Ledger
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Average a well's fields or ``objects``, and join rows with different features of it. Other repeats are an error."""
+    """Average a well's fields or ``objects``, and join rows with different features. Other repeats are errors."""
     keys = ["plate", "condition", "well"]
     if not wells.duplicated(keys).any():
         return wells, features

@@ -75,7 +75,7 @@ def correct_plates(screen: Screen, options: PlateOptions, device: torch.device, 
         quality = judge_plates(screen, index, options)
         used = (quality.runs["status"] == USED).to_numpy()
         failed = quality.runs[~used]
-        for label, reason in zip(_labels(failed), failed["reason"], strict=True):
+        for label, reason in zip(run_labels(failed), failed["reason"], strict=True):
             ledger.leave_out("plate", reason, [label])
         if not used.all():
             screen = screen.only(used)
@@ -128,7 +128,7 @@ def _normalise(screen: Screen, normaliser: Normaliser, quality: Quality, ledger:
     parts = {name: torch.cat([block[name] for block in blocks]).cpu() for name in blocks[0]}
     flags = {name: parts[name].numpy() for name in ("usable", "root", "by_controls", "position")}
     features = pd.DataFrame({"name": names, **flags})
-    _account(features, parts, _labels(screen.runs), normaliser.method, ledger)
+    _account(features, parts, run_labels(screen.runs), normaliser.method, ledger)
 
     used = (quality.runs["status"] == USED).to_numpy()
     agreement = np.full((len(used), len(names)), np.nan, np.float32)
@@ -145,11 +145,12 @@ def _normalise(screen: Screen, normaliser: Normaliser, quality: Quality, ledger:
         control=parts["control"],
         quality=quality,
         method=normaliser.method,
-        position_removed=normaliser.model is not None or normaliser.method == "bscore",
+        position_removed=normaliser.removes_position or normaliser.method == "bscore",
     )
 
 
-def _labels(runs: pd.DataFrame) -> np.ndarray:
+def run_labels(runs: pd.DataFrame) -> np.ndarray:
+    """The plate of each row, with its condition if it has one."""
     return (runs["plate"] + (" at " + runs["condition"]).where(runs["condition"] != "", "")).to_numpy(object)
 
 

@@ -206,7 +206,14 @@ def test_sets_ignore_case_and_report_what_is_missing(screen):
 
 def test_readouts_and_repeated_features(screen):
     wells = screen.wells.assign(mirror=-screen.wells["gH2AX feature 1"])
-    result = mram(wells, screen.layout, screen.training["pathway"], readouts={"gH2AX*": "damage"}, evaluate=False)
+    result = mram(
+        wells,
+        screen.layout,
+        screen.training["pathway"],
+        normalize="samples",
+        readouts={"gH2AX*": "damage"},
+        evaluate=False,
+    )
     assert result.profiles.query("model == 'optimal'")[["readout", "available"]].values.tolist() == [
         ["damage", 2],
         ["other", 3],

@@ -45,10 +45,12 @@ def test_conditions_and_times_are_not_averaged(screen, name, values):
     assert run(screen.wells, layout).scores[f"DNA feature 1@{values[1]}"].equals(alone["DNA feature 1"])
 
 
-def test_an_unknown_column_that_parts_replicates_is_pointed_out(screen, expected):
+def test_an_unknown_column_that_parts_replicates_is_a_condition(screen, expected):
     layout = screen.layout.assign(Serum=np.repeat(["low", "high"], 192)).drop(columns="replicate")
-    assert noted(run(screen.wells, layout), "columns.condition=Serum")
-    assert "DNA feature 1@low" in run(screen.wells, layout, columns={"condition": "Serum"}).scores
+    assert "DNA feature 1@low" in run(screen.wells, layout).scores
+    numbered = layout.replace({"Serum": {"low": "1", "high": "2"}})
+    assert noted(run(screen.wells, numbered), "columns.condition=Serum")
+    assert "DNA feature 1@2" in run(screen.wells, numbered, columns={"condition": "Serum"}).scores
     ignored = run(screen.wells, layout.rename(columns={"Serum": "Cell line"}), columns={"condition": "none"})
     pd.testing.assert_frame_equal(ignored.scores, expected)
 
