@@ -1,0 +1,1 @@
+"""Finding the guides of a library in sequencing reads."""
