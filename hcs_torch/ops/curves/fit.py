@@ -169,7 +169,7 @@ def _running_minimum(values: Tensor) -> Tensor:
 
 
 def _r2_without_one(shape: Tensor, wells: _Wells) -> Tensor:
-    """The least squared correlation of the centred ``shape`` (wells, curves) with the response, without any one well."""
+    """The least squared correlation of the centred ``shape`` (wells, curves) and the response without any one well."""
     leverage = wells.count / (wells.count - 1)
 
     def without_each(left: Tensor, right: Tensor) -> Tensor:

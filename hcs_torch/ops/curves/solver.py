@@ -15,6 +15,7 @@ from hcs_torch.ops.sort import zeros_at
 
 HILL = (0.1, 20.0)  # beyond these a curve is a straight line or a step, and the fit would never end
 REACH = math.log(100)  # how far outside the doses an EC50 may lie
+FOOT = math.log(1e4)  # and the doses must show at least a 10,000th of the curve's span
 ZERO_DOSE = -1e4  # stands for log 0: so far below any EC50 that the curve is at its top
 # The logistic function's argument is cut here, short of numbers so small that they slow a CPU.
 SATURATED = {torch.float32: 20.0, torch.float64: 200.0}
@@ -138,14 +139,18 @@ def solve(data: DoseMeans) -> tuple[Tensor, Tensor]:
     # A step gives no pull on its slope, so it has to be clearly better.
     midpoint, log_hill, _ = steep.where(steep[2] < shallow[2] - 1e-5, shallow)
     midpoint, log_hill, _ = _descend(data, midpoint, log_hill.clamp(math.log(HILL[0]), math.log(HILL[1])))
-    return midpoint, log_hill
+    # Far out, the doses see only the curve's foot, whose shape no longer changes while top or bottom grows without end.
+    limit = data.half_range + FOOT / log_hill.exp()
+    return midpoint.clamp(-limit, limit), log_hill
 
 
 def _starts(data: DoseMeans) -> tuple[Tensor, Tensor]:
     """The best shallow and the best steep curve of the grid, for all designs by the same three matrix products."""
     device = data.mean.device
     # Position 0 is dose 0. Only the positions that some curve uses are kept.
-    position = ((data.log_dose / data.half_range + 1) * (POSITIONS / 2)).round_().add_(1).clamp_(0, POSITIONS + 1).long()
+    position = (
+        ((data.log_dose / data.half_range + 1) * (POSITIONS / 2)).round_().add_(1).clamp_(0, POSITIONS + 1).long()
+    )
     used = torch.bincount(position.flatten(), minlength=POSITIONS + 2) > 0
     column = (used.cumsum(0) - 1)[position].T
     at = (used.nonzero()[:, 0] - 1).float() / POSITIONS - 0.5
@@ -159,7 +164,7 @@ def _starts(data: DoseMeans) -> tuple[Tensor, Tensor]:
         midpoint = midpoints.repeat(len(slopes))
         slope = torch.cat([torch.full_like(midpoints, one) for one in slopes])
         shape = logistic(at[:, None], midpoint, slope)[0]
-        shape = (shape / shape.amax(0))
+        shape = shape / shape.amax(0)
         mean = weight @ shape
         spread = (weight @ shape.square()).addcmul_(mean, mean, value=-1).clamp_(min=1e-5)
         best = _best_column((total @ shape).square_().div_(spread))

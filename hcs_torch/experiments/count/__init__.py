@@ -1,0 +1,1 @@
+"""Counting the guides of a pooled screen in its sequencing reads."""

@@ -1,0 +1,1 @@
+"""FASTQ files, libraries and tables of samples."""

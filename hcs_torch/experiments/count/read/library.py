@@ -1,0 +1,173 @@
+"""A library's table: which columns hold the guide's name, its sequence and its gene."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from hcs_torch.errors import InputError, counted, some
+from hcs_torch.experiments.count.method.library import Library
+from hcs_torch.io.reader.dialect import sniff
+from hcs_torch.io.reader.sheets import read_sheets
+from hcs_torch.io.reader.table import read_table
+from hcs_torch.ledger import Ledger
+from hcs_torch.ops.reads.packing import LONGEST
+from hcs_torch.tables.columns import OFF, candidates, plain, require_named
+from hcs_torch.tables.values import as_text
+from hcs_torch.tables.vocabulary import GENE_HEADERS
+
+SHORTEST = 10  # letters; shorter sequences, such as a PAM, turn up in reads by chance
+PEEK = 200  # rows, from all over the table, that tell what a column holds
+GUIDE_HEADERS = (
+    *("guide", "guideid", "guidename", "sgrna", "sgrnaid", "sgrnaname", "sgid", "grna", "grnaid", "shrna", "shrnaid"),
+    *("construct", "constructid", "pair", "pairid", "id", "uid", "name"),
+)
+
+_DNA = re.compile(rf"(?i)[ACGTUN]{{{SHORTEST},}}")
+_PAIRED_GENE = re.compile(r"(?:(?:target)?gene(?:symbol|name)?|symbol|target)(?:[12ab]|left|right)")
+_COMPLEMENT = str.maketrans("ACGT", "TGCA")
+
+
+def read_library(paths: Sequence[Path], named: Mapping[str, str], ledger: Ledger) -> dict[str, pd.DataFrame]:
+    """The tables in ``paths``, by where they stand. A library may come in several, as GeCKO's halves do."""
+    known = {*GUIDE_HEADERS, *GENE_HEADERS, "sequence", "seq", *map(plain, named.values())}
+
+    def is_header(row: list[str]) -> bool:
+        return any(plain(cell) in known for cell in row) and not any(map(_DNA.fullmatch, row))
+
+    tables = {}
+    sheets = [sheet for path in paths for sheet in read_sheets(path, ledger)]
+    for sheet in sheets:
+        dialect = sniff(sheet, is_header, is_value=lambda cell: bool(_DNA.fullmatch(cell)))
+        names = None if dialect.has_header else [f"column {place + 1}" for place in range(dialect.width)]
+        if len(sheets) > 1 and sheet.frame is None and not any(_DNA.fullmatch(c) for row in dialect.rows for c in row):
+            ledger.leave_out("sheet", "holds no guides", [sheet])
+        else:
+            tables[str(sheet)] = read_table(sheet, ledger, known=known, names=names).frame
+    if not tables:
+        raise InputError(f"{some(sheets)} hold no sequences; a library has the columns guide, sequence and gene")
+    return tables
+
+
+def library_of(tables: Mapping[str, pd.DataFrame], named: Mapping[str, str], ledger: Ledger) -> Library:
+    """The constructs in ``tables``. Of several with the same sequences, the first is kept."""
+    parts = [_in_standard_columns(table, where, named, ledger) for where, table in tables.items()]
+    if len({tuple(part.columns) for part in parts}) > 1:
+        raise InputError(f"{some(tables)} do not all have the same number of sequences and genes a row; give one kind")
+    table = pd.concat(parts, ignore_index=True)
+    columns = [name for name in table if name.startswith("sequence")]
+    table = _without_repeats(_with_usable_sequences(table, columns, ledger), columns, ledger)
+    if (again := table["guide"].duplicated()).any():
+        ledger.note(f"Several sequences share a name ({some(table['guide'][again].unique())}), so each adds its own.")
+        shared = table["guide"].isin(table["guide"][again])
+        table.loc[shared, "guide"] += "_" + _joined(table.loc[shared, columns])
+    return Library(names=table.drop(columns=columns).reset_index(drop=True), sequences=table[columns].to_numpy(object))
+
+
+def _in_standard_columns(table: pd.DataFrame, where: str, named: Mapping[str, str], ledger: Ledger) -> pd.DataFrame:
+    require_named(table.columns, named, where)
+    chosen = {role: candidates(table.columns, (), name)[0] for role, name in named.items() if name != OFF}
+    peek = table.iloc[:: max(len(table) // PEEK, 1)].apply(as_text)
+    dna = [name for name in table if peek[name].str.replace(" ", "").str.fullmatch(_DNA.pattern).mean() > 0.5]
+    sequences = [chosen[role] for role in ("sequence", "sequence2") if role in chosen]
+    if "sequence" not in chosen:
+        free = [name for name in dna if name not in chosen.values()]
+        sequences = _guide_sequences(peek[free], where)[: 1 if "sequence2" in named else 2] + sequences
+    words = [name for name in table if name not in (*dna, *chosen.values())]
+    guide, genes = _name_columns(table, words, len(sequences), chosen)
+
+    letters = pd.DataFrame({f"sequence{site + 1}": _as_dna(table[name]) for site, name in enumerate(sequences)})
+    names = as_text(table[guide]).astype("str") if guide else _joined(letters)
+    if guide and (unnamed := names == "").any():
+        names = names.mask(unnamed, _joined(letters))
+    if not genes:
+        ledger.note(f"{where} has no column of genes, so each guide is its own gene; columns.gene= names one.")
+    headings = ["gene1", "gene2"] if len(genes) == 2 else ["gene"]
+    gene_names = [as_text(table[name]).astype("str") for name in genes] or [names]
+    return pd.DataFrame({"guide": names, **dict(zip(headings, gene_names, strict=True)), **letters})
+
+
+def _as_dna(column: pd.Series) -> pd.Series:
+    return as_text(column).astype("str").str.upper().str.replace(" ", "").str.replace("U", "T")
+
+
+def _joined(sequences: pd.DataFrame) -> pd.Series:
+    first, *second = (column for _, column in sequences.items())
+    return first + ";" + second[0] if second else first
+
+
+def _guide_sequences(peek: pd.DataFrame, where: str) -> list[str]:
+    """Of the columns of DNA, the one or two with guides: not those with their context, a constant or a barcode."""
+    if peek.columns.empty:
+        raise InputError(
+            f"{where} has no column of sequences of {SHORTEST} or more letters; a library has guide, sequence and gene"
+        )
+    letters = peek.apply(_as_dna)
+
+    def holds(outer: str, inner: str) -> bool:
+        rows = zip(letters[outer], letters[inner], strict=True)
+        return sum(part in whole or part.translate(_COMPLEMENT)[::-1] in whole for whole, part in rows) > 0.8 * len(
+            peek
+        )
+
+    guides: list[str] = []
+    for name in sorted(letters, key=lambda name: letters[name].str.len().median()):
+        if not any(holds(name, shorter) for shorter in guides):
+            guides.append(name)
+    for is_guide in (
+        lambda name: letters[name].nunique() > 1,
+        lambda name: letters[name].str.len().median() <= LONGEST,
+        lambda name: not re.search("barcode|umi|primer", plain(name)),
+    ):
+        guides = [name for name in guides if is_guide(name)] or guides
+    if len(guides) > 2:
+        raise InputError(
+            f"{where} has sequences in {some(guides)}; set columns.sequence, and columns.sequence2 for pairs"
+        )
+    return [name for name in letters if name in guides]
+
+
+def _name_columns(
+    table: pd.DataFrame, words: list[str], sites: int, chosen: Mapping[str, str]
+) -> tuple[str | None, list[str]]:
+    """The column that names a construct, and those of its genes: as chosen, by usual names, or else by their order."""
+    genes = [chosen[role] for role in ("gene", "gene2")[:sites] if role in chosen]
+    paired = [name for name in words if _PAIRED_GENE.fullmatch(plain(name))] if sites == 2 else []
+    genes = (genes + paired)[:sites] or candidates(words, GENE_HEADERS)[:1]
+    others = [name for name in words if name not in genes]
+    guide = chosen.get("guide") or next(iter(candidates(others, GUIDE_HEADERS)), None)
+    if guide is None and others and _is_mostly_distinct(table[others[0]]):
+        guide = others[0]
+    unlabelled = [name for name in others if name != guide and (name.startswith("column ") or "gene" in plain(name))]
+    return guide, genes or unlabelled[:sites]
+
+
+def _is_mostly_distinct(column: pd.Series) -> bool:
+    return column.nunique() > 0.6 * len(column)  # a gene has two guides or more
+
+
+def _with_usable_sequences(table: pd.DataFrame, columns: list[str], ledger: Ledger) -> pd.DataFrame:
+    usable = table[columns].apply(lambda column: column.str.fullmatch(f"[ACGT]{{{SHORTEST},{LONGEST}}}")).all(axis=1)
+    rule = f"{SHORTEST} to {LONGEST} letters of A, C, G and T"
+    if usable.mean() < 0.5:
+        raise InputError(
+            f"most of the library's sequences, such as {_joined(table[columns])[~usable].iloc[0]!r}, are not {rule}; "
+            "give the guides alone, without vector or PAM, or name their column with columns.sequence"
+        )
+    ledger.leave_out("guide", f"its sequence is not {rule}", table["guide"][~usable])
+    return table[usable]
+
+
+def _without_repeats(table: pd.DataFrame, columns: list[str], ledger: Ledger) -> pd.DataFrame:
+    """Copies of one count would pass for guides that agree, so only the first name of a sequence stays."""
+    repeated = table.duplicated(columns)
+    if repeated.any():
+        first = table.groupby(columns)["guide"].transform("first")[repeated]
+        pairs = [f"{name} (as {kept})" for name, kept in zip(table["guide"][repeated], first, strict=True)]
+        ledger.leave_out("guide", "repeats the sequence of an earlier guide, which has its reads", pairs)
+        ledger.note(
+            f"The library has repeated sequences. Each is counted once, under its first name, which leaves out "
+            f"{counted(len(pairs), 'guide')}: {some(pairs, 3)}."
+        )
+    return table[~repeated]
