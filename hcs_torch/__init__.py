@@ -6,11 +6,23 @@ from typing import TYPE_CHECKING
 from hcs_torch.errors import InputError
 from hcs_torch.version import __version__
 
-__all__ = ["InputError", "__version__", "context", "hitselect", "images", "llda", "mram", "phenotypes", "scudo"]
+__all__ = [
+    "InputError",
+    "__version__",
+    "context",
+    "count",
+    "hitselect",
+    "images",
+    "llda",
+    "mram",
+    "phenotypes",
+    "scudo",
+]
 
 if TYPE_CHECKING:
     from hcs_torch import functional as functional
     from hcs_torch.experiments.context.api import context
+    from hcs_torch.experiments.count.api import count
     from hcs_torch.experiments.hitselect.api import hitselect
     from hcs_torch.experiments.images.api import images
     from hcs_torch.experiments.llda.api import llda

@@ -4,6 +4,7 @@ Importing them loads neither torch nor pandas, so help and refusals come at once
 """
 
 from hcs_torch.experiments.context.api import ContextConfig
+from hcs_torch.experiments.count.api import CountConfig
 from hcs_torch.experiments.hitselect.api import HitselectConfig
 from hcs_torch.experiments.images.api import ImagesConfig
 from hcs_torch.experiments.llda.api import LldaConfig
@@ -12,7 +13,14 @@ from hcs_torch.experiments.phenotypes.api import PhenotypesConfig
 from hcs_torch.experiments.scudo.api import ScudoConfig
 from hcs_torch.run.config import RunConfig
 
-EXPERIMENTS: dict[str, type[RunConfig]] = {
-    config.NAME: config
-    for config in (MramConfig, HitselectConfig, ScudoConfig, LldaConfig, ImagesConfig, PhenotypesConfig, ContextConfig)
-}
+CONFIGS = (
+    CountConfig,
+    HitselectConfig,
+    MramConfig,
+    ImagesConfig,
+    PhenotypesConfig,
+    ScudoConfig,
+    LldaConfig,
+    ContextConfig,
+)
+EXPERIMENTS: dict[str, type[RunConfig]] = {config.NAME: config for config in CONFIGS}
