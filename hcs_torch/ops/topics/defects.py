@@ -14,7 +14,7 @@ from hcs_torch.ops.topics.unaffected import (
     at_low_end,
     if_tight_as_noise,
     narrowed_by_bounds,
-    only,
+    restricted_to,
     unaffected,
 )
 
@@ -56,7 +56,7 @@ def fitness_defect(treated: Tensor, controls: Tensor, gene: Tensor) -> Tensor:
     reference = controls.nanmean(0)
     reference = reference.where(reference > 0, torch.nan)
     ratios = treated / reference
-    treated = treated / median(only(ratios, at_low_end(-ratios.log())))[:, None]
+    treated = treated / median(restricted_to(ratios, at_low_end(-ratios.log())))[:, None]
     controls = controls / median(controls / reference)[:, None]
     mean, count = controls.nanmean(0), (~controls.isnan()).sum(0)
     relative = ((controls / mean - 1).square_().nansum(0) / (count - 1)).where((count > 1) & (mean > 0), torch.nan)
@@ -76,17 +76,17 @@ def _median_at_like_level(values: Tensor, level: Tensor) -> Tensor:
     return medians[(order.argsort() // size).clamp_(max=bins - 1)]
 
 
-def reach(scores: Tensor) -> Tensor:
+def extreme_squares(scores: Tensor) -> Tensor:
     """How far the lowest and the highest scores lie from the centre: mean squares (experiments, 2).
 
     The centre is the median of the group around 0, or else of all. Both are 0 if the further end may be the unaffected
     genes, seen from a majority that responds.
 
-    >>> reach(torch.tensor([[0.0, 1.0, 4.0]]))
+    >>> extreme_squares(torch.tensor([[0.0, 1.0, 4.0]]))
     tensor([[1., 9.]])
     """
     group = around_zero(scores).logical_and_((scores < 0).any(1, keepdim=True))
-    ordered = sort((scores - median(only(scores, group))[:, None]).nan_to_num_())
+    ordered = sort((scores - median(restricted_to(scores, group))[:, None]).nan_to_num_())
     ends = max(min(EXTREMES, scores.shape[1] // 20), 1)
     squares = torch.stack([ordered[:, :ends], ordered[:, -ends:]], 1).square_().mean(2)
     low = squares[:, :1] > squares[:, 1:]
@@ -123,9 +123,9 @@ def filled_zeros(scores: Tensor, signed: bool) -> Tensor:
 def signed_weights(scores: Tensor, hit: Tensor | None = None, bounds: tuple[float, float] | None = None) -> Weights:
     """z^2 where z = (x - median) / (1.4826 MAD) is above 3. A given ``hit`` decides in place of z."""
     group = narrowed_by_bounds(scores, bounds, unaffected(scores))
-    centre = median(only(scores, group))
+    centre = median(restricted_to(scores, group))
     above = scores - centre[:, None]
-    spread = MAD_TO_SD * median(only(above, group).abs())[:, None]
+    spread = MAD_TO_SD * median(restricted_to(above, group).abs())[:, None]
     z = above.div_(spread.where(spread > 0, 1.0))
     if hit is None:
         hit, flat = (z > HIT_Z) & _beyond_chance(z), spread[:, 0] == 0
@@ -146,17 +146,17 @@ def defect_weights(
     floor = scores.nan_to_num(torch.inf).amin(1, keepdim=True)
     group = narrowed_by_bounds(scores, bounds, at_low_end(scores if soft else (scores - floor).sqrt_()))
     if spared is not None:
-        top, other = (quantile(only(scores, one), ONE_SD_ABOVE)[:, None] for one in (group, spared))
+        top, other = (quantile(restricted_to(scores, one), ONE_SD_ABOVE)[:, None] for one in (group, spared))
         group = group.where(top <= other, spared)
     scores = scores - floor
-    centre = median(only(scores, group))[:, None]
+    centre = median(restricted_to(scores, group))[:, None]
     above = scores - centre
-    clear = above > DEFECT_MADS * MAD_TO_SD * median(only(above, group).abs())[:, None]
+    clear = above > DEFECT_MADS * MAD_TO_SD * median(restricted_to(above, group).abs())[:, None]
     root = scores.sqrt() - centre.sqrt()
-    spread = quantile(only(root, group), ONE_SD_ABOVE)[:, None]
+    spread = quantile(restricted_to(root, group), ONE_SD_ABOVE)[:, None]
     # In a focused library that quantile may lie among the hits. The MAD then bounds it, unless it has collapsed.
-    bound = SKEW_ALLOWED * MAD_TO_SD * median(only(root, group).abs())[:, None]
-    spread = spread.where(quantile(only(scores, group), AT_FLOOR)[:, None] == 0, spread.minimum(bound))
+    bound = SKEW_ALLOWED * MAD_TO_SD * median(restricted_to(root, group).abs())[:, None]
+    spread = spread.where(quantile(restricted_to(scores, group), AT_FLOOR)[:, None] == 0, spread.minimum(bound))
     noise = ((centre.sqrt() + spread).square() - centre)[:, 0]
     z = root.div_(spread).mul_(HIT_Z / DEFECT_ROOT_Z)
     z = z.where(clear | scores.isnan(), 0.0)

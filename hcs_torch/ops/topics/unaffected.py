@@ -84,7 +84,7 @@ def spared(scores: Tensor) -> Tensor:
 
 def is_focused(scores: Tensor) -> bool:
     """Whether, in most experiments, many genes score higher than nearly all that are :func:`spared`."""
-    bar = quantile(only(scores, spared(scores)), 0.9)[:, None]
+    bar = quantile(restricted_to(scores, spared(scores)), 0.9)[:, None]
     return bool(median((scores > bar).sum(1) / (~scores.isnan()).sum(1)) >= FOCUSED)
 
 
@@ -103,7 +103,7 @@ def narrowed_by_bounds(scores: Tensor, bounds: tuple[float, float] | None, group
     return inside.where(fits & ((found == 0) | (size < found)), group)
 
 
-def only(scores: Tensor, group: Tensor) -> Tensor:
+def restricted_to(scores: Tensor, group: Tensor) -> Tensor:
     """``scores`` with NaN outside the ``group``, in the experiments that have one."""
     return scores.where(group | ~group.any(1, keepdim=True), torch.nan) if group.any() else scores
 

@@ -9,8 +9,8 @@ from hcs_torch.errors import InputError
 from hcs_torch.experiments.llda.options import LldaOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.sort import median, quantile
-from hcs_torch.ops.topics.defects import log_of_ratios, reach
-from hcs_torch.ops.topics.unaffected import ONE_SD_ABOVE, around_zero, only
+from hcs_torch.ops.topics.defects import extreme_squares, log_of_ratios
+from hcs_torch.ops.topics.unaffected import ONE_SD_ABOVE, around_zero, restricted_to
 
 UNSIGNED = ("defect", "counts")  # kinds of scores that rise with sensitivity by definition
 ZEROS_OF_COUNTS = 0.1  # whole numbers with this share of zeros are counts ...
@@ -79,7 +79,7 @@ def _kind_without_signs(sample: Tensor) -> str:
         least = present[present > 0].unique()[:GAP_VALUES]
         if len(least) == GAP_VALUES and least[-1] < 2 * least[0]:
             return "counts"
-    sample = only(sample, around_zero(sample.log()))
+    sample = restricted_to(sample, around_zero(sample.log()))
     low, centre, high = (float(median(quantile(sample, share))) for share in (1 - ONE_SD_ABOVE, 0.5, ONE_SD_ABOVE))
     if not (RATIO_CENTRE[0] < centre < RATIO_CENTRE[1] and 0 < low < high):
         return "defect"
@@ -89,7 +89,7 @@ def _kind_without_signs(sample: Tensor) -> str:
 
 
 def _longer_tail(sample: Tensor) -> str:
-    down, up = reach(sample).unbind(1)
+    down, up = extreme_squares(sample).unbind(1)
     votes = {"high": int((up > LOPSIDED * down).sum()), "low": int((down > LOPSIDED * up).sum())}
     for end, count in votes.items():
         if count * MAJORITY >= len(sample) and count >= MAJORITY * (sum(votes.values()) - count):
