@@ -148,8 +148,8 @@ def _walk(design: Design, fits: _Fits, paths: Paths, patience: int | None, advan
     errors = coef.new_zeros((*fits.exists.shape, penalties)).masked_fill_(fits.exists[:, :, None], torch.nan)
     gaps, reported = torch.zeros_like(errors), 0.0
     while len(paths.fit):
-        for _ in range(CHECK_EVERY):
-            solved = paths.advance(design)
+        for turn in range(CHECK_EVERY):
+            solved = paths.advance(design, may_wait=turn % 2 == 1)
             coef[coef_row[solved.fit], solved.lambda_index] = solved.coef
             at = (fits.problem[solved.fit], fits.slot[solved.fit], solved.lambda_index)
             errors[at], gaps[at] = solved.error, solved.gap

@@ -31,6 +31,7 @@ CONSTANT = 1e-10  # a column that keeps less of its variance on a fit's rows is 
 STEP_BYTES = 4 << 20  # of a Hessian's temporaries on the CPU, which then stay in the cache
 BATCH_ENTRIES = 1 << 18  # of Hessians, from which the CPU gains by stepping narrow fits apart from wide ones
 COLUMN_BLOCK = 128  # columns that are copied at a time; a copy of more is slow to allocate
+WAITING_FROM = 0.25  # share of the fits that must have just finished a penalty for the others to wait for them
 WIDE = 64  # columns, above which most are usually in no model
 ROUGH_STEPS = 6  # at one penalty, after which a fit gets exact Hessians: a few odd rows may carry a whole column
 
@@ -135,8 +136,12 @@ class Paths:
         for field in fields(self):
             setattr(self, field.name, getattr(self, field.name).index_select(0, rows))
 
-    def advance(self, design: Design, tolerance: float = TOLERANCE) -> Solutions:
-        """Check every fit: an optimal one moves on to its next penalty, the others take a step."""
+    def advance(self, design: Design, tolerance: float = TOLERANCE, *, may_wait: bool = False) -> Solutions:
+        """Check every fit: an optimal one moves on to its next penalty, the others take a step.
+
+        Most fits step at every second check, and a batch of steps costs much the same for few as for many. So where
+        many have just moved on, the others ``may_wait`` a turn to step with them. That changes no fit's course.
+        """
         last = self.lambdas.shape[1] - 1
         level = self.lambdas.gather(1, self.lambda_index.clamp(max=last)[:, None])
         penalty = level * self.spread
@@ -168,7 +173,11 @@ class Paths:
         )
         self._extrapolate(done)
 
-        for batch, rough in self._batches(going & ~done & ~overshot, steepest):
+        moving = going & ~done & ~overshot
+        if may_wait and len(finished) > WAITING_FROM * len(done):
+            self.tries -= moving.long()
+            return solutions
+        for batch, rough in self._batches(moving, steepest):
             curvature = residual.index_select(0, batch)
             curvature.addcmul_(curvature, miss.index_select(0, batch), value=-1)
             self._take_step(design, batch, curvature, steepest[batch], penalty[batch], rough)

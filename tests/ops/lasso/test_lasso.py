@@ -4,6 +4,8 @@ import pytest
 import torch
 from scipy import special
 
+from hcs_torch import functional
+from hcs_torch.ops.lasso import solver
 from hcs_torch.ops.lasso import solver as lasso
 from hcs_torch.ops.lasso.cross_validation import deal_folds, lasso_cv
 from hcs_torch.ops.lasso.solver import Design
@@ -117,3 +119,14 @@ def test_chosen_models_are_exact_and_an_empty_one_stays_empty(device):
     coef, intercept, penalty = (part[0, path.optimal[0]] for part in (path.coef, path.intercept, path.lambdas))
     gradient = (y - special.expit(x @ coef + intercept)) @ (x - x.mean(0)) / x.std(0) / len(y)
     np.testing.assert_allclose(gradient[coef != 0], penalty * np.sign(coef[coef != 0]), rtol=1e-5)
+
+
+def test_waiting_for_the_batch_saves_steps_and_changes_no_path(monkeypatch):
+    x = torch.randn(150, 8, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    labels, take_step, batches = x.T[:3] + x.T[3:6] > 0.5, solver.Paths._take_step, []
+    monkeypatch.setattr(solver.Paths, "_take_step", lambda *parts: (batches.append(1), take_step(*parts)))
+    lambdas = torch.logspace(-1, -2, 25)
+    waiting, fewer = functional.lasso_cv(x, labels, lambdas=lambdas, folds=4), len(batches)
+    monkeypatch.setattr(solver, "WAITING_FROM", 1)
+    torch.testing.assert_close(functional.lasso_cv(x, labels, lambdas=lambdas, folds=4), waiting)
+    assert fewer < 0.8 * (len(batches) - fewer)
