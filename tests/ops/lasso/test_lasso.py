@@ -125,7 +125,7 @@ def test_waiting_for_the_batch_saves_steps_and_changes_no_path(monkeypatch):
     x = torch.randn(150, 8, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
     labels, take_step, batches = x.T[:3] + x.T[3:6] > 0.5, solver.Paths._take_step, []
     monkeypatch.setattr(solver.Paths, "_take_step", lambda *parts: (batches.append(1), take_step(*parts)))
-    lambdas = torch.logspace(-1, -2, 25)
+    lambdas = torch.logspace(-0.5, -2, 45)
     waiting, fewer = functional.lasso_cv(x, labels, lambdas=lambdas, folds=4), len(batches)
     monkeypatch.setattr(solver, "WAITING_FROM", 1)
     torch.testing.assert_close(functional.lasso_cv(x, labels, lambdas=lambdas, folds=4), waiting)
