@@ -5,6 +5,7 @@ from hcs_torch.errors import InputError
 MOST_COLUMNS = 1_000_000  # of a table
 LONGEST_LINE = 32 << 20  # bytes
 MOST_WORKBOOK_CELLS = 50_000_000  # from A1 to the last row and column of each sheet
+MOST_EMPTY_CELLS = 2_000_000  # in the empty rows and columns of an .xlsx sheet; each takes 40 bytes to load
 MOST_WORKBOOK_BYTES = 4 << 30  # unpacked
 FREELY_UNPACKED = 64 << 20  # bytes; a file that unpacks to more ...
 MOST_PACKING = 200  # ... may grow this many times. Measurements grow 2 to 10 times.

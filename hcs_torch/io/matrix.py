@@ -26,6 +26,7 @@ _ANNOTATIONS = (
     "chr chrom chromosome strand length genelength effectivelength"
 )
 ANNOTATION_NAMES = frozenset(_ANNOTATIONS.split())
+FEW_NUMBERS = 0.1  # of its cells; a column of text with more numbers may have been meant as a sample
 # Rows that a spreadsheet, HTSeq or STAR adds to the genes.
 _TALLY = re.compile(r"(?i)(grand )?total|sum|mean|average|__[a-z_]+|N_(unmapped|multimapping|noFeature|ambiguous)")
 _BOOKKEEPERS_MINUS = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-")  # as gaps, these would take all low values away
@@ -48,6 +49,8 @@ def matrix_sheet(path: Path, ledger: Ledger, tabs: bool = False) -> Sheet:
     """The sheet of ``path`` that holds the matrix."""
     sheets = read_sheets(path, ledger, tabs=tabs)
     largest = max(sheets, key=lambda sheet: sum(map(len, sheet.head)))
+    if len({sheet.member for sheet in sheets}) > 1:
+        raise InputError(f"{path} holds several tables ({some(sheet.member for sheet in sheets)}); unpack it first")
     ledger.leave_out("sheet", "not the largest of its workbook", (sheet for sheet in sheets if sheet is not largest))
     return largest
 
@@ -143,38 +146,9 @@ def _split(
     frame: pd.DataFrame, header: list[str], where: str, ledger: Ledger, gene: str | None, named: Collection[str] = ()
 ) -> Matrix:
     """Tell identifiers, annotations and samples apart. ``header`` gives the columns' order."""
-    kinds = frame.dtypes.to_dict()
-    header = [name for name in header if name in kinds]
-    if not _is_annotation(header[0], gene, header) and (first := _measured(frame[header[0]])) is not None:
-        if gene is None:
-            raise InputError(
-                f"the first column of {where} holds scores or expression values ({header[0]}), not gene identifiers; "
-                "put the identifiers first, or name their column with columns.gene"
-            )
-        require_named(header, {"gene": gene}, where)
-        frame, kinds[header[0]] = frame.assign(**{header[0]: first}), first.dtype
-        header.insert(0, header.pop(header.index(candidates(header, (), gene)[0])))
-    texts, mended = {}, {}
-    for name in header:
-        if name == header[0] or name in named or _is_annotation(name, gene, header):
-            texts[name] = as_text(frame[name])
-        elif not pd.api.types.is_numeric_dtype(kinds[name]):
-            numbers, stray = as_numbers(frame[name])
-            if stray.any() and (~parse_numbers(as_text(frame[name][stray]).tolist(), "comma")[1]).mean() > 0.5:
-                raise InputError(
-                    f"{where}: column {name} holds {frame[name][stray].iloc[0]!r}, with a comma where other numbers "
-                    "have a point; use one decimal mark"
-                )
-            if stray.sum() > np.isfinite(numbers).sum():
-                if np.isfinite(numbers).mean() > 0.1:
-                    ledger.leave_out("column", "holds more text than numbers", [name])
-                texts[name] = as_text(frame[name])
-            else:
-                for cell in filter(_BOOKKEEPERS_MINUS.fullmatch, as_text(frame[name][stray])):
-                    raise InputError(f"{where}: column {name} holds {cell!r}; write negative numbers as -1.5")
-                mended[name] = numbers
-                cells = zip(texts[header[0]][stray], frame[name][stray], strict=True)
-                ledger.leave_out("value", "not a number", (f"{row} in {name}: {cell}" for row, cell in cells))
+    frame, header = _identifiers_first(frame, [name for name in header if name in frame], where, gene)
+    described = {name for name in header if name == header[0] or name in named or _is_annotation(name, gene, header)}
+    texts, mended = _sort_columns(frame, header, described, where, ledger)
     samples = [name for name in header if name not in texts]
     if not samples:
         raise InputError(
@@ -182,21 +156,83 @@ def _split(
         )
     among = header[header.index(samples[0]) : header.index(samples[-1])]
     told = {item for entry in ledger.left_out if entry.kind == "column" for item in entry.items}
-    wordy = (name for name in among if name in texts and name not in told and not _is_annotation(name, gene, header))
-    ledger.leave_out("column", "stands among the samples, but holds text", wordy)
+    unexpected = (
+        name for name in among if name in texts and name not in told and not _is_annotation(name, gene, header)
+    )
+    ledger.leave_out("column", "stands among the samples, but holds text", unexpected)
     ids = texts.pop(_identifier_column(texts, where, gene))
     counts = (name for name, text in texts.items() if name not in named and text.str.fullmatch(r"[-+.\d]+").all())
     ledger.leave_out("column", "holds numbers, but by its name or place describes the genes", counts)
+
     index = pd.Index(ids.to_numpy(), dtype=object, name=None if str(ids.name).startswith("column ") else ids.name)
-    values = frame.assign(**mended)[samples].to_numpy(np.float64, na_value=np.nan)
+    numbers = frame.assign(**mended)[samples].to_numpy(np.float64, na_value=np.nan)
+    numbers = numbers.copy() if min(numbers.strides) < 0 else numbers  # torch takes no array that runs backwards
+    values = pd.DataFrame(numbers, index, pd.Index(samples, dtype=object), copy=False)
     annotations = pd.DataFrame({name: text.to_numpy() for name, text in texts.items()}, index, dtype=object)
-    matrix = Matrix(pd.DataFrame(values, index, pd.Index(samples, dtype=object), copy=False), annotations)
-    tallies = np.array([bool(_TALLY.fullmatch(name)) for name in index])
-    ledger.leave_out("row", "a total, not a gene", index[tallies])
+    return _only_genes(Matrix(values, annotations), ledger)
+
+
+def _identifiers_first(
+    frame: pd.DataFrame, header: list[str], where: str, gene: str | None
+) -> tuple[pd.DataFrame, list[str]]:
+    """Where the first column holds measurements, the column that ``gene`` names takes its place."""
+    if _is_annotation(header[0], gene, header) or (first := _measured(frame[header[0]])) is None:
+        return frame, header
+    if gene is None:
+        raise InputError(
+            f"the first column of {where} holds scores or expression values ({header[0]}), not gene identifiers; "
+            "put the identifiers first, or name their column with columns.gene"
+        )
+    require_named(header, {"gene": gene}, where)
+    ids = candidates(header, (), gene)[0]
+    return frame.assign(**{header[0]: first}), [ids, *(name for name in header if name != ids)]
+
+
+def _sort_columns(
+    frame: pd.DataFrame, header: list[str], described: Collection[str], where: str, ledger: Ledger
+) -> tuple[dict[str, pd.Series], dict[str, np.ndarray]]:
+    """The columns of text, the ``described`` ones included, and the numbers of samples that also hold words."""
+    kinds, texts, mended = frame.dtypes.to_dict(), {}, {}
+    for name in header:
+        if name in described:
+            texts[name] = as_text(frame[name])
+        elif not pd.api.types.is_numeric_dtype(kinds[name]):
+            numbers = _sample_numbers(frame[name], texts[header[0]], where, ledger)
+            if numbers is None:
+                texts[name] = as_text(frame[name])
+            else:
+                mended[name] = numbers
+    return texts, mended
+
+
+def _sample_numbers(column: pd.Series, ids: pd.Series, where: str, ledger: Ledger) -> np.ndarray | None:
+    """The numbers of a column that also holds words; None if it holds more words than numbers."""
+    numbers, stray = as_numbers(column)
+    words = as_text(column[stray]).tolist()
+    if words and (~parse_numbers(words, "comma")[1]).mean() > 0.5:
+        raise InputError(
+            f"{where}: column {column.name} holds {words[0]!r}, with a comma where other numbers have a point; "
+            "use one decimal mark"
+        )
+    if len(words) > np.isfinite(numbers).sum():
+        if np.isfinite(numbers).mean() > FEW_NUMBERS:
+            ledger.leave_out("column", "holds more text than numbers", [column.name])
+        return None
+    if negative := next(filter(_BOOKKEEPERS_MINUS.fullmatch, words), None):
+        raise InputError(f"{where}: column {column.name} holds {negative!r}; write negative numbers as -1.5")
+    cells = zip(ids[stray], words, strict=True)
+    ledger.leave_out("value", "not a number", (f"{row} in {column.name}: {word}" for row, word in cells))
+    return numbers
+
+
+def _only_genes(matrix: Matrix, ledger: Ledger) -> Matrix:
+    index = matrix.values.index
+    totals = np.array([bool(_TALLY.fullmatch(name)) for name in index])
+    ledger.leave_out("row", "a total, not a gene", index[totals])
     labels = np.array([bool(_ABOUT_SAMPLES.fullmatch(name)) for name in index])
     ledger.leave_out("row", "describes the samples, not a gene", index[labels])
-    genes = ~(tallies | labels)
-    return matrix if genes.all() else Matrix(*(part[genes] for part in matrix))
+    genes = ~(totals | labels)
+    return matrix if genes.all() else Matrix(matrix.values[genes], matrix.annotations[genes])
 
 
 def _measured(column: pd.Series) -> np.ndarray | None:

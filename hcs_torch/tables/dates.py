@@ -111,7 +111,7 @@ def _report(names: pd.Index, source: str, ledger: Ledger) -> dict[str, bool]:
     if 2 * dated[numerals].sum() <= numerals.sum():  # identifiers, of which some would pass for dates by chance
         dated &= ~numerals
     found = sorted(compress(zip(suspects, unique[suspects.index], days, strict=True), dated), key=lambda each: each[0])
-    dates = {name: any(day in SHARED or day[1] > LAST_DAY for day in own) for _, name, own in found}
+    dates = {name: any(day in SHARED or day[1] > LAST_DAY for day in meanings) for _, name, meanings in found}
     if dates:
         ledger.note(
             f"A spreadsheet seems to have turned gene names of {source} into dates: {some(dates)}. "

@@ -3,9 +3,9 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, islice
-from typing import Any, TypeVar
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from itertools import chain, islice, repeat, takewhile
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -14,7 +14,6 @@ SHARE_CELLS = 1 << 18  # fewer values are not worth a thread
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_END = object()
 _this = threading.local()
 
 
@@ -23,8 +22,19 @@ def threads() -> int:
     return 1 if getattr(_this, "is_worker", False) else pa.cpu_count()
 
 
+def bounded_map(pool: Executor, work: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Result]:
+    """``pool.map`` with at most ``ahead`` results waiting, so that memory stays flat."""
+    waiting: deque[Future[Result]] = deque()
+    for item in items:
+        waiting.append(pool.submit(work, item))
+        if len(waiting) > ahead:
+            yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()
+
+
 def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """``map``, side by side. Items are fetched in the background, and only as many ahead as there are threads.
+    """``map`` on all threads. The next item is fetched in the background, as that may mean reading a file.
 
     >>> list(parallel_map(abs, range(-3, 0)))
     [3, 2, 1]
@@ -35,19 +45,13 @@ def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Itera
     if len(first) < 2:
         yield from map(work, items)
         return
+    with ThreadPoolExecutor(1) as fetcher, ThreadPoolExecutor(count, initializer=_mark_worker) as pool:
+        fetched = bounded_map(fetcher, lambda rest: list(islice(rest, 1)), repeat(items), ahead=1)
+        yield from bounded_map(pool, work, chain.from_iterable(takewhile(bool, fetched)), ahead=count)
 
-    def step(fetched: Future[Any]) -> Any:
-        _this.is_worker = True
-        return _END if (item := fetched.result()) is _END else work(item)
 
-    with ThreadPoolExecutor(1) as fetcher, ThreadPoolExecutor(count) as pool:
-        queue: deque[Future[Any]] = deque()
-        while True:
-            while len(queue) <= count:
-                queue.append(pool.submit(step, fetcher.submit(next, items, _END)))
-            if (result := queue.popleft().result()) is _END:
-                return
-            yield result
+def _mark_worker() -> None:
+    _this.is_worker = True
 
 
 def parallel_map_batched(work: Callable[[Item], Result], items: list[Item], cells: int) -> list[Result]:

@@ -1,6 +1,7 @@
 """Values as numbers and as text: missing-value markers, decimal marks, and identifiers that only look like numbers."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from hcs_torch.errors import InputError, some
 
 Decimal = Literal["point", "comma"]
 
+STRIDE_PROBES = 8  # pairs of columns
 _MARKERS = "na n/a n.a. nan -nan null none nd n.d. - -- . ? #n/a #div/0! #value! #num! #ref! #name? #null! #nv <na>"
 MISSING = sorted({"", "NaN", *_MARKERS.split(), *_MARKERS.upper().split(), *_MARKERS.title().split()})
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
@@ -147,13 +149,42 @@ def map_distinct(column: pd.Series, function: Callable[[str], Any]) -> pd.Series
     return column.map({value: function(value) for value in column.unique()})
 
 
-def with_text_header(table: Any, key: str) -> pd.DataFrame:
-    """A caller's DataFrame as readers give theirs: column names are distinct strings, and a named index is a column."""
+def numbered_repeats(names: list[str]) -> list[str]:
+    """``names``, with a number after each that is there more than once.
+
+    >>> numbered_repeats(["T0", "T18", "T18"])
+    ['T0', 'T18 (1)', 'T18 (2)']
+    """
+    counts, seen = Counter(names), Counter[str]()
+    numbered = []
+    for name in names:
+        seen[name] += 1
+        numbered.append(f"{name} ({seen[name]})" if counts[name] > 1 else name)
+    return numbered
+
+
+def with_forward_strides(table: pd.DataFrame) -> pd.DataFrame:
+    """``table``, or a copy if it is a view that runs backwards, such as ``frame[::-1]``: torch takes no such array."""
+    numeric = [isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in table.dtypes]
+    corner = table.iloc[:2]
+    # Rows are reversed in every column, and columns in every pair that shares an array, so a few pairs tell.
+    for at in np.flatnonzero(numeric)[:: max(sum(numeric) // STRIDE_PROBES, 1)]:
+        if min(*corner.iloc[:, at].to_numpy().strides, *corner.iloc[:, at : at + 2].to_numpy().strides) < 0:
+            return table.copy()
+    return table
+
+
+def with_text_header(table: Any, key: str, number_repeats: bool = False) -> pd.DataFrame:
+    """A caller's DataFrame as readers give theirs: column names are distinct strings, and a named index is a column.
+
+    A name that is there twice is an error, unless ``number_repeats``.
+    """
     if not isinstance(table, pd.DataFrame) or table.empty:
         raise InputError(f"{key} must be a path or a pandas DataFrame with at least one row")
     if levels := [name for name in table.index.names if name is not None and name not in table]:
         table = table.reset_index(levels)
-    table = table.set_axis([str(name).strip() for name in table.columns], axis=1)
+    names = [str(name).strip() for name in table.columns]
+    table = with_forward_strides(table).set_axis(numbered_repeats(names) if number_repeats else names, axis=1)
     if not table.columns.is_unique:
         raise InputError(f"{key} has two columns named {some(table.columns[table.columns.duplicated()])}; rename one")
     return table

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -116,6 +117,7 @@ READERS = {
     "gene list": Sample({"t.txt": [[gene] for gene in GENES]}, read_gene_sets, None),
     "gene table": Sample({"t.csv": table(gene=GENES, set=_GROUPS)}, read_gene_sets),
     "GMT": Sample({"t.gmt": [["one", "na", *GENES[:5]], ["two", "a pathway", *GENES[4:]]]}, read_gene_sets, None),
+    "GMX": Sample({"t.gmx": table(one=["na", *GENES[:4]], two=["a pathway", *GENES[5:], ""])}, read_gene_sets, None),
     "matrix": Sample({"t.csv": _MATRIX}, _expression),
     "GCT": Sample(
         {"t.gct": [["#1.2"], [8, 2], *table(Name=GENES, Description=["na"] * 8, s0=VALUES, s1=OTHERS)]}, _expression, 2
@@ -177,6 +179,13 @@ def workbook(rows):
     for row in rows:
         book.active.append(row)
     book.save(stream)
+    return stream.getvalue()
+
+
+def zipped(members):
+    with zipfile.ZipFile(stream := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
     return stream.getvalue()
 
 

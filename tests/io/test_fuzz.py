@@ -76,7 +76,7 @@ def test_text(reader, tmp_path, monkeypatch):
     for path in sorted(folder.iterdir()):
         survives(lambda: result(reader, folder), path, reader)
     monkeypatch.setattr("hcs_torch.io.reader.sheets.HEAD_BYTES", 1)
-    monkeypatch.setattr("hcs_torch.io.reader.parser.WIDE", 1)
+    monkeypatch.setattr("hcs_torch.io.reader.wide.WIDE", 1)
     survives(lambda: result(reader, folder), path, f"{reader} in blocks")
 
 

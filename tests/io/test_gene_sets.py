@@ -38,3 +38,27 @@ def test_two_sets_of_one_name(tmp_path):
     (tmp_path / "s.gmt").write_text("a\t\tA\na\t\tB\n")
     with pytest.raises(InputError, match="second gene set named 'a'"):
         read_gene_sets([tmp_path / "s.gmt"], Ledger())
+
+
+@pytest.mark.parametrize(
+    ("name", "descriptions"),
+    [("t.gmx", "na\tna"), ("t.gmx", "a pathway\tmine"), ("t.gmx", "\t"), ("t.txt", "na\tna")],
+)
+def test_a_gmx_has_a_set_a_column(tmp_path, name, descriptions):
+    (tmp_path / name).write_text(f"one\ttwo\n{descriptions}\nA\tC\nB\tD\n\tE\n")
+    assert read_gene_sets([tmp_path / name], Ledger()) == {"one": ["A", "B"], "two": ["C", "D", "E"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "expected"),
+    [
+        ("HALLMARK_HYPOXIA.v2024.1.Hs.grp", "HALLMARK_HYPOXIA\n", "HALLMARK_HYPOXIA"),
+        ("geneset.grp", "HYPOXIA\n# https://example.org/HYPOXIA\n", "HYPOXIA"),
+        ("geneset.grp", "HYPOXIA\n> Genes up in low oxygen.\n", "HYPOXIA"),
+        ("my_set.grp", "my_set\n", "my_set"),
+        ("TP53.grp", "# partners of TP53\n", "TP53"),
+    ],
+)
+def test_a_grp_may_start_with_its_name(tmp_path, name, start, expected):
+    (tmp_path / name).write_text(f"{start}TP53\nATM\nMYC\n")
+    assert read_gene_sets([tmp_path / name], Ledger()) == {expected: ["TP53", "ATM", "MYC"]}

@@ -18,7 +18,7 @@ from PIL import Image
 
 from hcs_torch import InputError
 from hcs_torch.io.reader.sheets import read_sheets
-from tests.io.samples import workbook
+from tests.io.samples import workbook, zipped
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 
@@ -51,13 +51,6 @@ for path in sorted(Path(sys.argv[1]).iterdir()):
         print(json.dumps([path.name, str(error)]), flush=True)
 """
 LAUGHS = '<!DOCTYPE a [<!ENTITY e0 "ha">' + "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(10)) + "]>"
-
-
-def zipped(members):
-    with zipfile.ZipFile(stream := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return stream.getvalue()
 
 
 def edited_sheet(*changes):

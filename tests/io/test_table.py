@@ -8,7 +8,7 @@ from hcs_torch import InputError
 from hcs_torch.io.reader import sheets, text
 from hcs_torch.io.reader.sheets import read_sheets
 from hcs_torch.io.reader.table import read_table
-from hcs_torch.io.write import write_table
+from hcs_torch.io.write import write_pieces, write_table
 from hcs_torch.ledger import Ledger
 
 GENES = ["NA", "007", "1E5", "a, b", "x;y", "Müller"] * 5
@@ -172,8 +172,26 @@ def test_formulas_are_written_as_text_and_read_back(read, tmp_path):
 @pytest.mark.parametrize("rows", [0, 1, 30])
 def test_a_table_written_in_slices_is_whole(tmp_path, monkeypatch, rows):
     monkeypatch.setattr("hcs_torch.io.write.SLICE_CELLS", 6)
+    monkeypatch.setattr("hcs_torch.io.write.FEWEST_SLICE_ROWS", 1)
     write_table(CLEAN[:rows], tmp_path / "out.csv")
     assert pd.read_csv(tmp_path / "out.csv")["Area [µm²]"].tolist() == CLEAN["Area [µm²]"][:rows].tolist()
+
+
+def test_pieces_are_written_as_the_whole_table_is(tmp_path):
+    write_pieces((CLEAN[:0], CLEAN[:7], CLEAN[7:7], CLEAN[7:]), tmp_path / "pieces.csv")
+    write_table(CLEAN, tmp_path / "whole.csv")
+    assert (tmp_path / "pieces.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
+
+
+def test_every_kind_of_column_has_its_spelling(tmp_path):
+    columns = {"text": ['a "b"', None], "kind": pd.Categorical(["-x", None]), "level": pd.Categorical([3, None])}
+    columns |= {"hit": [True, False], "n": pd.array([1, None]), "x": np.float32([0.1, np.nan]), "y": [np.inf, 1e-30]}
+    write_table(pd.DataFrame(columns | {"none": None}), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text().splitlines() == [
+        '"text","kind","level","hit","n","x","y","none"',
+        '"a ""b""","\'-x",3,true,1,0.1,inf,',
+        ",,,false,,,1e-30,",
+    ]
 
 
 def test_decimal_comma_leaves_a_workbooks_numbers_alone(read, tmp_path):
@@ -191,7 +209,8 @@ def test_threads_and_blocks_change_nothing(read, tmp_path, monkeypatch, wide, th
     monkeypatch.setattr("pyarrow.cpu_count", lambda: threads)
     monkeypatch.setattr("hcs_torch.tables.threads.SHARE_CELLS", 50)
     monkeypatch.setattr("hcs_torch.io.write.SLICE_CELLS", 50)
-    monkeypatch.setattr("hcs_torch.io.reader.parser.WIDE", wide)
+    monkeypatch.setattr("hcs_torch.io.write.FEWEST_SLICE_ROWS", 1)
+    monkeypatch.setattr("hcs_torch.io.reader.wide.WIDE", wide)
     values = np.random.default_rng(0).normal(size=(120, 5)) * 10.0 ** np.arange(-8, 12, 4)
     table = pd.DataFrame(np.where(values % 1 < 0.2, np.nan, values)).add_prefix("s")
     table.insert(0, "gene", [*GENES[:9], 'say "x"', "two\nlines", "=1+1"] * 10)

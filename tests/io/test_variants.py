@@ -6,7 +6,7 @@ import gzip
 import pytest
 
 from hcs_torch import InputError
-from tests.io.samples import READERS, result, save, text, workbook
+from tests.io.samples import READERS, result, save, text, workbook, zipped
 
 
 def with_header(rows, at, change):
@@ -40,6 +40,7 @@ VARIANTS = {
     "stray spaces": lambda rows, at: text([[f" {cell} " for cell in row] for row in rows], "\t"),
     "workbook": lambda rows, at: workbook(rows),
     "workbook with a margin": lambda rows, at: workbook([["", *row] for row in [*TITLES, *rows]]),
+    "zip": lambda rows, at: zipped({"download": text(rows, "\t")}),
     "gzip": lambda rows, at: gzip.compress(text(rows, "\t").encode()),
 }
 

@@ -86,7 +86,7 @@ def sniff(
         start=start,
         first=first,
         rows=[first, *below] if first and len(first) == width else below,
-        caption=above[0][0] if [*map(len, above)] == [1] else "",
+        caption=above[0][0] if [*map(len, above)] == [1] and not COMMENT.match(above[0][0]) else "",
     )
 
 

@@ -12,6 +12,7 @@ from hcs_torch.io.reader.dialect import COMMENT, HEADER_SEARCH, NEARLY_AS_WIDE
 from hcs_torch.io.reader.sheets import Sheet
 from hcs_torch.io.reader.text import GUARDED, Rows
 from hcs_torch.tables.columns import plain
+from hcs_torch.tables.values import numbered_repeats
 from hcs_torch.tables.vocabulary import looks_like_number
 
 
@@ -23,14 +24,14 @@ class Header(NamedTuple):
     names: list[str]  # distinct, and none empty
 
 
-def find_header(sheet: Sheet, known: Collection[str], skip: int = 0) -> Header:
+def find_header(sheet: Sheet, known: Collection[str], skip: int = 0, number_repeats: bool = False) -> Header:
     """The header of ``sheet``, below ``skip`` rows. ``known`` are plain names that help to tell it from a title."""
     at = _header_row(sheet.head[skip:], set(known))
     if at is None:
         raise InputError(f"{sheet} holds no table; it needs a header row with column names")
     body = skip + at + 1
     written = _full_header(sheet.head[body - 1], sheet.head[body:])
-    return Header(body=body, written=written, names=column_names(written, sheet))
+    return Header(body=body, written=written, names=column_names(written, sheet, number_repeats))
 
 
 def given_header(sheet: Sheet, names: Sequence[str], skip: int) -> Header:
@@ -88,10 +89,11 @@ def _full_header(header: list[str], body: Rows) -> list[str]:
     return header + [""] * (width - len(header))
 
 
-def column_names(written: list[str], sheet: Sheet) -> list[str]:
+def column_names(written: list[str], sheet: Sheet, number_repeats: bool = False) -> list[str]:
     """A name for each of the header's cells."""
     guard = re.compile(GUARDED)
     names = [guard.sub(r"\1", cell.strip()) or f"column {place}" for place, cell in enumerate(written, 1)]
+    names = numbered_repeats(names) if number_repeats else names
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
         raise InputError(f"{sheet} has two columns named {some(map(repr, repeated))}; rename or remove one")

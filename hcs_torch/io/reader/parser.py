@@ -1,10 +1,7 @@
-"""The rows under a header as arrays: regular blocks through Arrow, side by side, and any others cell by cell."""
+"""The rows under a header as arrays: regular blocks through Arrow, in parallel, and any others cell by cell."""
 
-import mmap
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +11,7 @@ import pyarrow.csv as arrow_csv
 
 from hcs_torch.errors import InputError
 from hcs_torch.io import limits
+from hcs_torch.io.reader import wide
 from hcs_torch.io.reader.dialect import COMMENT
 from hcs_torch.io.reader.header import Header
 from hcs_torch.io.reader.sheets import Sheet
@@ -21,8 +19,6 @@ from hcs_torch.io.reader.text import GUARDED, Rows, count_quotes, split_rows
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.threads import parallel_map, parallel_map_batched
 from hcs_torch.tables.values import MISSING, Decimal, decimal_evidence, parse_numbers
-
-WIDE = 1000  # columns, beyond which Arrow spends longer on setting them up than on their numbers
 
 
 @dataclass
@@ -43,8 +39,8 @@ class Parser:
         self.sheet, self.header, self.decimal, self.ledger = sheet, header, decimal, ledger
         self.text, self.numeric = np.flatnonzero(is_text), np.flatnonzero(np.logical_not(is_text))
         self.next_row = header.body + 1
-        self.wordy: frozenset[int] = frozenset()  # number columns that have held text
-        self.options: dict[object, Any] = {}
+        self.with_strays: frozenset[int] = frozenset()  # number columns that have held text
+        self.options: dict[object, tuple[arrow_csv.ReadOptions, arrow_csv.ConvertOptions]] = {}
 
     def parts(self, head: Rows, blocks: Iterable[bytes]) -> Iterator[Part]:
         """A part for the rows of the ``head``, and one for each of the ``blocks`` of text that follow."""
@@ -56,7 +52,7 @@ class Parser:
     def frame(self, parts: list[Part]) -> pd.DataFrame:
         """One frame: the text columns, then the others, each kind in the file's order. It uses up the ``parts``."""
         names, rows = np.array(self.header.names, dtype=object), np.concatenate([part.rows for part in parts])
-        values = _room(len(self.numeric), len(rows))
+        values = np.empty((len(self.numeric), len(rows)))
 
         def move(placed: tuple[Part, int]) -> None:
             part, end = placed
@@ -75,7 +71,7 @@ class Parser:
     def _numbered(self, part: Part) -> Part:
         part.rows += self.next_row
         self.next_row += part.span
-        self.wordy = self.wordy.union(part.strays)
+        self.with_strays = self.with_strays.union(part.strays)
         return part
 
     def _carefully(self, rows: Rows) -> Part:
@@ -105,31 +101,29 @@ class Parser:
 
     def _quickly(self, block: bytes) -> Part | None:
         """For a block of regular rows; None for any other. It runs in any thread."""
-        quotes, wordy = count_quotes(block), self.wordy
+        quotes = count_quotes(block)
         if quotes % 2:
             return None
-        if len(self.numeric) > WIDE and not wordy and (part := self._as_one_column(block)):
+        if len(self.numeric) > wide.WIDE and not self.with_strays and (part := self._folded(block)):
             return part
         every = frozenset(range(len(self.numeric)))
-        return self._by_columns(block, quotes > 0, wordy) or self._by_columns(block, quotes > 0, every)
+        return self._by_columns(block, quotes > 0, self.with_strays) or self._by_columns(block, quotes > 0, every)
 
-    def _by_columns(self, block: bytes, quoted: bool, wordy: frozenset[int]) -> Part | None:
-        words = np.array(sorted(wordy), np.int64)
-        clean = np.delete(np.arange(len(self.numeric)), words)
+    def _by_columns(self, block: bytes, quoted: bool, with_strays: frozenset[int]) -> Part | None:
+        """Arrow converts the number columns but those ``with_strays``, which it leaves as strings."""
+        mixed = np.array(sorted(with_strays), np.int64)
+        clean = np.delete(np.arange(len(self.numeric)), mixed)
         table = self._arrow(block, len(self.header.names), self.numeric[clean], quoted)
         if table is None or not self._regular(table):
             return None
-        batch = table.select(self.numeric[clean].tolist()).combine_chunks().to_batches()
-        numbers = _room(len(self.numeric), len(table))
+        numbers = np.empty((len(self.numeric), len(table)))
         if len(clean):
-            numbers[clean] = batch[0].to_tensor(null_to_nan=True, row_major=False).to_numpy().T
-        texts, strings = (
-            pa.chunked_array([chunk for at in places.tolist() for chunk in table[at].chunks], "str").combine_chunks()
-            for places in (self.text, self.numeric[words])
-        )
+            (batch,) = table.select(self.numeric[clean].tolist()).combine_chunks().to_batches()
+            numbers[clean] = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
+        texts, strings = _end_to_end(table, self.text), _end_to_end(table, self.numeric[mixed])
         if quoted and any(pc.starts_with(pc.ascii_ltrim(cells, " "), '"').true_count for cells in (texts, strings)):
             return None  # Arrow does not know quotes after a space
-        return self._part(len(table), np.arange(len(table)), texts, numbers, strings, words)
+        return self._part(len(table), np.arange(len(table)), texts, numbers, strings, mixed)
 
     def _regular(self, table: pa.Table) -> bool:
         """Whether no row can be a comment or the header."""
@@ -139,52 +133,29 @@ class Parser:
             return not comments
         return not (comments or pc.any(pc.equal(pc.ascii_trim(table[at], " "), self.header.written[at])).as_py())
 
-    def _as_one_column(self, block: bytes) -> Part | None:
-        """Parse all numbers as one column, if the text columns come first. A row's text is overwritten with zeros."""
-        separator, count = self.sheet.separator.encode(), len(self.numeric)
-        if not len(self.text) or self.text[-1] > self.numeric[0]:
+    def _folded(self, block: bytes) -> Part | None:
+        """A wide block whose text columns come first, with all its numbers as one column."""
+        texts, width, separator = len(self.text), len(self.numeric), self.sheet.separator
+        if not texts or self.text[-1] > self.numeric[0] or not (folded := wide.fold(block, separator, texts, width)):
             return None
-        mark = re.escape(separator)
-        leading = re.compile(rb'(?!#)(?:(?:"(?:[^"\n]|"")*"|[^"\n%b]*)%b){%d}' % (mark, mark, len(self.text)))
-        data, ends, starts = np.frombuffer(block, np.uint8).copy(), [0], []
-        while ends[-1] < len(block):
-            if not (found := leading.match(block, ends[-1])):
-                return None
-            data[ends[-1] : found.end()], data[found.end() - 1] = ord("0"), ord("\n")
-            ends.append(block.find(b"\n", ends[-1]) + 1 or len(block))
-            starts.append(found[0] + b"end\n")
-        marks = np.flatnonzero(data == ord(separator))
-        if (np.diff(marks.searchsorted(ends)) != count - 1).any():
+        rows, table = split_rows(folded[0], separator, self.sheet), self._arrow(folded[1], 1, np.array([0]), False)
+        if table is None or len(table) != len(rows) * (width + 1):
             return None
-        data[marks] = ord("\n")
-        table = self._arrow(data, 1, np.array([0]), False)
-        rows = split_rows(b"".join(starts), self.sheet.separator, self.sheet)
-        if (
-            table is None
-            or len(table) != len(rows) * (count + 1)
-            or any(len(row) != len(self.text) + 1 for row in rows)
-        ):
+        if any(len(row) != texts + 1 or row[0] == self.header.written[0] for row in rows):
             return None
-        if any(row[0] == self.header.written[0] for row in rows):
-            return None
-        texts = pa.array([row[at] for at in self.text for row in rows], "str")
-        numbers = _room(count, len(rows))
-        numbers[:] = table[0].to_numpy().reshape(len(rows), -1)[:, 1:].T
-        return self._part(len(rows), np.arange(len(rows)), texts, numbers, texts[:0], self.numeric[:0])
+        cells = pa.array([row[at] for at in self.text for row in rows], "str")
+        numbers = table[0].to_numpy().reshape(len(rows), -1)[:, 1:].T.copy()
+        return self._part(len(rows), np.arange(len(rows)), cells, numbers, cells[:0], self.numeric[:0])
 
-    def _arrow(self, block: Any, width: int, floats: np.ndarray, quoted: bool) -> pa.Table | None:
+    def _arrow(self, block: bytes | np.ndarray, width: int, floats: np.ndarray, quoted: bool) -> pa.Table | None:
         """A table of strings, but for the columns ``floats``; None if a row or a number does not fit."""
         mark = "," if self.decimal == "comma" else "."
         if (key := (width, floats.tobytes(), mark)) not in self.options:
             names = [*map(str, range(width))]
+            types = dict.fromkeys(names, pa.string()) | dict.fromkeys(map(str, floats), pa.float64())
             self.options[key] = (
                 arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=4 * limits.LONGEST_LINE),
-                arrow_csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()) | dict.fromkeys(map(str, floats), pa.float64()),
-                    null_values=MISSING,
-                    decimal_point=mark,
-                    check_utf8=False,
-                ),
+                arrow_csv.ConvertOptions(column_types=types, null_values=MISSING, decimal_point=mark, check_utf8=False),
             )
         reading, converting = self.options[key]
         parsing = arrow_csv.ParseOptions(
@@ -196,25 +167,25 @@ class Parser:
             return None
 
     def _part(
-        self, span: int, rows: np.ndarray, texts: pa.Array, numbers: np.ndarray, words: pa.Array, wordy: np.ndarray
+        self, span: int, rows: np.ndarray, texts: pa.Array, numbers: np.ndarray, words: pa.Array, mixed: np.ndarray
     ) -> Part:
-        """``texts`` and ``words`` hold column after column; the words are parsed into the rows ``wordy`` of numbers."""
+        """``texts`` and ``words`` hold column after column; the words are parsed into the rows ``mixed`` of numbers."""
         codes, distinct = _distinct(texts)
         codes, strays = codes.reshape(len(self.text), len(rows)), {}
         filled = (distinct != "")[codes].any(0)
         if len(words):
-            numbers[wordy], stray = (x.reshape(len(wordy), -1) for x in parse_numbers(words, self.decimal))
+            numbers[mixed], stray = (x.reshape(len(mixed), -1) for x in parse_numbers(words, self.decimal))
             filled |= stray.any(0)
             for at in np.flatnonzero(stray.any(1)).tolist():
                 column = words.slice(at * len(rows), len(rows))
                 places, cells = _distinct(column.filter(stray[at]))
-                self._require_one_mark(column, cells, self.numeric[wordy[at]])
-                strays[int(wordy[at])] = np.full(len(rows), None)
-                strays[int(wordy[at])][stray[at]] = cells[places]
+                self._require_one_mark(column, cells, self.numeric[mixed[at]])
+                strays[int(mixed[at])] = np.full(len(rows), None)
+                strays[int(mixed[at])][stray[at]] = cells[places]
         filled[~filled] = ~np.isnan(numbers[:, ~filled]).all(0)
         kept = slice(None) if filled.all() else filled
         strays = {at: cells[kept] for at, cells in strays.items()}
-        return Part(span, rows[kept], distinct[codes[:, kept]], numbers[:, kept], strays)
+        return Part(span=span, rows=rows[kept], texts=distinct[codes[:, kept]], numbers=numbers[:, kept], strays=strays)
 
     def _require_one_mark(self, column: pa.Array, strays: np.ndarray, place: int) -> None:
         """Among decimal commas 2.125 is read as 2125, which it need not be in a ``column`` that also holds 1.5."""
@@ -230,10 +201,8 @@ class Parser:
             )
 
 
-def _room(columns: int, rows: int) -> np.ndarray:
-    """An array that takes memory only as it is filled, and gives it back when it goes. NumPy's own do neither."""
-    memory = mmap.mmap(-1, max(8 * columns * rows, 1), access=mmap.ACCESS_COPY)
-    return np.ndarray((columns, rows), np.float64, memory)
+def _end_to_end(table: pa.Table, columns: np.ndarray) -> pa.Array:
+    return pa.chunked_array([chunk for at in columns.tolist() for chunk in table[at].chunks], "str").combine_chunks()
 
 
 def _distinct(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,10 +13,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from hcs_torch.errors import InputError
+from hcs_torch.errors import InputError, some
 from hcs_torch.io import files, limits
 from hcs_torch.io.reader import workbooks
+from hcs_torch.io.reader.archives import ZIP, packed_files
 from hcs_torch.io.reader.text import (
+    GZIP,
     Rows,
     all_bytes,
     cells_of,
@@ -32,6 +35,9 @@ HEAD_BYTES = 1 << 16  # the first lines, from which the separator, header and de
 HEAD_LINES = 6  # ... and a few more, for very wide tables
 SEPARATORS = "\t;,|"
 PARQUET = b"PAR1"
+TABBED = (".gmt", ".gmx", ".sif")  # formats in which any tab settles the separator
+PACKED_TABLES = (*files.TABLE_SUFFIXES, *TABBED, ".rnk", ".gct", ".cls")
+_ABOUT_A_DOWNLOAD = re.compile(r"(?i)read_?me|licen[cs]e|change_?log|release.?notes")
 
 
 @dataclass(eq=False)
@@ -39,12 +45,13 @@ class Sheet:
     """A text file, a Parquet file or one sheet of a workbook."""
 
     path: Path
-    name: str  # of the sheet, where a workbook has several
+    name: str  # of the sheet, where a workbook or a zip archive has several
     head: Rows  # the first rows; all the rows of a workbook's sheet
     separator: str = ""
     rest: Iterator[bytes] | None = None  # the blocks of text after `head`
     frame: Any = None  # the table of a Parquet file, which has no rows of text
     merged: Sequence[Merged] = ()  # a workbook's merged cells, of which only the first is filled
+    member: str = ""  # the file's name inside a zip archive
 
     def __str__(self) -> str:
         return f"{self.path} (sheet {self.name})" if self.name else str(self.path)
@@ -52,7 +59,7 @@ class Sheet:
     @property
     def ending(self) -> str:
         """The ending of the file's name."""
-        return files.ending(self.path)
+        return _ending(self.path, self.member)
 
     def read_on(self) -> bool:
         """Move more lines into the head, if there are any."""
@@ -121,31 +128,61 @@ class Sheet:
 def read_sheets(path: Path, ledger: Ledger | None = None, *, tabs: bool = False) -> list[Sheet]:
     """Open ``path`` by what it holds, since instruments call text files .xls. With ``tabs``, any tab decides.
 
-    Hidden sheets are passed over, and listed in the ``ledger``.
+    Hidden sheets, and the files of a zip archive that are no tables, are passed over and listed in the ``ledger``.
     """
-    start = first_bytes(path)
-    if start.startswith(PARQUET):
-        with parquet_file(path) as file:
-            frame = file.read().to_pandas(split_blocks=True, self_destruct=True)
-        return [Sheet(path, "", [], frame=frame.reset_index(drop=not any(frame.index.names)))]
-    if start.startswith((workbooks.ZIP, workbooks.OLE)):
-        book = workbooks.read_workbook(path, ledger or Ledger())
-        sheets = [Sheet(path, x.name if len(book) > 1 else "", x.rows, merged=x.merged) for x in book]
-    else:
-        sheets = [_text(path, tabs)]
-    if not (sheets := [sheet for sheet in sheets if any(map(any, sheet.head))]):
+    ledger = ledger or Ledger()
+    members, sheets = _packed_tables(path, ledger), []
+    for member in members or [""]:
+        prefix = files.stem(Path(member)) if len(members) > 1 else ""
+        for sheet in _read_file(path, member, tabs, ledger):
+            sheets.append(replace(sheet, name=f"{prefix} {sheet.name}".strip(), member=member))
+    if len({sheet.name for sheet in sheets}) < len(sheets):  # files of one name in several folders
+        sheets = [replace(sheet, name=f"{Path(sheet.member).parent}/{sheet.name}") for sheet in sheets]
+    if not (sheets := [sheet for sheet in sheets if sheet.frame is not None or any(map(any, sheet.head))]):
         raise InputError(f"{path} is empty; export it again")
     return sheets
 
 
+def _ending(path: Path, member: str) -> str:
+    return files.ending(Path(member)) or files.ending(path)
+
+
+def _packed_tables(path: Path, ledger: Ledger) -> list[str]:
+    """The tables in a zip archive; none for any other file."""
+    members = packed_files(path)
+    if len(members) < 2:
+        return members
+    tables = [name for name in members if files.ending(Path(name)) in PACKED_TABLES]
+    tables = [name for name in tables if not _ABOUT_A_DOWNLOAD.match(Path(name).name)]
+    if not tables:
+        raise InputError(f"{path} holds no table (found: {some(members)}); unpack it, and name the file")
+    ledger.leave_out("file", "not a table", (f"{path} ({name})" for name in members if name not in tables))
+    return tables
+
+
+def _read_file(path: Path, member: str, tabs: bool, ledger: Ledger) -> list[Sheet]:
+    start = first_bytes(path, member)
+    if member and start.startswith(GZIP):
+        raise InputError(f"{path} holds {member}, which is packed again; unpack the zip file, and name that file")
+    if start.startswith(PARQUET):
+        with parquet_file(path, member) as file:
+            frame = file.read().to_pandas(split_blocks=True, self_destruct=True)
+        return [Sheet(path, "", [], frame=frame.reset_index(drop=not any(frame.index.names)))]
+    if start.startswith((ZIP, workbooks.OLE)):
+        book = workbooks.read_workbook(path, ledger, member)
+        return [Sheet(path, part.name if len(book) > 1 else "", part.rows, merged=part.merged) for part in book]
+    return [_text(path, member, tabs or _ending(path, member) in TABBED)]
+
+
 @contextmanager
-def parquet_file(path: Path, **options: Any) -> Iterator[Any]:
+def parquet_file(path: Path, member: str = "", **options: Any) -> Iterator[Any]:
     """Open a Parquet file whose claimed size is within the limits."""
     import pyarrow.parquet as pq
 
     errors = (pa.ArrowException, OSError, ValueError, KeyError, TypeError)  # the last three from pandas' metadata
     with refusing(f"{path} is not readable Parquet ({{}}); copy or export it again", *errors):
-        source = pa.BufferReader(all_bytes(path)) if is_gzipped(path) else pa.OSFile(os.fsencode(path))
+        packed = is_gzipped(path) or packed_files(path)
+        source = pa.BufferReader(all_bytes(path, member)) if packed else pa.OSFile(os.fsencode(path))
         with source, pq.ParquetFile(source, **options) as file:
             about = file.metadata
             groups = [*map(about.row_group, range(about.num_row_groups))]
@@ -155,8 +192,8 @@ def parquet_file(path: Path, **options: Any) -> Iterator[Any]:
             yield file
 
 
-def _text(path: Path, tabs: bool) -> Sheet:
-    blocks = text_blocks(path)
+def _text(path: Path, member: str, tabs: bool) -> Sheet:
+    blocks = text_blocks(path, member)
     head, rest = _cut_head(next(blocks, b""), blocks)
     text = head.decode()
     for line in text.split("\n") if len(text) > limits.MOST_COLUMNS else ():

@@ -46,19 +46,22 @@ def read_table(
     decimal: str = "auto",
     names: Sequence[str] | None = None,
     skip: int | None = None,
+    number_repeats: bool = False,
 ) -> Table:
     """Read the table of ``sheet``, whatever stands above or between its rows.
 
     Columns for which ``is_text`` holds stay as written (``NA``, ``007``, ``1E5``). ``known`` are plain column
     names that help to tell the header from a title. The first ``skip`` rows are passed over. With ``names``, no
-    header is sought: the rows start there or, by default, below any titles.
+    header is sought: the rows start there or, by default, below any titles. A column name that is there twice is an
+    error, unless ``number_repeats``.
     """
     if sheet.frame is not None:
-        header = column_names([str(name) for name in sheet.frame.columns], sheet)
-        frame = sheet.frame.set_axis(header, axis=1).set_axis(sheet.frame.index + 1)
-        return Table(frame.assign(**{name: as_text(frame[name]) for name in header if is_text(name)}), {})
+        columns = column_names([str(name) for name in sheet.frame.columns], sheet, number_repeats)
+        frame = sheet.frame.set_axis(columns, axis=1).set_axis(sheet.frame.index + 1)
+        return Table(frame.assign(**{name: as_text(frame[name]) for name in columns if is_text(name)}), {})
 
-    parser, parts, preamble = _open(sheet, _header(sheet, known, names, skip, ledger), is_text, decimal, ledger)
+    header = _header(sheet, known, names, skip, ledger, number_repeats)
+    parser, parts, preamble = _open(sheet, header, is_text, decimal, ledger)
     frame = parser.frame(list(parts))
     unnamed = [name for name, cell in zip(parser.header.names, parser.header.written, strict=True) if not cell]
     if blank := [name for name in unnamed if not as_text(frame[name]).any()]:
@@ -85,10 +88,15 @@ def read_pieces(
 
 
 def _header(
-    sheet: Sheet, known: Collection[str], names: Sequence[str] | None, skip: int | None, ledger: Ledger
+    sheet: Sheet,
+    known: Collection[str],
+    names: Sequence[str] | None,
+    skip: int | None,
+    ledger: Ledger,
+    number_repeats: bool = False,
 ) -> Header:
     if names is None:
-        return find_header(sheet, known, skip or 0)
+        return find_header(sheet, known, skip or 0, number_repeats)
     if skip is None:
         skip = sniff(sheet).start
         titles = (" ".join(filter(None, row)) for row in sheet.head[:skip] if any(row))

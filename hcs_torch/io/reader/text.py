@@ -1,11 +1,12 @@
-"""A file's bytes, gzipped or not, as blocks of lines in UTF-8, and those as rows of cells."""
+"""A file's bytes, packed or not, as blocks of lines in UTF-8, and those as rows of cells."""
 
 import codecs
 import csv
 import io
 import os
+import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,11 @@ import pyarrow as pa
 
 from hcs_torch.errors import InputError
 from hcs_torch.io import limits
+from hcs_torch.io.reader.archives import ZIP_ERRORS, packed_files
 
 BLOCK_BYTES = 4 << 20  # read at a time, so that a file never has to fit in memory as text
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # by preference: valid UTF-8 is hardly ever anything else
+GZIP = b"\x1f\x8b"  # how such a file starts
 GUARDED = r"^'('*[-=+@\t\r])"  # text behind the apostrophe that keeps a spreadsheet from running it
 
 Rows = list[list[str]]
@@ -35,42 +38,51 @@ def refusing(message: str, *errors: type[BaseException]) -> Iterator[None]:
 def is_gzipped(path: Path) -> bool:
     """Whether a file is gzipped, whatever its name."""
     with path.open("rb") as stream:
-        return stream.read(2) == b"\x1f\x8b"
+        return stream.read(2) == GZIP
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[Callable[[int], bytes]]:
+def _reading(path: Path, member: str) -> Iterator[Callable[[int], bytes]]:
+    """A function that reads on in a plain or gzipped file, or in a zip archive's ``member`` or only file."""
+    if not member and len(members := packed_files(path)) == 1:
+        member = members[0]
     gzipped, unpacked = is_gzipped(path), 0
-    with pa.OSFile(os.fsencode(path)) as file, pa.input_stream(file, "gzip" if gzipped else None) as stream:
+    kind = "a damaged zip file" if member else "a damaged gzip file" if gzipped else "unreadable"
+    refusal = f"{path} is {kind} ({{}}); copy or export it again"
+    with pa.OSFile(os.fsencode(path)) as file, ExitStack() as stack:
+        if member:
+            with refusing(refusal, *ZIP_ERRORS):
+                stream = stack.enter_context(stack.enter_context(zipfile.ZipFile(path)).open(member))
+        else:
+            stream = stack.enter_context(pa.input_stream(file, "gzip" if gzipped else None))
 
         def read(size: int) -> bytes:
             nonlocal unpacked
-            kind = "a damaged gzip file" if gzipped else "unreadable"
-            with refusing(f"{path} is {kind} ({{}}); copy or export it again", OSError):
+            with refusing(refusal, *ZIP_ERRORS):
                 data = stream.read(size)
             unpacked += len(data)
-            limits.require_packing(unpacked, file.tell(), path, limits.FREELY_GUNZIPPED)
+            limits.require_packing(unpacked, file.size() if member else file.tell(), path, limits.FREELY_GUNZIPPED)
             return data
 
         yield read
 
 
-def first_bytes(path: Path) -> bytes:
+def first_bytes(path: Path, member: str = "") -> bytes:
     """The start of what a file holds, which tells its format."""
-    with _reading(path) as read:
+    with _reading(path, member) as read:
         return read(64)
 
 
-def all_bytes(path: Path) -> bytes:
+def all_bytes(path: Path, member: str = "") -> bytes:
     """The whole of what a file holds."""
-    with _reading(path) as read:
+    with _reading(path, member) as read:
         return b"".join(iter(lambda: read(BLOCK_BYTES), b""))
 
 
-def text_blocks(path: Path) -> Iterator[bytes]:
+def text_blocks(path: Path, member: str = "") -> Iterator[bytes]:
     """A file's text as UTF-8, in blocks of whole lines that end in \\n. Only the last may lack its line end."""
     rest = b""
-    for data, last in _as_utf_8(path):
+    for data, last in _as_utf_8(path, member):
         text = rest + data
         end = len(text) if last else max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1  # \r may be half an end
         if not last and len(rest) <= BLOCK_BYTES and count_quotes(text, end) % 2:  # inside a quoted cell
@@ -81,11 +93,11 @@ def text_blocks(path: Path) -> Iterator[bytes]:
             yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
-def _as_utf_8(path: Path) -> Iterator[tuple[bytes, bool]]:
+def _as_utf_8(path: Path, member: str) -> Iterator[tuple[bytes, bool]]:
     """Stretches of text, and whether each is the last. Plain ASCII needs no decoding, and says nothing of the rest."""
     refusal = InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV (UTF-8) or Excel")
     decoder, last = None, False
-    with _reading(path) as read:
+    with _reading(path, member) as read:
         while not last:
             data = read(BLOCK_BYTES)
             last = len(data) < BLOCK_BYTES

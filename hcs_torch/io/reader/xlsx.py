@@ -1,0 +1,84 @@
+"""What must be known of an .xlsx sheet before it is loaded: how far its cells reach, and whether they have values."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from xml.etree import ElementTree
+
+from hcs_torch.errors import InputError
+from hcs_torch.io import limits
+from hcs_torch.io.reader.text import BLOCK_BYTES
+
+WORKBOOK, RELATIONS = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
+
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,7})"[^>/]*>')  # a cell that only has a style closes itself
+_FORMULA_TAG = re.compile(rb"[<:]f[ >/]")
+_FORMULA = re.compile(  # its cell's attributes, and the stored result
+    rb"<(?:\w+:)?c ([^<>]*)>\s*<(?:\w+:)?f(?: [^<>]*?)?(?:/>|>[^<]*</(?:\w+:)?f>)\s*(?:<(?:\w+:)?v>([^<]*))?"
+)
+_PLACE = re.compile(rb'\br="(\w+)"')
+
+
+def check_sheets(archive: zipfile.ZipFile, names: list[str], where: object) -> None:
+    """Refuse a workbook in which one of the sheets ``names`` has a stray cell, or formulas without results."""
+    if not {WORKBOOK, RELATIONS} <= set(archive.namelist()):
+        return
+    book = ElementTree.fromstring(archive.read(WORKBOOK))
+    targets = {link.get("Id"): link.get("Target", "") for link in ElementTree.fromstring(archive.read(RELATIONS))}
+    awaits_computing = any(part.get("fullCalcOnLoad") in ("1", "true") for part in book.iterfind("{*}calcPr"))
+    for sheet in book.iterfind("{*}sheets/{*}sheet"):
+        link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
+        member = str(PurePosixPath("/xl", targets.get(link, ""))).lstrip("/")
+        if sheet.get("name") in names and member in archive.namelist():
+            _check_sheet(_blocks(archive, member), awaits_computing, f"{where} (sheet {sheet.get('name')})")
+
+
+def _blocks(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
+    """A sheet's XML, cut between rows."""
+    rest = b""
+    with archive.open(member) as stream:
+        while data := stream.read(BLOCK_BYTES):
+            whole, end, rest = (rest + data).rpartition(b"row>")
+            yield whole + end
+    yield rest
+
+
+def _check_sheet(blocks: Iterator[bytes], awaits_computing: bool, where: str) -> None:
+    columns: set[bytes] = set()
+    rows: set[bytes] = set()
+    first_formula, results = b"", set()
+    for xml in blocks:
+        cells = _FILLED_CELL.findall(xml)
+        columns.update(column for column, _ in cells)
+        rows.update(row for _, row in cells)
+        for cell, result in _FORMULA.findall(xml) if _FORMULA_TAG.search(xml) else ():
+            if not result and b't="str"' not in cell:  # a formula may well give an empty text
+                raise _never_computed(cell, where)
+            first_formula = first_formula or cell
+            results.add(result == b"0")
+    if awaits_computing and results == {True}:  # XlsxWriter stores 0 for every result
+        raise _never_computed(first_formula, where)
+    if columns:
+        _require_compact(columns, rows, where)
+
+
+def _never_computed(cell: bytes, where: str) -> InputError:
+    place = f", such as {found[1].decode()}" if (found := _PLACE.search(cell)) else ""
+    return InputError(
+        f"{where} has formulas that were never computed{place}; recalculate it in Excel or LibreOffice, and save it"
+    )
+
+
+def _require_compact(columns: set[bytes], rows: set[bytes], where: str) -> None:
+    """A sheet is loaded as a full rectangle, empty rows and columns included."""
+    last_column, last_row = max(columns, key=_column_number), max(map(int, rows))
+    if _column_number(last_column) * last_row - len(columns) * len(rows) > limits.MOST_EMPTY_CELLS:
+        raise InputError(
+            f"{where} has a stray cell far from its table: it reaches to column {last_column.decode()} and row "
+            f"{last_row}, past the limit of {limits.MOST_EMPTY_CELLS:,} empty cells; delete that cell"
+        )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters[::-1]))
