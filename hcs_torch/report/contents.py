@@ -9,7 +9,7 @@ import pandas as pd
 
 from hcs_torch.report.glossary import Columns, describe
 from hcs_torch.report.parts import Cards, Choice, Figure, Gallery, Menu, Network, Part, PlateMap, Table
-from hcs_torch.report.plots import Hits, Layer, Plot, hit_mask
+from hcs_torch.report.plots import Hits, Layer, Plot, Points, hit_mask
 from hcs_torch.report.store import Rows
 from hcs_torch.tables.wells import positions, split_wells
 
@@ -80,7 +80,8 @@ class Contents:
                 return self._added(part, {"title": part.title, "column": part.column, "tables": tables}, [group])
             case Table():
                 frame = part.frame.dropna(axis=1, how="all") if len(part.frame) else part.frame
-                rows = self._rows(frame, place, hit=hit_mask(part.frame, part.hit), key=part.key, columns=part.columns)
+                hits = hit_mask(part.frame, part.hit)
+                rows = self._rows(frame, place, hit=hits, key=part.key, columns=part.columns, ranked=True)
                 spec = _options(part, "title", "filters", "file") | {"rows": rows}
                 return self._added(part, spec, [self.nodes(part.plots, place)])
             case _:
@@ -105,7 +106,7 @@ class Contents:
     def _layer(self, layer: Layer, place: Place) -> Spec:
         across = [layer.x] if isinstance(layer.x, str) else list(layer.x)
         used = [*across, layer.y, layer.colour, layer.name, *layer.hover, *(layer.interval or ())]
-        rows = self._rows(layer.frame, place, used, hit=layer.hit, key=layer.key)
+        rows = self._rows(layer.frame, place, used, hit=layer.hit, key=layer.key, ranked=isinstance(layer, Points))
         spec = _options(layer, *(option.name for option in fields(layer) if option.name not in ("frame", "hit")))
         return spec | {"kind": type(layer).__name__, "x": across, "rows": rows}
 
@@ -125,12 +126,16 @@ class Contents:
         hit: Hits = None,
         key: str | None = None,
         columns: Columns | None = None,
+        ranked: bool = False,
     ) -> Spec:
-        """Add the ``used`` columns of ``frame``, and those by which its place chooses rows."""
+        """Add the ``used`` columns of ``frame``, and those by which its place chooses rows.
+
+        If ``ranked`` rows are cut, each option of a menu keeps its best; else the first options stay whole.
+        """
         hits, places = hit_mask(frame, hit), None
         key = None if place.names is None else key or place.key
+        menus = [name for name in place.menus if name in frame]
         if used is not None:
-            menus = [name for name in place.menus if name in frame]
             frame = frame[[name for name in dict.fromkeys([*used, *menus, key]) if name is not None]]
         if hits is not None:
             frame = frame.assign(**{HIT: hits})
@@ -141,7 +146,7 @@ class Contents:
             hits = places < place.hits
         names = map(str, frame.columns)
         described = [{"name": name, **vars(describe(name, columns or {}, self.glossary))} for name in names]
-        self.tables.append(Rows(frame, hits, places, {"key": key, "columns": described}))
+        self.tables.append(Rows(frame, hits, places, menus if ranked else (), {"key": key, "columns": described}))
         return self.tables[-1].spec
 
 

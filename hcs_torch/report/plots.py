@@ -6,6 +6,8 @@ from dataclasses import KW_ONLY, dataclass, field
 import numpy as np
 import pandas as pd
 
+MINUS_LOG_P = "−log10 p"
+
 # A column of booleans, by its name or its values. Left out, it is the column "hit" if there is one.
 Hits = str | pd.Series | np.ndarray | None
 
@@ -73,6 +75,7 @@ class Plot:
     log_y: bool = False
     x_lines: Mapping[float, str] = field(default_factory=dict)  # dotted lines, each with its entry in the key or ""
     y_lines: Mapping[float, str] = field(default_factory=dict)
+    fdr_line: float | None = None  # a line at the lowest point shown whose fdr, a hover column, is at most this
     colours: Mapping[str, str] = field(default_factory=dict)  # of the values of ``colour``; else from the palette
     height: int | None = None  # pixels
     file: str = ""  # the output that has all rows, named if the page cannot hold them
@@ -96,23 +99,21 @@ def volcano(
     p = frame["p"].to_numpy(np.float64)
     height = -np.log10(np.maximum(p, p[p > 0].min(initial=1)))
     points = Points(
-        frame.assign(minus_log10_p=height),
+        frame.assign(**{MINUS_LOG_P: height}),
         effect,
-        "minus_log10_p",
+        MINUS_LOG_P,
         name=name,
         hit=passing if hits is None else hits,
         colour=colour,
         hover=["fdr"],
         named=12,
     )
-    level = f"FDR {100 * fdr:g}%"
     caption = "Further from 0 is a larger effect, and higher is surer."
     return Plot(
         title,
         [points],
-        caption if passing.any() else f"{caption} Nothing reaches the {level}.",
-        y_title="−log10 p",
-        y_lines={float(np.nanmin(height[passing])): level} if passing.any() else {},
+        caption if passing.any() else f"{caption} Nothing reaches an FDR of {100 * fdr:g}%.",
+        fdr_line=fdr,
         colours=colours or {},
         height=400,
         file=file,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-SAMPLE_ROWS = 500  # from which a column's packed size is estimated
+SAMPLE_RUNS, RUN_ROWS = 4, 200  # from which a column's packed size is estimated
 LEAST_BYTES = 1.0  # counted for a value however well it packs, as it still takes time
 SMALL_BYTES = 10_000  # of a table that is never cut
 FLOAT32 = np.finfo(np.float32)
@@ -26,6 +26,7 @@ class Rows:
     frame: pd.DataFrame
     hits: np.ndarray | None  # rows that are kept longest
     places: np.ndarray | None = None  # on cards: the place of each row's card, as rows are kept card by card
+    turns: Sequence[str] = ()  # columns whose values share the room evenly
     spec: dict[str, Any] = field(default_factory=dict)  # what the browser gets; packing completes it
     sizes: dict[int, float] = field(default_factory=dict)  # bytes a row, by a fingerprint of each column
 
@@ -33,11 +34,13 @@ class Rows:
         self.hit_count = 0 if self.hits is None else int(self.hits.sum())
 
     def measure(self) -> None:
-        """Estimate the size of each column from its first rows."""
-        head = self.frame.head(SAMPLE_ROWS)
-        for _, column in head.items():
+        """Estimate the size of each column from some runs of rows."""
+        starts = np.linspace(0, len(self.frame), SAMPLE_RUNS, endpoint=False).astype(int)
+        rows = np.unique(starts[:, None] + np.arange(RUN_ROWS))
+        sample = self.frame.iloc[rows[rows < len(self.frame)]]
+        for _, column in sample.items():
             content = b"".join(pack_column(column)[1:])
-            self.sizes[hash(content)] = max(len(zlib.compress(content, 1)) / max(len(head), 1), LEAST_BYTES)
+            self.sizes[hash(content)] = max(len(zlib.compress(content, 1)) / max(len(sample), 1), LEAST_BYTES)
 
     def count(self, level: float) -> int:
         """The rows to keep. From a ``level`` of 0 to 1 the hits come in, and from 1 to 2 all others."""
@@ -55,7 +58,8 @@ class Rows:
         if self.places is not None:
             self.spec["cards"] = cards = max(int(np.partition(self.places, count)[count]), 1)
             return self.frame[self.places < cards]
-        order = np.arange(total) if self.hits is None else np.argsort(~self.hits, kind="stable")
+        turn = self.frame.groupby(list(self.turns), dropna=False).cumcount() if self.turns else np.arange(total)
+        order = np.lexsort((turn, np.zeros(total) if self.hits is None else ~self.hits))
         return self.frame.iloc[np.sort(order[:count])]
 
 

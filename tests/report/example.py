@@ -147,3 +147,7 @@ def genome_wide(count):
 def write(folder, report):
     (folder / "report.html").write_text(render("Example", report, RECORD), "utf-8")
     return folder
+
+
+def empty_size(folder):
+    return (write(folder, Report([])) / "report.html").stat().st_size

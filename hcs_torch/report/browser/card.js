@@ -1,11 +1,12 @@
 // The search box at the top, and the card that it opens.
-import { leftOut } from "data";
-import { button, element } from "dom";
+import { exact, leftOut, specs, tablesOf, values } from "data";
+import { button, element, unique } from "dom";
 import { clear } from "figure";
-import { address, hasCard, kinds, nameInAddress } from "names";
+import { address, hasCard, kinds, link, nameInAddress } from "names";
 import { mount, ON_PAGE } from "parts";
 
 const MOST_SUGGESTIONS = 10;
+const MOST_LISTED = 40;
 const [card, form, suggestions] = ["card", "look-up", "suggestions"].map((id) => document.getElementById(id));
 const box = form.querySelector("input");
 let open = null;
@@ -13,8 +14,11 @@ let open = null;
 /** The names that hold ``query``: itself in any letter case first, then those that begin with it. */
 function matches(query) {
   const folded = query.toLowerCase();
-  const found = kinds.flatMap(({ noun, places }) => [...places.keys()].filter((name) => name.toLowerCase().includes(folded)).map((name) => ({ name, noun })));
-  const closeness = ({ name }) => (name === query) + (name.toLowerCase() === folded) + name.toLowerCase().startsWith(folded);
+  const found = kinds.flatMap(({ noun, places }) =>
+    [...places.keys()].filter((name) => name.toLowerCase().includes(folded)).map((name) => ({ name, noun })),
+  );
+  const closeness = ({ name }) =>
+    (name === query) + (name.toLowerCase() === folded) + name.toLowerCase().startsWith(folded);
   return found.sort((a, b) => closeness(b) - closeness(a));
 }
 
@@ -26,17 +30,44 @@ function showEvidence(name, kind) {
   const cardNumber = kind.places.get(name);
   const heading = element("h2", {}, name, " ", element("span", { className: "soft" }, kind.noun));
   if (cardNumber < kind.hits) heading.append(" ", element("span", { className: "badge hit" }, "hit"));
-  const evidence = element("article", {}, heading, document.querySelector(`[data-cards="${kind.number}"]`).content.cloneNode(true));
+  const evidence = element(
+    "article",
+    {},
+    heading,
+    document.querySelector(`[data-cards="${kind.number}"]`).content.cloneNode(true),
+  );
   card.append(evidence);
   mount(evidence, { ...ON_PAGE, card: name, cardNumber });
 }
 
+/** The cards whose evidence has a cell that is ``name``, as a gene's has its guides. */
+function holders(name) {
+  const folded = name.toLowerCase();
+  const inColumn = (table, texts) =>
+    texts.flatMap((text, row) => (text.toLowerCase() === folded ? [exact(table, table.key, row)] : []));
+  const inTable = (table) =>
+    table.columns.filter(({ type }) => type === "text").flatMap((each) => inColumn(table, values(table, each.name)));
+  return unique(
+    specs
+      .flatMap(tablesOf)
+      .filter(({ key }) => key !== null)
+      .flatMap(inTable),
+  );
+}
+
 function showMissing(name) {
   const reasons = leftOut.filter(([, , items]) => items.some((item) => item.toLowerCase() === name.toLowerCase()));
-  const lines = reasons.length ? reasons.map(([noun, reason]) => `This ${noun} was left out: ${reason}.`) : ["Nothing in this report has that name."];
-  const similar = matches(name).slice(0, 4 * MOST_SUGGESTIONS).map(({ name: other }) => element("p", {}, element("a", { href: address(other) }, other)));
-  if (similar.length) lines.push("These names contain it:");
-  card.append(element("h2", {}, name), ...lines.map((line) => element("p", {}, line)), ...similar);
+  const lines = reasons.map(([noun, reason]) => `This ${noun} was left out: ${reason}.`);
+  if (!lines.length) lines.push("No card has that name.");
+  if (kinds.some(({ names }) => names.length < names.total))
+    lines.push("This page has no room for every name; the run's tables have all.");
+  const list = (title, names) =>
+    names.length
+      ? [element("h3", {}, title), ...names.slice(0, MOST_LISTED).map((other) => element("p", {}, link(other)))]
+      : [];
+  const similar = unique(matches(name).map((match) => match.name));
+  card.append(element("h2", {}, name), ...lines.map((line) => element("p", {}, line)));
+  card.append(...list("It is on the cards of", holders(name)), ...list("Names that contain it", similar));
 }
 
 function showAddress() {

@@ -1,7 +1,22 @@
 // Colours, the same in every component.
 
 export const [BLUE, ORANGE, GREY, INK] = ["#1f6fb2", "#d9622b", "#9aa7b4", "#1d2733"];
-export const PALETTE = [BLUE, ORANGE, "#2a9d6f", "#8e5fb5", "#c9a227", "#56b4e9", "#cc79a7", "#5b6877", "#8c564b", "#17becf", "#b2182b", "#8fbc2f", "#1b1f5e", "#f4a6c0"];
+export const PALETTE = [
+  BLUE,
+  ORANGE,
+  "#2a9d6f",
+  "#8e5fb5",
+  "#c9a227",
+  "#56b4e9",
+  "#cc79a7",
+  "#5b6877",
+  "#8c564b",
+  "#17becf",
+  "#b2182b",
+  "#8fbc2f",
+  "#1b1f5e",
+  "#f4a6c0",
+];
 export const DIVERGING = ["#14508a", "#6aa5d4", "#f3f3f0", "#eb9a6c", "#b5420f"];
 export const SEQUENTIAL = ["#440154", "#3b528b", "#21918c", "#5ec962", "#fde725"];
 

@@ -78,8 +78,19 @@ export function shown(table, name, row) {
 
 /** "Heading: value" for each of the columns ``names`` that has a value in this row. */
 export function described(table, names, row) {
-  const filled = names.filter((name) => shown(table, name, row) !== "");
-  return filled.map((name) => `${column(table, name).heading}: ${shown(table, name, row)}`);
+  const pairs = names.map((name) => [column(table, name).heading, shown(table, name, row)]);
+  return pairs.filter(([, text]) => text !== "").map((pair) => pair.join(": "));
+}
+
+export function tablesOf(spec) {
+  return [
+    spec.rows,
+    spec.wells,
+    spec.nodes,
+    spec.edges,
+    spec.frame,
+    ...(spec.layers ?? []).map((layer) => layer.rows),
+  ].filter(Boolean);
 }
 
 /** The rows that belong in a place: those of its card, and of the options chosen in the menus above it. */

@@ -5,13 +5,19 @@ import { FONT } from "labels";
 import { openCard } from "names";
 import { addPictureButtons, fullTitle } from "save";
 
-const axis = { gridcolor: "#eef1f5", zerolinecolor: "#c5ced8", automargin: true, title: { standoff: 8, font: { size: 12 } } };
+const axis = {
+  gridcolor: "#eef1f5",
+  zerolinecolor: "#c5ced8",
+  automargin: true,
+  ticklabelstandoff: 3,
+  title: { standoff: 8, font: { size: 12 } },
+};
 const template = {
   layout: {
     font: { family: FONT, size: 12, color: INK },
     colorway: PALETTE,
     margin: { l: 50, r: 16, t: 10, b: 40 },
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", itemsizing: "constant" },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
     hovermode: "closest",
     hoverlabel: { bgcolor: "white", align: "left" },
     xaxis: axis,
@@ -49,7 +55,11 @@ export function draw(figure, title, data, layout, onView = () => {}) {
   const reset = () => show().then(() => viewed(false));
   const resetButton = Object.assign(button("Zoom out", reset), { hidden: true });
   figure.querySelector(".actions").append(resetButton);
-  addPictureButtons(figure, () => title, () => asVectors(plot));
+  addPictureButtons(
+    figure,
+    () => title,
+    () => asVectors(plot),
+  );
 
   const first = async () => {
     if (!plot.isConnected) return;

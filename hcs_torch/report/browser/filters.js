@@ -8,7 +8,9 @@ const NUMBER = /^([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)(%?)$/i;
 /** A typed limit: 0.01, 0,01, 1e-2 or 1%; 1,000 is a thousand. NaN if it is no number. */
 function parseLimit(text, { percent, heading }) {
   const plain = text.replace(/\s/g, "").replace("−", "-");
-  const match = NUMBER.exec(/^-?[1-9]\d{0,2}(,\d{3})+$/.test(plain) ? plain.replaceAll(",", "") : plain.replace(",", "."));
+  const match = NUMBER.exec(
+    /^-?[1-9]\d{0,2}(,\d{3})+$/.test(plain) ? plain.replaceAll(",", "") : plain.replace(",", "."),
+  );
   if (!match) return Number.NaN;
   const isShare = percent || (match[2] && !heading.includes("%"));
   return Number((Number(match[1]) / (isShare ? 100 : 1)).toPrecision(15));
@@ -18,7 +20,12 @@ function limitFilter(table, name, typed, changed) {
   const [all, about] = [values(table, name), column(table, name)];
   const signs = /(^|_)(fdr|p|rank)$/.test(name) ? ["≤"] : ["≥", "≤"];
   const boxes = signs.map((sign, at) => {
-    const properties = { type: "text", value: typed[at] ?? "", ariaLabel: `${about.heading} ${sign}`, oninput: changed };
+    const properties = {
+      type: "text",
+      value: typed[at] ?? "",
+      ariaLabel: `${about.heading} ${sign}`,
+      oninput: changed,
+    };
     return element("input", { ...properties, placeholder: about.percent ? "%" : "" });
   });
   const test = () => {
@@ -27,7 +34,9 @@ function limitFilter(table, name, typed, changed) {
       box.ariaInvalid = box.value.trim() !== "" && Number.isNaN(limit);
       return box.value.trim() ? [[signs[at], all instanceof Float32Array ? Math.fround(limit) : limit]] : [];
     });
-    return limits.length ? (row) => limits.every(([sign, limit]) => (sign === "≤" ? all[row] <= limit : all[row] >= limit)) : null;
+    return limits.length
+      ? (row) => limits.every(([sign, limit]) => (sign === "≤" ? all[row] <= limit : all[row] >= limit))
+      : null;
   };
   return { nodes: boxes.flatMap((box, at) => [` ${signs[at]} `, box]), fields: boxes, test };
 }
@@ -42,13 +51,18 @@ function wordFilter(table, name, rows, typed, changed) {
   }
   const select = menu(["", ...words], typed[0] ?? "", changed);
   select.options[0].text = "any";
-  return { nodes: [" ", select], fields: [select], test: () => (select.value ? (row) => text(row) === select.value : null) };
+  return {
+    nodes: [" ", select],
+    fields: [select],
+    test: () => (select.value ? (row) => text(row) === select.value : null),
+  };
 }
 
 /** The filter of a column, with what was ``typed`` into it before. */
 export function columnFilter(table, name, rows, typed, changed) {
   const { type, heading } = column(table, name);
-  const filter = type === "number" ? limitFilter(table, name, typed, changed) : wordFilter(table, name, rows, typed, changed);
+  const filter =
+    type === "number" ? limitFilter(table, name, typed, changed) : wordFilter(table, name, rows, typed, changed);
   return { ...filter, label: element("label", { className: "filter" }, heading, ...filter.nodes) };
 }
 

@@ -31,14 +31,22 @@ export function mountGallery(figure, spec, place) {
   const grid = element("div", { className: "pictures" });
   grid.style.gridTemplateColumns = `repeat(${spec.across}, minmax(0, 1fr))`;
   const showMore = () => {
-    grid.append(...rows.slice(grid.children.length, grid.children.length + ROWS_AT_ONCE * spec.across).map((row) => tile(spec, row)));
+    grid.append(
+      ...rows
+        .slice(grid.children.length, grid.children.length + ROWS_AT_ONCE * spec.across)
+        .map((row) => tile(spec, row)),
+    );
     more.hidden = grid.children.length === rows.length;
   };
   const more = button("Show more", showMore);
   showMore();
   figure.querySelector(".body").append(grid, more);
   if (values(spec.frame, "outlines")) {
-    const box = element("input", { type: "checkbox", checked: true, onchange: () => grid.classList.toggle("plain", !box.checked) });
+    const box = element("input", {
+      type: "checkbox",
+      checked: true,
+      onchange: () => grid.classList.toggle("plain", !box.checked),
+    });
     figure.querySelector(".actions").append(element("label", { className: "soft" }, box, " Outlines"));
   }
 }

@@ -24,8 +24,18 @@ export function placeLabels(points, width, height, gap, most = Number.POSITIVE_I
       if (x < half || x > width - half || y < HEIGHT / 2 || y > height - HEIGHT / 2) return false;
       return taken.every((box) => Math.abs(box.x - x) >= box.half + half || Math.abs(box.y - y) >= HEIGHT);
     };
-    const coversNoPoint = ([dx, dy]) => inside.every(({ x, y }) => Math.abs(point.x + dx - x) > half || Math.abs(point.y + dy - y) > HEIGHT / 2);
-    const free = [[side, 0], [-side, 0], [0, -up], [0, up], [side, -up], [-side, -up], [side, up], [-side, up]].filter(isFree);
+    const coversNoPoint = ([dx, dy]) =>
+      inside.every(({ x, y }) => Math.abs(point.x + dx - x) > half || Math.abs(point.y + dy - y) > HEIGHT / 2);
+    const free = [
+      [side, 0],
+      [-side, 0],
+      [0, -up],
+      [0, up],
+      [side, -up],
+      [-side, -up],
+      [side, up],
+      [-side, up],
+    ].filter(isFree);
     const spot = free.find(coversNoPoint) ?? free[0];
     if (!spot) continue;
     taken.push({ x: point.x + spot[0], y: point.y + spot[1], half });

@@ -16,7 +16,9 @@ function linkSummary() {
 
 function markCurrentSection() {
   const links = [...document.querySelectorAll("nav a")];
-  const current = links.findLast(({ hash }) => document.querySelector(hash).getBoundingClientRect().top < innerHeight / 4) ?? links[0];
+  const current =
+    links.findLast(({ hash }) => document.querySelector(hash).getBoundingClientRect().top < innerHeight / 4) ??
+    links[0];
   for (const each of links) each.classList.toggle("current", each === current);
 }
 

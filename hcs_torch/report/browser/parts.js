@@ -1,5 +1,5 @@
 // Bringing the template's parts to life, and the menus that choose among them.
-import { exact, isCut, rowsIn, specs, values } from "data";
+import { exact, isCut, rowsIn, specs, tablesOf, values } from "data";
 import { element, menu, unique } from "dom";
 import { clear, mountFigure } from "figure";
 import { mountGallery } from "gallery";
@@ -9,26 +9,32 @@ import { mountPlot } from "plot";
 import { recall, remember } from "state";
 import { mountTable } from "table";
 
-const MOUNTS = { Table: mountTable, Figure: mountFigure, Plot: mountPlot, PlateMap: mountPlateMap, Network: mountNetwork, Gallery: mountGallery };
+const MOUNTS = {
+  Table: mountTable,
+  Figure: mountFigure,
+  Plot: mountPlot,
+  PlateMap: mountPlateMap,
+  Network: mountNetwork,
+  Gallery: mountGallery,
+};
 
 /** Where a part stands: on which card, under which options, and with which [column, value] chosen. */
 export const ON_PAGE = { card: null, cardNumber: -1, options: [], chosen: [] };
 
-function tablesOf(spec) {
-  return [spec.rows, spec.wells, spec.nodes, spec.edges, spec.frame, ...(spec.layers ?? []).map((layer) => layer.rows)].filter(Boolean);
-}
-
 function mountMenu(root, spec, place) {
   const withColumn = spec.tables?.filter((table) => values(table, spec.column));
-  const options = spec.options ?? unique(withColumn.flatMap((table) => rowsIn(table, place).map((row) => exact(table, spec.column, row))));
+  const options =
+    spec.options ??
+    unique(withColumn.flatMap((table) => rowsIn(table, place).map((row) => exact(table, spec.column, row))));
   const templates = [...root.children];
   const key = `menu ${spec.title.toLowerCase()}`;
   const select = menu(options, "", (option) => {
     remember(key, option);
-    for (const other of document.querySelectorAll(".choice")) if (other.isConnected) other.dispatchEvent(new CustomEvent(key));
+    for (const other of document.querySelectorAll(".choice"))
+      if (other.isConnected) other.dispatchEvent(new CustomEvent(key));
   });
   const shown = element("div", { className: "option" });
-  root.replaceChildren(element("label", { hidden: options.length < 2 && !options[0] }, spec.title, select), shown);
+  root.replaceChildren(element("label", { hidden: !options.some(Boolean) }, spec.title, select), shown);
   // A card, or an option of another menu, may well lack the option that is chosen elsewhere.
   const mustAgree = place.card === null && !place.options.length;
 
@@ -59,7 +65,8 @@ function mountPart(figure, spec, place) {
   }
   if (cut) {
     const count = `${cut.length.toLocaleString("en")} of ${cut.total.toLocaleString("en")} rows`;
-    figure.querySelector(".cut").textContent = `This page has room for ${count}, the hits and the best first; the rest are only in ${whole}.`;
+    figure.querySelector(".cut").textContent =
+      `This page has room for ${count}, the hits and the best first; the rest are only in ${whole}.`;
   }
   MOUNTS[spec.kind](figure, spec, place);
 }

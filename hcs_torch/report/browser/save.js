@@ -7,7 +7,12 @@ const FORMULA = /^'*[-=+@\t\r]/;
 export function download(name, ending, content) {
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob([content]));
-  link.download = `${name.replace(/[^\p{L}\p{N}.+-]+/gu, "_").replace(/^[_.]+|_+$/g, "").slice(0, 120) || "report"}.${ending}`;
+  link.download = `${
+    name
+      .replace(/[^\p{L}\p{N}.+-]+/gu, "_")
+      .replace(/^[_.]+|_+$/g, "")
+      .slice(0, 120) || "report"
+  }.${ending}`;
   link.click();
 }
 
@@ -28,7 +33,11 @@ export function fullTitle(title, place) {
 /** Drawings side by side under a title, as one SVG. */
 export function titled(title, drawings) {
   const sizes = drawings.map((drawing) => ["width", "height"].map((side) => Number(drawing.getAttribute(side))));
-  const sheet = shape("svg", { "font-family": "sans-serif" }, shape("rect", { width: "100%", height: "100%", fill: "white" }));
+  const sheet = shape(
+    "svg",
+    { "font-family": "sans-serif" },
+    shape("rect", { width: "100%", height: "100%", fill: "white" }),
+  );
   sheet.append(shape("text", { x: 12, y: 24, "font-size": 15, "font-weight": 600 }, title));
   let left = 12;
   drawings.forEach((drawing, at) => {

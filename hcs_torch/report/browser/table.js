@@ -28,16 +28,32 @@ class Table {
     Object.assign(this, { spec, place, all: rows, table: spec.rows, names: columns.map(({ name }) => name) });
     this.key = place.card === null ? `table ${figure.dataset.part}` : null;
     const open = unique([...spec.filters, "fdr"]).filter((name) => this.names.includes(name));
-    const saved = recall(this.key) ?? { search: "", hitsOnly: false, sort: null, filters: open.map((name) => [name, []]) };
+    const saved = recall(this.key) ?? {
+      search: "",
+      hitsOnly: false,
+      sort: null,
+      filters: open.map((name) => [name, []]),
+    };
     this.sort = saved.sort;
     this.filters = new Map();
     this.zooms = new Map();
     const update = () => this.update();
 
-    this.search = element("input", { type: "search", placeholder: "Search", ariaLabel: `Search ${spec.title}`, value: saved.search, oninput: update });
+    this.search = element("input", {
+      type: "search",
+      placeholder: "Search",
+      ariaLabel: `Search ${spec.title}`,
+      value: saved.search,
+      oninput: update,
+    });
     this.search.title = "Type part of a name, or paste a list of names.";
     this.hitsOnly = element("input", { type: "checkbox", checked: saved.hitsOnly, onchange: update });
-    this.add = element("select", { className: "add", ariaLabel: "Add a filter" }, new Option("Filter…"), ...columns.map((each) => new Option(each.heading)));
+    this.add = element(
+      "select",
+      { className: "add", ariaLabel: "Add a filter" },
+      new Option("Filter…"),
+      ...columns.map((each) => new Option(each.heading)),
+    );
     this.add.onchange = () => {
       this.addFilter(this.names[this.add.selectedIndex - 1], []).fields[0].focus();
       this.add.selectedIndex = 0;
@@ -45,18 +61,35 @@ class Table {
     this.clearButton = button("Clear", () => this.clear());
     this.status = element("span", { className: "status", role: "status" });
     const hitsLabel = element("label", { className: "filter", hidden: !hits(this.table) }, this.hitsOnly, "Hits only");
-    const controls = element("div", { className: "controls" }, this.search, hitsLabel, this.add, this.clearButton, this.status);
+    const controls = element(
+      "div",
+      { className: "controls" },
+      this.search,
+      hitsLabel,
+      this.add,
+      this.clearButton,
+      this.status,
+    );
     controls.hidden = place.card !== null && rows.length <= FEW_ROWS;
     for (const [name, typed] of saved.filters) this.addFilter(name, typed);
 
     this.headings = columns.map((each) => this.sortingHeading(each));
     this.body = element("tbody");
-    this.scroll = element("div", { className: "scroll" }, element("table", {}, element("thead", {}, element("tr", {}, ...this.headings)), this.body));
-    this.scroll.onscroll = () => this.scroll.scrollTop + 2 * this.scroll.clientHeight > this.scroll.scrollHeight && this.drawMore();
+    this.scroll = element(
+      "div",
+      { className: "scroll" },
+      element("table", {}, element("thead", {}, element("tr", {}, ...this.headings)), this.body),
+    );
+    this.scroll.onscroll = () =>
+      this.scroll.scrollTop + 2 * this.scroll.clientHeight > this.scroll.scrollHeight && this.drawMore();
     figure.querySelector(".body").append(controls, this.scroll);
 
     this.saveRows = button("", () => this.save(), "Save the rows that are shown, as CSV");
-    this.saveNames = button("Save names", () => this.saveList(), `Save the column ${columns[0].heading} of these rows, one name a line`);
+    this.saveNames = button(
+      "Save names",
+      () => this.saveList(),
+      `Save the column ${columns[0].heading} of these rows, one name a line`,
+    );
     this.saveNames.hidden = columns[0].type !== "text" || controls.hidden;
     figure.querySelector(".actions").append(this.saveRows, this.saveNames);
     if (figure.previousElementSibling?.matches(".linked")) {
@@ -79,7 +112,10 @@ class Table {
 
   addFilter(name, typed) {
     if (!this.filters.has(name)) {
-      this.filters.set(name, columnFilter(this.table, name, this.all, typed, () => this.update()));
+      this.filters.set(
+        name,
+        columnFilter(this.table, name, this.all, typed, () => this.update()),
+      );
       this.add.before(this.filters.get(name).label);
     }
     return this.filters.get(name);
@@ -90,7 +126,12 @@ class Table {
     this.zooms.get(title)?.label.remove();
     this.zooms.delete(title);
     if (names) {
-      const label = element("span", { className: "filter active" }, `In view in “${title}”`, button("×", reset, "Remove this filter"));
+      const label = element(
+        "span",
+        { className: "filter active" },
+        `In view in “${title}”`,
+        button("×", reset, "Remove this filter"),
+      );
       this.zooms.set(title, { label, reset, test: (row) => names.has(exact(this.table, this.names[0], row)) });
       this.add.before(label);
     }
@@ -98,7 +139,8 @@ class Table {
   }
 
   clear() {
-    for (const field of [this.search, ...[...this.filters.values()].flatMap((filter) => filter.fields)]) field.value = "";
+    for (const field of [this.search, ...[...this.filters.values()].flatMap((filter) => filter.fields)])
+      field.value = "";
     this.hitsOnly.checked = false;
     for (const { reset } of this.zooms.values()) reset();
     this.update();
@@ -143,7 +185,8 @@ class Table {
     this.saveRows.textContent = `Save ${counted(this.rows.length, "row")}`;
     this.saveRows.disabled = this.saveNames.disabled = !this.rows.length;
     const filters = [...this.filters].map(([name, { fields }]) => [name, fields.map((field) => field.value)]);
-    if (this.key) remember(this.key, { search: this.search.value, hitsOnly: this.hitsOnly.checked, sort: this.sort, filters });
+    if (this.key)
+      remember(this.key, { search: this.search.value, hitsOnly: this.hitsOnly.checked, sort: this.sort, filters });
   }
 
   drawMore() {
@@ -160,7 +203,8 @@ class Table {
   }
 
   save() {
-    const cell = (name, row) => (column(this.table, name).type === "text" ? csvCell : String)(exact(this.table, name, row));
+    const cell = (name, row) =>
+      (column(this.table, name).type === "text" ? csvCell : String)(exact(this.table, name, row));
     const lines = [this.names.map(csvCell), ...this.rows.map((row) => this.names.map((name) => cell(name, row)))];
     download(fullTitle(this.spec.title, this.place), "csv", lines.map((line) => `${line.join(",")}\n`).join(""));
   }
@@ -173,7 +217,8 @@ class Table {
 
 function facts(table, columns, row, place) {
   const filled = columns.filter(({ name }) => shown(table, name, row) !== "");
-  const fact = (about) => element("div", {}, heading("dt", about), element("dd", {}, ...cellNodes(table, about.name, row, place)));
+  const fact = (about) =>
+    element("div", {}, heading("dt", about), element("dd", {}, ...cellNodes(table, about.name, row, place)));
   return element("dl", { className: "facts" }, ...filled.map(fact));
 }
 
