@@ -222,7 +222,7 @@ def test_a_volcano_draws_every_gene_and_each_contrasts_own_line(read_report, tmp
     menu = Menu("Contrast", "contrast", [volcano(both, "effect", 0.05)])
     reader = read_report(example.write(tmp_path, Report([Section("Hits", [menu])])))
     name, svg = reader.save("Volcano", "SVG")
-    assert name == "Volcano_strong.svg" and svg.count(b'class="point"') == 3000 and "FDR 5%" in texts_of(svg)
+    assert name == "Volcano_strong.svg" and svg.count(b'class="point ') == 3000 and "FDR 5%" in texts_of(svg)
     reader.choose("Contrast", "weak")
     assert "FDR 5%" not in reader.part("Volcano").inner_text()
 
