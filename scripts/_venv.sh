@@ -13,3 +13,11 @@ install() {
         --editable "$root${1:+[$1]}" >&2 || return
     echo "$wanted" >"$stamp"
 }
+
+debian() { # PROGRAM PACKAGE ...: installs the packages if the program is missing, as root on Debian
+    command -v "$1" >/dev/null || ! command -v apt-get >/dev/null || [ "$(id -u)" != 0 ] && return
+    echo "Installing ${*:2} for the tests" >&2
+    local apt=(apt-get -qq -o Acquire::Retries=3 -o DPkg::Lock::Timeout=300)
+    { "${apt[@]}" update && DEBIAN_FRONTEND=noninteractive "${apt[@]}" install -y "${@:2}"; } >/dev/null ||
+        echo "Could not install ${*:2}" >&2
+}
