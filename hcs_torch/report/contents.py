@@ -52,9 +52,9 @@ class Contents:
     def cards(self, cards: Cards) -> Node:
         """Add one kind of cards."""
         key, hits = cards.frame.columns[0], hit_mask(cards.frame, cards.hit)
-        listed = cards.frame[key].dropna()
-        first = pd.Index(cards.frame[key][hits].dropna().unique() if hits is not None else listed[:0])
-        names = first.append(pd.Index(listed.unique())).unique()
+        codes, listed = pd.factorize(cards.frame[key])
+        first = pd.unique(codes[(codes >= 0) & (False if hits is None else hits)])
+        names = pd.Index(listed.to_numpy()[pd.unique(np.r_[first, np.arange(len(listed))])])
         place = Place(key=key, names=names, hits=len(first))
         index = self._rows(pd.DataFrame({"name": names}), Place(), hit=np.ones(len(names), bool))
         facts = Table("", cards.frame, wide=True, hit=cards.hit, columns=cards.columns, file=cards.file)
@@ -140,7 +140,8 @@ class Contents:
         if hits is not None:
             frame = frame.assign(**{HIT: hits})
         if place.names is not None:
-            places = place.names.get_indexer(frame[key])
+            codes, found = pd.factorize(frame[key], use_na_sentinel=False)
+            places = place.names.get_indexer(found)[codes]
             if (places < 0).any():
                 frame, places = frame[places >= 0], places[places >= 0]
             hits = places < place.hits

@@ -36,7 +36,7 @@ class Table:
     _: KW_ONLY
     hit: Hits = None
     filters: Sequence[str] = ()  # columns whose filter is open from the start, as that of fdr is
-    plots: Sequence[Plot] = ()  # shown above; zooming in on their named points filters the table by its first column
+    plots: Sequence[Plot] = ()  # shown above; zooming in on their named points filters the table by those names
     columns: Columns = field(default_factory=dict)  # what columns mean here, before the report's glossary
     key: str | None = None  # on a card: the column that holds the card's name, if not the cards' own key
     file: str = ""  # the output that has all rows, named if the page cannot hold them

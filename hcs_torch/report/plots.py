@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pandas as pd
 MINUS_LOG_P = "−log10 p"
 
 # A column of booleans, by its name or its values. Left out, it is the column "hit" if there is one.
-Hits = str | pd.Series | np.ndarray | None
+Hits: TypeAlias = str | pd.Series | np.ndarray | None
 
 
 def hit_mask(frame: pd.DataFrame, hit: Hits) -> np.ndarray | None:
@@ -17,7 +18,7 @@ def hit_mask(frame: pd.DataFrame, hit: Hits) -> np.ndarray | None:
     if hit is None and "hit" not in frame:
         return None
     values = frame[hit or "hit"] if hit is None or isinstance(hit, str) else pd.Series(hit)
-    return values.isin([True]).to_numpy()
+    return values.to_numpy(bool, na_value=False)
 
 
 @dataclass

@@ -9,9 +9,11 @@ import { fullTitle } from "save";
 const MANY_POINTS = 2500; // in a trace, from which WebGL draws it
 const MOST_KEYS = 16; // entries in a key; beyond it, hovering tells the colours apart
 const NAME_HEIGHT = 20; // pixels for each name on the y axis
+const MOST_WEBGL = 6; // figures, as browsers limit it
 let webgl;
 
 function hasWebgl() {
+  if (document.querySelectorAll(".webgl").length >= MOST_WEBGL) return false;
   webgl ??= Boolean(document.createElement("canvas").getContext("webgl"));
   return webgl;
 }
@@ -241,6 +243,10 @@ export function mountPlot(figure, spec, place) {
     new Axis(first.rows, first.y, spec.y_title, spec.log_y),
   ];
   const { traces, keys } = tracesOf(spec, place, axes);
+  figure.classList.toggle(
+    "webgl",
+    traces.some(({ type }) => type === "scattergl"),
+  );
   const usual = place.card === null ? 340 : 280;
   const height =
     spec.height ?? (axes[1].names ? Math.min(Math.max(120 + NAME_HEIGHT * axes[1].names.size, 240), 900) : usual);
@@ -262,7 +268,9 @@ export function mountPlot(figure, spec, place) {
       const names = zoomed
         ? new Set(pointsInView(plot, named, rowsIn(named.rows, place), axes).map(({ name }) => name))
         : null;
-      figure.dispatchEvent(new CustomEvent("zoomed", { bubbles: true, detail: { title: spec.title, names, reset } }));
+      figure.dispatchEvent(
+        new CustomEvent("zoomed", { bubbles: true, detail: { title: spec.title, by: named.name, names, reset } }),
+      );
     }
     wasZoomed = zoomed;
     return labelled && Plotly.relayout(plot, { annotations: annotations(plot, labelled, place, axes, zoomed) });

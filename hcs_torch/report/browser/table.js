@@ -121,18 +121,18 @@ class Table {
     return this.filters.get(name);
   }
 
-  /** A plot above has been zoomed to some ``names``, or back out. */
-  zoomed({ title, names, reset }) {
+  /** A plot above has been zoomed to some ``names`` of the column ``by``, or back out. */
+  zoomed({ title, by, names, reset }) {
     this.zooms.get(title)?.label.remove();
     this.zooms.delete(title);
-    if (names) {
+    if (names && column(this.table, by)) {
       const label = element(
         "span",
         { className: "filter active" },
         `In view in “${title}”`,
         button("×", reset, "Remove this filter"),
       );
-      this.zooms.set(title, { label, reset, test: (row) => names.has(exact(this.table, this.names[0], row)) });
+      this.zooms.set(title, { label, reset, test: (row) => names.has(exact(this.table, by, row)) });
       this.add.before(label);
     }
     this.update();
@@ -205,7 +205,8 @@ class Table {
   save() {
     const cell = (name, row) =>
       (column(this.table, name).type === "text" ? csvCell : String)(exact(this.table, name, row));
-    const lines = [this.names.map(csvCell), ...this.rows.map((row) => this.names.map((name) => cell(name, row)))];
+    const names = visibleColumns(this.table).map(({ name }) => name);
+    const lines = [names.map(csvCell), ...this.rows.map((row) => names.map((name) => cell(name, row)))];
     download(fullTitle(this.spec.title, this.place), "csv", lines.map((line) => `${line.join(",")}\n`).join(""));
   }
 
@@ -224,7 +225,8 @@ function facts(table, columns, row, place) {
 
 export function mountTable(figure, spec, place) {
   const rows = rowsIn(spec.rows, place);
-  const columns = visibleColumns(spec.rows).filter(({ name }) => name !== spec.rows.key);
+  const settled = [spec.rows.key, ...place.chosen.map(([name]) => name)]; // by the card and the menus
+  const columns = visibleColumns(spec.rows).filter(({ name }) => !settled.includes(name));
   if (!columns.length || !rows.length) figure.querySelector(".body").append("None.");
   else if (spec.title === "" && rows.length === 1) figure.replaceChildren(facts(spec.rows, columns, rows[0], place));
   else return new Table(figure, spec, place, rows, columns);
