@@ -80,7 +80,9 @@ def mark_headline(name: str, rows: list[Row]) -> None:
     """Mark the lowest ratio, unless a fair peer has none: that one might have been the fastest."""
     rated = {row["peer"]: row for row in rows if row["ratio"] is not None}
     fair = {peer.name for peer in JOBS[name].peers if peer.fair}
-    if fair and fair <= rated.keys():
+    if unrated := sorted(fair - rated.keys()):
+        print(f"{name} has no headline without a ratio for {', '.join(unrated)}", file=sys.stderr)
+    elif rated:
         min(rated.values(), key=lambda row: row["ratio"])["headline"] = True
 
 

@@ -165,7 +165,9 @@ def test_every_check_of_a_peer_counts(benchmark):
 def test_a_missing_fair_peer_is_named_and_leaves_no_headline(benchmark, capsys):
     rows = benchmark(made_up_peer("plain", 100, fair=False), made_up_peer("tuned", 4, missing=lambda: "ask for it"))[1]
     assert [(name, row["headline"]) for name, row in rows.items()] == [("plain", False)]
-    assert "tuned of made_up; get it with: ask for it" in capsys.readouterr().err
+    notes = capsys.readouterr().err
+    assert "tuned of made_up; get it with: ask for it" in notes
+    assert "made_up has no headline without a ratio for tuned" in notes
 
 
 def test_our_side_runs_alone(benchmark):
