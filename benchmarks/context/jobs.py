@@ -133,22 +133,6 @@ def gpu_enrichment(device: str, scale: float) -> Callable[[], "Tensor"]:
     return lambda: rank_test(*parts, permutations=PERMUTATIONS).normalised
 
 
-def gpu_centrality(device: str, scale: float) -> Callable[[], "Tensor"]:
-    """Two networks of about 200,000 edges on 18,000 genes."""
-    import torch
-
-    from hcs_torch.ops.graphs.centrality import joint_centrality
-
-    rng, nodes = np.random.default_rng(0), round(GENES * scale)
-    drawn = (np.sort(rng.integers(0, nodes, (11 * nodes, 2))) for _ in range(2))
-    layers = [np.unique(pairs[pairs[:, 0] < pairs[:, 1]], axis=0) for pairs in drawn]
-    layer = np.arange(2).repeat([len(pairs) for pairs in layers])
-    parts = [
-        torch.from_numpy(part).to(device) for part in (np.concatenate(layers), rng.uniform(0.2, 1, len(layer)), layer)
-    ]
-    return lambda: joint_centrality(*parts, nodes).values
-
-
 GSEAPY = Peer(
     name="gseapy",
     side=gseapy_enrichment,
@@ -170,4 +154,4 @@ JOBS = {
     "steiner": Job(ours=our_steiner, data=(NETWORK, PRIZES)),
     "context_command": Job(prepare=prepare_ranking, ours=whole_command, repeats=3, data=(REACTOME, NETWORK)),
 }
-GPU_JOBS = {"enrichment": gpu_enrichment, "centrality": gpu_centrality}
+GPU_JOBS = {"enrichment": gpu_enrichment}

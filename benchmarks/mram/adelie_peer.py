@@ -7,6 +7,7 @@ Usage: ``python adelie_peer.py FOLDER PROCESSES TOLERANCE [GENES]``, with a Pyth
 import multiprocessing
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -56,9 +57,9 @@ def main(folder: str, processes: str, tolerance: str, genes: str | None = None) 
     """Print the seconds, then each left-out gene's three numbers."""
     x, y, folds = (np.loadtxt(Path(folder, f"{name}.txt")) for name in ("x", "y", "folds"))
     folds = folds[: int(genes) if genes else None].astype(int)
-    with multiprocessing.get_context("fork").Pool(int(processes)) as pool:
+    with ProcessPoolExecutor(int(processes), multiprocessing.get_context("fork")) as pool:
         start = time.perf_counter()
-        results = pool.map(partial(cross_validate, x, y, tolerance=float(tolerance)), folds, chunksize=1)
+        results = list(pool.map(partial(cross_validate, x, y, tolerance=float(tolerance)), folds))
         print(time.perf_counter() - start, *np.ravel(results))
 
 
