@@ -53,6 +53,12 @@ def test_a_matrix_without_a_header_keeps_its_first_gene_below_a_comment(sheet):
     assert read_matrix(path, Ledger()).values.to_dict() == {"t": {"ENSG01": 12, "ENSG02": 7, "ENSG03": 3}}
 
 
+@pytest.mark.parametrize("cell", ["", "OVER"])
+def test_a_first_gene_without_a_number_is_no_header(sheet, cell):
+    values = read_matrix(sheet(f"ENSG01,{cell}/ENSG02,7/ENSG03,3/ENSG04,1").path, Ledger()).values
+    assert values["t"].fillna(-1).to_dict() == {"ENSG01": -1, "ENSG02": 7, "ENSG03": 3, "ENSG04": 1}
+
+
 def test_repeated_names_are_numbered_on_request(sheet):
     names = ["gene", "T18 (1)", "T18 (2)"]
     assert list(read_table(sheet("gene,T18,T18/A,1,2"), Ledger(), number_repeats=True).frame) == names

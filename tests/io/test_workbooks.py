@@ -48,6 +48,12 @@ def test_a_stray_cell_is_named_before_the_sheet_is_loaded(saved, column, row):
         read_sheets(saved(ROWS, lambda sheet: sheet.__setitem__(f"{column}{row}", "x")))
 
 
+def test_a_sparse_table_has_no_stray_cell(saved, monkeypatch):
+    monkeypatch.setattr("hcs_torch.io.limits.MOST_EMPTY_CELLS", 100)
+    (sheet,) = read_sheets(saved([[*[None] * at, 1] for at in range(30)]))
+    assert [row.index("1") for row in sheet.head] == [*range(30)]
+
+
 def test_a_far_cell_that_only_has_a_style_is_none(saved):
     path = saved(ROWS, lambda sheet: setattr(sheet["CQ1048576"], "number_format", "0.00"))
     assert values(path) == [[1.5, 2], [2.5, 3]]

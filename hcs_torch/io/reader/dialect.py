@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from statistics import median_high
 
 from hcs_torch.io.reader.sheets import Sheet
@@ -15,6 +16,8 @@ from hcs_torch.tables.vocabulary import looks_like_number
 HEADER_SEARCH = 200  # rows; instruments' preambles are shorter
 SNIFFED_ROWS = 5000  # about what the head of a text file holds; a workbook's head is the whole sheet
 NEARLY_AS_WIDE = 0.6  # of a table's width; a row with fewer filled cells above the table is a title
+SERIES = 4  # rows whose accessions are alike
+_ACCESSION = re.compile(r"[A-Za-z_]{2,}\d{2,}(\.\d+)?")
 COMMENT = re.compile(r"#(\s|#|$)|```")  # or a code fence; but #node1 heads a column
 
 # What heads a column of identifiers, as opposed to being one.
@@ -58,20 +61,23 @@ def sniff(
 
     It has a header if a row holds ``known`` column names, or if a word stands above a column of numbers. It has none
     if a cell of its first row ``is_value`` (a sample of the matrix, say), or if that row is an identifier with its
-    numbers. Where nothing tells, ``assume_header`` holds. Read a table without a header with ``names=``.
+    numbers, or an accession like those below it. Where nothing tells, ``assume_header`` holds.
+    Read a table without a header with ``names=``.
     """
     head = sheet.head[:SNIFFED_ROWS]
     lines = {at: [*filter(None, row)] for at, row in enumerate(head) if any(row)}
     body = {at: cells for at, cells in lines.items() if not cells[0].startswith(("#", "```"))}
     width = median_high([len(cells) for cells in body.values()] or [0])
     start = next((at for at, cells in body.items() if len(cells) >= max(min(width, 2), NEARLY_AS_WIDE * width)), 0)
+    series = _start_of_series([(at, head[at]) for at in body], start)
+    start = start if series is None else series
     first = body.get(start, [])
     above = [cells for at, cells in lines.items() if at < start]
     below = [cells for at, cells in body.items() if at > start and len(cells) == width]
 
     if sheet.frame is not None or mentions(sheet, known):
         has_header = True
-    elif any(map(is_value, first)):
+    elif series is not None or any(map(is_value, first)):
         has_header = False
     elif not assume_header and not set(first).isdisjoint(cell for row in below for cell in row):
         has_header = False  # as in a list of edges; but the header of a square matrix recurs too
@@ -96,6 +102,16 @@ def mentions(sheet: Sheet, known: Collection[str] | RowTest) -> bool:
     if callable(known):
         return any(map(known, rows))
     return any(plain(cell) in known for row in rows for cell in row if cell and not cell[0].isdigit())
+
+
+def _start_of_series(rows: list[tuple[int, list[str]]], start: int) -> int | None:
+    """The first row, up to ``start``, whose accession (ENSG00000141510) is like the next rows'."""
+    for place, (at, row) in enumerate(takewhile(lambda numbered: numbered[0] <= start, rows)):
+        run = [later for _, later in rows[place : place + SERIES]]
+        shapes = {(re.sub(r"\d", "0", later[0]), len(later)) for later in run}
+        if len(run) == SERIES and len(shapes) == 1 and _ACCESSION.fullmatch(row[0]):
+            return at
+    return None
 
 
 def _mostly_numbers(cells: Iterable[str]) -> bool:

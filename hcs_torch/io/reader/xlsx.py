@@ -13,7 +13,7 @@ from hcs_torch.io.reader.text import BLOCK_BYTES
 WORKBOOK, RELATIONS = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
 
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,7})"[^>/]*>')  # a cell that only has a style closes itself
-_FORMULA_TAG = re.compile(rb"[<:]f[ >/]")
+_FORMULA_TAGS = (b"<f>", b"<f ", b":f>", b":f ")
 _FORMULA = re.compile(  # its cell's attributes, and the stored result
     rb"<(?:\w+:)?c ([^<>]*)>\s*<(?:\w+:)?f(?: [^<>]*?)?(?:/>|>[^<]*</(?:\w+:)?f>)\s*(?:<(?:\w+:)?v>([^<]*))?"
 )
@@ -31,7 +31,9 @@ def check_sheets(archive: zipfile.ZipFile, names: list[str], where: object) -> N
         link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
         member = str(PurePosixPath("/xl", targets.get(link, ""))).lstrip("/")
         if sheet.get("name") in names and member in archive.namelist():
-            _check_sheet(_blocks(archive, member), awaits_computing, f"{where} (sheet {sheet.get('name')})")
+            named = f"{where} (sheet {sheet.get('name')})"
+            if _survey(_blocks(archive, member), awaits_computing, named) > limits.MOST_EMPTY_CELLS:
+                _require_compact(_blocks(archive, member), named)
 
 
 def _blocks(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
@@ -44,23 +46,23 @@ def _blocks(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
     yield rest
 
 
-def _check_sheet(blocks: Iterator[bytes], awaits_computing: bool, where: str) -> None:
-    columns: set[bytes] = set()
-    rows: set[bytes] = set()
-    first_formula, results = b"", set()
+def _survey(blocks: Iterator[bytes], awaits_computing: bool, where: str) -> int:
+    """Refuse formulas without results, and count the empty cells up to the last filled row and column."""
+    last_columns, last_row, filled = {b"A"}, 0, 0
+    first_formula, only_zeros = b"", True
     for xml in blocks:
-        cells = _FILLED_CELL.findall(xml)
-        columns.update(column for column, _ in cells)
-        rows.update(row for _, row in cells)
-        for cell, result in _FORMULA.findall(xml) if _FORMULA_TAG.search(xml) else ():
-            if not result and b't="str"' not in cell:  # a formula may well give an empty text
-                raise _never_computed(cell, where)
-            first_formula = first_formula or cell
-            results.add(result == b"0")
-    if awaits_computing and results == {True}:  # XlsxWriter stores 0 for every result
+        filled += xml.count(b"c>")
+        for row in xml.split(b"row>"):
+            if (end := row.rfind(b"c>")) > 0 and (cell := _FILLED_CELL.match(row, row.rfind(b' r="', 0, end))):
+                last_columns.add(cell[1])
+                last_row = max(last_row, int(cell[2]))
+        for attributes, result in _FORMULA.findall(xml) if any(tag in xml for tag in _FORMULA_TAGS) else ():
+            if not result and b't="str"' not in attributes:  # a formula may well give an empty text
+                raise _never_computed(attributes, where)
+            first_formula, only_zeros = first_formula or attributes, only_zeros and result == b"0"
+    if first_formula and only_zeros and awaits_computing:  # XlsxWriter stores 0 for every result
         raise _never_computed(first_formula, where)
-    if columns:
-        _require_compact(columns, rows, where)
+    return max(map(_column_number, last_columns)) * last_row - filled
 
 
 def _never_computed(cell: bytes, where: str) -> InputError:
@@ -70,8 +72,13 @@ def _never_computed(cell: bytes, where: str) -> InputError:
     )
 
 
-def _require_compact(columns: set[bytes], rows: set[bytes], where: str) -> None:
-    """A sheet is loaded as a full rectangle, empty rows and columns included."""
+def _require_compact(blocks: Iterator[bytes], where: str) -> None:
+    """A sheet is loaded as a full rectangle, empty rows and columns included. A sparse table has none of those."""
+    columns, rows = {b"A"}, {b"1"}
+    for xml in blocks:
+        for column, row in _FILLED_CELL.findall(xml):
+            columns.add(column)
+            rows.add(row)
     last_column, last_row = max(columns, key=_column_number), max(map(int, rows))
     if _column_number(last_column) * last_row - len(columns) * len(rows) > limits.MOST_EMPTY_CELLS:
         raise InputError(
