@@ -44,7 +44,7 @@ def joint_centrality(pairs: Tensor, weights: Tensor, layer: Tensor, nodes: int) 
     >>> joint_centrality(star, torch.ones(2), torch.zeros(2, dtype=torch.long), 3).values.square()
     tensor([0.5000, 0.2500, 0.2500], dtype=torch.float64)
     """
-    networks = _adjacencies(*(part.cpu().numpy() for part in (pairs, weights.double(), layer)), nodes=nodes)
+    networks = _adjacencies(pairs.cpu().numpy(), weights.double().cpu().numpy(), layer.cpu().numpy(), nodes)
     start, other_start = np.random.default_rng(0).random((2, nodes))
     tops = [_leading(network, start) for network in networks]
     operator = networks[0] if len(networks) == 1 else _reversed_misfit(networks, [top.value for top in tops])
