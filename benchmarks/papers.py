@@ -22,6 +22,9 @@ Settings = dict[str, Any]
 
 COMMAND_GOAL, COMPUTE_GOAL = 5, 20  # gains over the node's CPU, on an H100
 EMULATED_BLOCK_MB = 256  # the emulator's blocks lie in host memory
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# As a GPU's allocator does. Handing the emulator's blocks back to the system would count as work of the host.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
 EMULATED_COMMAND = """from hcs_torch.command.cli import script
 from tests.gpu.emulator import EmulatedGpu
 with EmulatedGpu() as gpu:
@@ -87,7 +90,7 @@ def host_share(settings: Settings) -> dict[str, Any]:
 
     That is the time of a run on the emulated GPU, less what the emulator spent in the GPU's place.
     """
-    with patch.dict(os.environ, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1"):
+    with patch.dict(os.environ, ONE_THREAD | KEEP_FREED_MEMORY):
         cpu = run_command(settings | {"device": "cpu"})
         emulated = run_command(settings | {"device": "cuda", "block_mb": EMULATED_BLOCK_MB}, ("-c", EMULATED_COMMAND))
     standing_in, launches = map(float, emulated["printed"].splitlines()[-1].split())
