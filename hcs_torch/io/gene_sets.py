@@ -97,7 +97,7 @@ def _sets_in_columns(sheet: Sheet, ledger: Ledger) -> Sets:
     rows = [row for row in _below_titles(sheet, ledger) if not "".join(row).startswith(("#", "```"))]
     names, *rest = [*dropwhile(lambda row: not any(row), rows)] or [[]]
     descriptions, *genes = [row for row in rest if any(row)] or [[]]
-    if rest and not any(rest[0]) and not any(filter(_DESCRIPTION.fullmatch, filter(None, descriptions))):
+    if rest and not any(rest[0]) and not any(cell and _DESCRIPTION.fullmatch(cell) for cell in descriptions):
         descriptions, genes = [], [descriptions, *genes]  # the descriptions were left blank
     columns = [[*column] for column in zip_longest(names, descriptions, *genes, fillvalue="") if any(column)]
     if not all(column[0] for column in columns):

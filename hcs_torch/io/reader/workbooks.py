@@ -55,8 +55,8 @@ def read_workbook(path: Path, ledger: Ledger, member: str = "") -> list[Workshee
                 cells += (sheet.end[0] + 1) * (sheet.end[1] + 1)
                 remedy = "delete any stray cell far from the table, or save the table as CSV"
                 limits.require_at_most(cells, limits.MOST_WORKBOOK_CELLS, "cells", path, remedy)
-                rows = sheet.to_python(skip_empty_area=False)
-                rows = [[*map(cell_text, row)] if row.count("") < len(row) else [] for row in rows]
+                values = sheet.to_python(skip_empty_area=False)
+                rows = [[*map(cell_text, row)] if row.count("") < len(row) else [] for row in values]
                 merged = [Merged(*first, *last) for first, last in sheet.merged_cell_ranges or ()]
                 sheets.append(Worksheet(name, rows, merged))
     return sheets
