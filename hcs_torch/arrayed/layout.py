@@ -12,6 +12,12 @@ from hcs_torch.ops.segments import Segments, padded_members, take
 from hcs_torch.tables.roles import NEGATIVE, POSITIVE, SAMPLE
 
 
+def on_rim(wells: pd.DataFrame) -> pd.Series:
+    """Which ``wells`` lie in the first or last row or column that the screen uses."""
+    row, column = wells["row"], wells["column"]
+    return row.isin([row.min(), row.max()]) | column.isin([column.min(), column.max()])
+
+
 class WellIndex:
     """A screen's wells by run and role. Each table of members is (runs, most), padded with the number of wells."""
 

@@ -7,13 +7,21 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from hcs_torch.arrayed.layout import WellIndex
+from hcs_torch.arrayed.layout import WellIndex, on_rim
 from hcs_torch.arrayed.options import Centre, PlateOptions
 from hcs_torch.arrayed.screen import has_doses
 from hcs_torch.errors import InputError, some
 from hcs_torch.ops.plates.normalize import FEWEST_REFERENCES, ROUNDING, b_score, centre_and_spread
 from hcs_torch.ops.plates.position import FEWEST_TREATMENTS, PositionModel
-from hcs_torch.ops.plates.scale import POISSON_SD, PlateScale, excess_noise, fit_scale, is_rare_count, plate_levels
+from hcs_torch.ops.plates.scale import (
+    POISSON_SD,
+    PlateScale,
+    excess_noise,
+    fit_scale,
+    is_rare_count,
+    plate_levels,
+    rim_noise,
+)
 from hcs_torch.ops.segments import take, take_padded
 from hcs_torch.ops.sort import mad, median
 
@@ -35,6 +43,7 @@ class Normalised(NamedTuple):
     root: Tensor  # (features,) rare counts, whose square roots were taken
     by_controls: Tensor  # (features,) whether the negative controls set the centre and scale
     noisier: Tensor  # (features, runs) how many times the screen's scale a noisy plate's is
+    rim: Tensor  # (features, runs) how many times their plate's scale that of the outermost wells is
 
 
 class Normaliser:
@@ -64,7 +73,7 @@ class Normaliser:
             return self.conditions[0][2].normalise(values, root)
         parts = [model.normalise(take(values, wells), root) for wells, _, model in self.conditions]
         wells, runs = (torch.cat([condition[at] for condition in self.conditions]).argsort() for at in (0, 1))
-        orders = {"z": wells, "position": wells, "centre": runs, "scale": runs, "noisier": runs}
+        orders = {"z": wells, "position": wells, "centre": runs, "scale": runs, "noisier": runs, "rim": runs}
         joined = {name: take(torch.cat([getattr(x, name) for x in parts], 1), order) for name, order in orders.items()}
         return Normalised(**joined, root=root, by_controls=torch.stack([x.by_controls for x in parts]).any(0))
 
@@ -88,6 +97,7 @@ class Normaliser:
             root=never,
             by_controls=never | (self.method == "controls"),
             noisier=torch.ones_like(scale),
+            rim=torch.ones_like(scale),
         )
 
 
@@ -103,6 +113,8 @@ class _Condition:
         self.position = None
         if position and not few.all():
             self.position = PositionModel(index.run, index.row - 1, index.column - 1, index.tensor(index.treatment))
+            rim = on_rim(index.wells)
+            self.rim_and_inside = index.of(index.is_sample & rim), index.of(index.is_sample & ~rim)
 
     def normalise(self, values: Tensor, root: Tensor) -> Normalised:
         """Normalise ``values`` (features, wells), of which those marked ``root`` are the square roots of counts."""
@@ -118,15 +130,20 @@ class _Condition:
         scale = scale.where(scale > ROUNDING * fit.centre.abs(), torch.nan)
         z = (corrected - take(fit.centre, index.run)).div_(take(scale, index.run)).float()
         noisier = excess_noise(take_padded(z, index.samples)).where(~by_controls[:, None], 1)
-        scale = scale * noisier
+        scale, rim = scale * noisier, torch.ones_like(noisier[:, :1])
+        z = z.div_(take(noisier, index.run))
+        if self.position is not None:
+            rim = rim_noise(*(take_padded(z, wells).flatten(1) for wells in self.rim_and_inside))
+            z = z.div_(rim.where(index.tensor(on_rim(index.wells)), 1))
         return Normalised(
-            z=z.div_(take(noisier, index.run)).clamp_(-LARGEST_Z, LARGEST_Z),
+            z=z.clamp_(-LARGEST_Z, LARGEST_Z),
             position=(values - corrected).div_(take(scale, index.run)).float(),
             centre=fit.centre,
             scale=scale,
             root=root,
             by_controls=by_controls,
             noisier=noisier,
+            rim=rim.expand_as(noisier),
         )
 
     def _samples(self, values: Tensor) -> Tensor:

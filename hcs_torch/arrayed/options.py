@@ -8,6 +8,7 @@ from hcs_torch.run.keys import NameList, RunKeys
 
 Normalisation = Literal["auto", "samples", "controls", "bscore", "none"]
 Centre = Literal["auto", "samples", "controls"]
+FASTA_SUFFIXES = (".fa", ".fasta", ".fna", ".fas", ".txt")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -139,6 +139,7 @@ class _Replicates:
         conditions = screen.runs["condition"]
         self.peers = [index.tensor(runs) for runs in conditions.groupby(conditions).indices.values()]
         continuous = mad(samples).masked_fill_(is_rare_count(raw)[:, None], torch.nan)
+        continuous.masked_fill_(index.tensor(index.treatment_counts < FEWEST_PAIRS), torch.nan)
         self.log_spread = median(self._against_peers(continuous / gain).log().T).float()  # (runs,)
         self.turned_z = torch.full_like(self.z, torch.nan)
         if screen.placed:

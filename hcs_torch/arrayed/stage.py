@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hcs_torch.arrayed.checks import check_plates, check_position
-from hcs_torch.arrayed.layout import WellIndex
+from hcs_torch.arrayed.layout import WellIndex, on_rim
 from hcs_torch.arrayed.normalise import Normaliser
 from hcs_torch.arrayed.options import PlateOptions
 from hcs_torch.arrayed.quality import USED, Quality, judge_plates
@@ -23,6 +23,7 @@ from hcs_torch.ops.sort import median, robust_sd
 BYTES_PER_VALUE = 96  # float64 copies of one value: raw, corrected, padded, sorted, centred
 MOST_MAPPED = 5_000_000  # values whose position effects are kept for the report's plate maps
 FEWEST_FOR_PERCENT = 2  # negative controls on a plate; with fewer, its centre stands for them
+LEAST_LEVEL = 0.25  # SDs; a readout that lies nearer to 0, such as a z-score, has no percentage
 FEWEST_PAIRS = 3  # two points always correlate perfectly
 
 
@@ -37,18 +38,22 @@ class Plates:
     position: Tensor  # (the first features, wells) what was taken off z
     centre: Tensor  # (features, runs): a well's corrected value is centre + z * scale, squared where `root`
     scale: Tensor  # (features, runs)
+    rim: Tensor  # (features, runs) a further factor on the scale of the outermost wells, where those are noisier
     control: Tensor  # (features, runs) the z of the negative controls, or without them that of the samples
     quality: Quality  # of all plates, failed ones too
     method: str  # the setting `normalize`
     position_removed: bool
 
-    def percent_of_control(self, features: slice, device: torch.device) -> Tensor:
+    def percent_of_control(self, features: slice | list[int], device: torch.device) -> Tensor:
         """Some features' corrected values (features, wells) as a percentage of their plates' negative controls."""
         run = torch.tensor(self.wells["run"].to_numpy(), device=device)
-        z, centre, scale, control = (
-            part[features].to(device) for part in (self.z, self.centre, self.scale, self.control)
-        )
-        ratio = (take(centre, run) + z * take(scale, run)) / take(centre + control * scale, run)
+        parts = (self.z, self.centre, self.scale, self.rim, self.control)
+        z, centre, scale, rim, control = (part[features].to(device) for part in parts)
+        z = z * take(rim, run).where(torch.tensor(on_rim(self.wells).to_numpy(), device=device), 1)
+        level = centre + control * scale
+        if self.method != "none":
+            level = level.where(level.abs() > LEAST_LEVEL * scale, torch.nan)
+        ratio = (take(centre, run) + z * take(scale, run)) / take(level, run)
         root = torch.tensor(self.features["root"].to_numpy()[features], device=device)
         return 100 * ratio.square().where(root[:, None], ratio).nan_to_num_(torch.nan, torch.nan, torch.nan)
 
@@ -115,7 +120,7 @@ def _normalise(screen: Screen, normaliser: Normaliser, quality: Quality, ledger:
         surface = take_padded(done.position, index.samples).flatten(1).square_().nanmean(1).sqrt_()
         measured, usable = (~take_padded(part, index.members).isnan().all(2) for part in (raw, done.z))
         return {
-            **{name: getattr(done, name) for name in ("centre", "scale", "root", "by_controls", "noisier")},
+            **{name: getattr(done, name) for name in ("centre", "scale", "root", "by_controls", "noisier", "rim")},
             "control": median(take_padded(done.z, index.negatives)).where(enough, middle),
             "position": surface / robust_sd(samples.flatten(1)).clamp_(min=1),
             "replicate_r": r.where(pairs >= FEWEST_PAIRS, torch.nan),
@@ -142,6 +147,7 @@ def _normalise(screen: Screen, normaliser: Normaliser, quality: Quality, ledger:
         position=position,
         centre=parts["centre"],
         scale=parts["scale"],
+        rim=parts["rim"],
         control=parts["control"],
         quality=quality,
         method=normaliser.method,

@@ -210,7 +210,6 @@ def test_readouts_and_repeated_features(screen):
         wells,
         screen.layout,
         screen.training["pathway"],
-        normalize="samples",
         readouts={"gH2AX*": "damage"},
         evaluate=False,
     )

@@ -15,7 +15,7 @@ RARE_COUNT = 10  # whole numbers with a median up to this are counts, whose vari
 POISSON_SD = 0.5  # of the square root of a count
 CLEARLY_POSITIVE = 2.0  # MADs between 0 and the level of a readout that can be taken relative to its plate
 NOISIER_Z = 3.0  # standard errors by which a plate must be noisier than the screen to get a scale of its own
-HALF_MAD_ERROR = 1.65  # the standard error of one side's MAD, as a share of it, times the root of the wells
+MAD_ERROR = 1.17  # the standard error of a MAD, as a share of it, times the root of the number of wells
 
 
 class PlateScale(NamedTuple):
@@ -56,9 +56,10 @@ def plate_levels(reference: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """
     level = median(reference)
     spread = median((reference - level[..., None]).abs_())
-    positive = ~(level <= 0).any(1) & (median(level / spread) > CLEARLY_POSITIVE)
+    one_sign = ~((level <= 0).any(1) & (level >= 0).any(1))
+    positive = one_sign & (median(level.abs() / spread) > CLEARLY_POSITIVE)
     log_spread = spread.log().where(spread > 0, torch.nan)
-    as_it_is, relatively = (_scatter(logs) for logs in (log_spread, log_spread - level.log()))
+    as_it_is, relatively = (_scatter(logs) for logs in (log_spread, log_spread - level.abs().log()))
     relative = (positive & ~(as_it_is < relatively))[:, None]
     return level, (level / median(level)[:, None]).where(relative, 1), relative
 
@@ -91,8 +92,15 @@ def excess_noise(z: Tensor) -> Tensor:
     above, below = median(z.where(z > 0, torch.nan)), median(z.where(z < 0, torch.nan))
     quieter = torch.minimum(above, -below)
     excess = quieter / median(quieter)[:, None]
-    error = HALF_MAD_ERROR / (~z.isnan()).sum(2).sqrt()
+    error = MAD_ERROR / ((~z.isnan()).sum(2) / 2).sqrt()
     return excess.where(excess.log() > NOISIER_Z * error, 1)
+
+
+def rim_noise(rim: Tensor, inside: Tensor) -> Tensor:
+    """How many times noisier (features, 1) the z-scores of the ``rim`` are than those ``inside``; 1 unless clearly."""
+    excess = (median(rim.abs()) / median(inside.abs())).nan_to_num_(1, 1)
+    error = MAD_ERROR * ((~rim.isnan()).sum(1).reciprocal() + (~inside.isnan()).sum(1).reciprocal()).sqrt()
+    return excess.where(excess.log() > NOISIER_Z * error, 1)[:, None]
 
 
 def _scatter(values: Tensor) -> Tensor:

@@ -121,6 +121,7 @@ def _plate_views(result: MramResult, feature: str, options: MramOptions) -> list
 
 def _method(result: MramResult, options: MramOptions) -> str:
     scaling = {
+        "auto": "corrected for position and scaled to robust z",
         "samples": "scaled to robust z against each plate's sample wells",
         "controls": "scaled to robust z against each plate's negative controls",
         "bscore": "scaled to B-scores within each plate",

@@ -1,0 +1,1 @@
+"""Hits of an arrayed screen, with an FDR and without training genes."""

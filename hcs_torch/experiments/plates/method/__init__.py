@@ -1,0 +1,1 @@
+"""From corrected plates to scores, seeds and off-target transcripts."""
