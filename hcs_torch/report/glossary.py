@@ -91,7 +91,7 @@ def describe(name: str, *glossaries: Columns) -> Column:
     >>> describe("fdr", {}).heading, describe("top_genes").heading
     ('FDR', 'Top genes')
     """
-    heading = (name[:1].upper() + name[1:]).replace("_", " ")
+    heading = name.capitalize().replace("_", " ") if name.islower() else name
     for glossary in (*glossaries, COLUMNS):
         if name in glossary:
             entry = glossary[name]

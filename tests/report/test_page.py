@@ -140,6 +140,7 @@ def test_menus_agree_and_back_restores_the_page(reader):
 def test_a_volcano_names_its_hits_saves_and_filters_in_plain_sight(reader):
     page, figure = reader.page, reader.part("Volcano")
     assert figure.locator(".scatterlayer .point").count() == 400
+    assert reader.part("Best effects").locator(".ytick").all_text_contents()[:4] == ["G10X", "G1", "G2", "G3"]
     name, svg = reader.save("Volcano", "SVG")
     assert name == "Volcano.svg"
     assert {"Volcano", "Effect (ln)", "−log10 p", "hit", "FDR 5%", "G1", "G2"} <= set(texts_of(svg))

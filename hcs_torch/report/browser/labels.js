@@ -2,6 +2,7 @@
 
 export const LABEL_SIZE = 11;
 export const FONT = "system-ui, sans-serif";
+const AVOIDED = 400; // of the first points, which labels keep clear of where they can
 const HEIGHT = LABEL_SIZE + 4;
 
 const ruler = document.createElement("canvas").getContext("2d");
@@ -11,35 +12,39 @@ export function textWidth(text) {
   return ruler.measureText(text).width + 4;
 }
 
-/** The first ``most`` of ``points`` ({x, y, text} in pixels) that have room, each with its label's centre (dx, dy). */
-export function placeLabels(points, width, height, gap, most = Number.POSITIVE_INFINITY) {
-  const inside = points.filter(({ x, y }) => x >= 0 && x <= width && y >= 0 && y <= height).slice(0, most);
-  const taken = [];
+/** The eight places around a point for a label that is ``half`` as wide to each side. */
+function spotsAround(half, gap) {
+  const [side, up] = [half + gap, HEIGHT / 2 + gap];
+  const corners = [-up, up].flatMap((dy) => [side, -side].map((dx) => ({ dx, dy, gap })));
+  return [
+    ...[side, -side].map((dx) => ({ dx, dy: 0, gap })),
+    ...[-up, up].map((dy) => ({ dx: 0, dy, gap })),
+    ...corners,
+  ];
+}
+
+/**
+ * The first ``most`` of ``points`` ({x, y, text} in pixels) that have room, each with its label's centre (dx, dy) and
+ * the nearest of the ``gaps`` at which the label covers no other, and if possible no point.
+ */
+export function placeLabels(points, width, height, gaps, most) {
+  const inside = points
+    .filter(({ x, y }) => x >= 0 && x <= width && y >= 0 && y <= height)
+    .slice(0, Math.max(most, AVOIDED));
   const placed = [];
-  for (const point of inside) {
+  for (const point of inside.slice(0, most)) {
     const half = textWidth(point.text) / 2;
-    const [side, up] = [half + gap, HEIGHT / 2 + gap];
-    const isFree = ([dx, dy]) => {
+    const isFree = ({ dx, dy }) => {
       const [x, y] = [point.x + dx, point.y + dy];
       if (x < half || x > width - half || y < HEIGHT / 2 || y > height - HEIGHT / 2) return false;
-      return taken.every((box) => Math.abs(box.x - x) >= box.half + half || Math.abs(box.y - y) >= HEIGHT);
+      return placed.every(
+        (box) => Math.abs(box.x + box.dx - x) >= box.half + half || Math.abs(box.y + box.dy - y) >= HEIGHT,
+      );
     };
-    const coversNoPoint = ([dx, dy]) =>
+    const coversNoPoint = ({ dx, dy }) =>
       inside.every(({ x, y }) => Math.abs(point.x + dx - x) > half || Math.abs(point.y + dy - y) > HEIGHT / 2);
-    const free = [
-      [side, 0],
-      [-side, 0],
-      [0, -up],
-      [0, up],
-      [side, -up],
-      [-side, -up],
-      [side, up],
-      [-side, up],
-    ].filter(isFree);
-    const spot = free.find(coversNoPoint) ?? free[0];
-    if (!spot) continue;
-    taken.push({ x: point.x + spot[0], y: point.y + spot[1], half });
-    placed.push({ ...point, dx: spot[0], dy: spot[1] });
+    const free = gaps.flatMap((gap) => spotsAround(half, gap)).filter(isFree);
+    if (free.length) placed.push({ ...point, half, ...(free.find(coversNoPoint) ?? free[0]) });
   }
   return placed;
 }

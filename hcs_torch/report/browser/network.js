@@ -211,7 +211,7 @@ class Network {
       for (const [name, value] of Object.entries(attributes)) node.circle.setAttribute(name, value);
     }
     const points = [...near].map(({ x, y, name }) => ({ x, y, text: shortened(name, 24) }));
-    const placed = placeLabels(points, this.width, this.height, this.radius, MOST_LABELS);
+    const placed = placeLabels(points, this.width, this.height, [this.radius], MOST_LABELS);
     this.labels.replaceChildren(
       ...placed.map(({ x, y, dx, dy, text }) => shape("text", { x: x + dx, y: y + dy + 4 }, text)),
     );

@@ -23,6 +23,15 @@ function cellNodes(table, name, row, place) {
   return column(table, name).type === "text" && text !== place.card ? linked(text) : [text];
 }
 
+function tableCell(table, name, row, place) {
+  const { type, percent } = column(table, name);
+  const cell = element("td", {}, ...cellNodes(table, name, row, place));
+  if (type === "number") cell.className = "number";
+  else if (cell.textContent.length > LONG_TEXT) cell.className = "long";
+  if (type === "number" && percent) cell.style.setProperty("--share", `${100 * values(table, name)[row] || 0}%`);
+  return cell;
+}
+
 class Table {
   constructor(figure, spec, place, rows, columns) {
     Object.assign(this, { spec, place, all: rows, table: spec.rows, names: columns.map(({ name }) => name) });
@@ -192,12 +201,7 @@ class Table {
   drawMore() {
     const marks = hits(this.table);
     for (const row of this.rows.slice(this.body.rows.length, this.body.rows.length + PAGE_ROWS)) {
-      const cells = this.names.map((name) => {
-        const cell = element("td", {}, ...cellNodes(this.table, name, row, this.place));
-        if (column(this.table, name).type === "number") cell.className = "number";
-        else if (cell.textContent.length > LONG_TEXT) cell.className = "long";
-        return cell;
-      });
+      const cells = this.names.map((name) => tableCell(this.table, name, row, this.place));
       this.body.append(element("tr", { className: marks?.[row] ? "hit" : "" }, ...cells));
     }
   }
