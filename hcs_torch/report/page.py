@@ -97,7 +97,7 @@ def _provenance(record: Mapping[str, Any]) -> str:
     """The sentences of the methods that every run has: the software, and the files besides the measurements."""
     versions, sources = record["versions"], dict[str, list[str]]()
     for file in record["inputs"]:
-        if file.get("key", "input") != "input":
+        if file["key"] != "input":
             sources.setdefault(file["key"].replace("_", " "), []).append(PurePath(file["path"]).name)
     text = f"The analysis was run with hcs_torch {versions['hcs_torch']} (PyTorch {versions['torch']})"
     named = "; ".join(f"{key} from {some(names, 8)}" for key, names in sources.items())

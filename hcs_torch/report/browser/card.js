@@ -119,5 +119,7 @@ export function startCards() {
   });
   addEventListener("keydown", ({ key }) => key === "Escape" && close());
   addEventListener("hashchange", showAddress);
-  if (nameInAddress() !== null) showAddress();
+  if (form.dataset.early)
+    form.requestSubmit(); // Enter was pressed while the page loaded
+  else if (nameInAddress() !== null) showAddress();
 }
