@@ -14,7 +14,7 @@ from hcs_torch.tables.threads import parallel_map, parallel_map_batched
 
 ROW_GROUP_CELLS = 1 << 24
 SLICE_CELLS = 1 << 18  # that a thread formats at a time
-FEWEST_SLICE_ROWS = 256  # Arrow has a cost for each column of each slice
+FEWEST_SLICE_ROWS = 1024  # Arrow has a cost for each column of each slice
 _RUNNABLE = r"^('*[-=+@\t\r])"  # what a spreadsheet would take for a formula; the reader removes the apostrophe
 
 
