@@ -16,6 +16,7 @@ __all__ = [
     "llda",
     "mram",
     "phenotypes",
+    "plates",
     "scudo",
 ]
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from hcs_torch.experiments.llda.api import llda
     from hcs_torch.experiments.mram.api import mram
     from hcs_torch.experiments.phenotypes.api import phenotypes
+    from hcs_torch.experiments.plates.api import plates
     from hcs_torch.experiments.scudo.api import scudo
 else:
     # Loaded when first used, so that the command is ready for a Ctrl-C from its first instant.

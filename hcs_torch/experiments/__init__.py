@@ -10,12 +10,14 @@ from hcs_torch.experiments.images.api import ImagesConfig
 from hcs_torch.experiments.llda.api import LldaConfig
 from hcs_torch.experiments.mram.api import MramConfig
 from hcs_torch.experiments.phenotypes.api import PhenotypesConfig
+from hcs_torch.experiments.plates.api import PlatesConfig
 from hcs_torch.experiments.scudo.api import ScudoConfig
 from hcs_torch.run.config import RunConfig
 
 CONFIGS = (
     CountConfig,
     HitselectConfig,
+    PlatesConfig,
     MramConfig,
     ImagesConfig,
     PhenotypesConfig,
