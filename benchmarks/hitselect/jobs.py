@@ -116,20 +116,21 @@ def scoring(device: str, scale: float) -> Callable[[], "Tensor"]:
     """From the counts of 50 contrasts, on the device, to their ranks and FDRs. It gives the genes' scores."""
     import torch
 
-    from hcs_torch.experiments.hitselect.method.design import plan
+    from hcs_torch.experiments.hitselect.method.batch import Batch
     from hcs_torch.experiments.hitselect.method.library import arrange
-    from hcs_torch.experiments.hitselect.method.scoring import score
+    from hcs_torch.experiments.hitselect.method.robust import Loci, score_robustly
     from hcs_torch.experiments.hitselect.options import HitselectOptions
+    from hcs_torch.experiments.hitselect.read.design import plan
     from hcs_torch.experiments.hitselect.simulate import pooled_screen
     from hcs_torch.ledger import Ledger
 
     screen = pooled_screen(genes=round(GENES * scale**0.5), contrasts=math.ceil(CONTRASTS * scale**0.5), hits=0.1)
     samples, options = screen.counts.columns[2:].tolist(), HitselectOptions()
-    guides = screen.counts[["guide", "gene"]].assign(pool="", where="", row=0)
+    guides = screen.counts[["guide", "gene"]].assign(gene2="", pool="", where="", row=0)
     library, matrix = arrange(guides, screen.counts[samples].to_numpy(float).T, [], [], options, Ledger())
     counts = torch.tensor(matrix, device=device).contiguous()
-    contrasts = plan(samples, screen.design, options, Ledger())
-    return lambda: score(counts, samples, contrasts, library, options).genes.score
+    batch = Batch(counts, samples, plan(samples, screen.design, options, Ledger()), library)
+    return lambda: score_robustly(batch, Loci(), options).score
 
 
 def _in_memory(load: Callable[..., Callable[[], "Tensor"]], setting: Setting, **settings: Any) -> Work:

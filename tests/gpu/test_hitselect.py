@@ -9,7 +9,7 @@ from hcs_torch.experiments.hitselect.simulate import pooled_screen
 from tests.gpu.emulator import EmulatedGpu
 
 
-def waits(genes=200, contrasts=2, guides=4, **settings):
+def waits(genes=200, contrasts=4, guides=4, **settings):
     screen = pooled_screen(genes=genes, contrasts=contrasts, guides=guides)
     with EmulatedGpu() as gpu:
         hitselect(screen.counts, design=screen.design, device="cuda", draws=1024, **settings)

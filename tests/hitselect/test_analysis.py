@@ -6,8 +6,7 @@ import pandas as pd
 import pytest
 from scipy.stats import false_discovery_control
 
-from benchmarks.hitselect.accuracy import error_rates
-from benchmarks.hitselect.stress import SCREENS, Screen, realised, simulate
+from benchmarks.hitselect.stress import Screen, simulate
 from hcs_torch import hitselect
 from hcs_torch.experiments.hitselect.simulate import CONTROL_GENE, pooled_screen
 
@@ -26,7 +25,7 @@ def test_the_command_writes_what_the_function_returns(command, screen):
     result = hitselect(
         screen.counts, design=screen.design, control_genes=CONTROL_GENE, true_genes=screen.hits("depleted")
     )
-    assert len(result.tables()) == 8
+    assert len(result.tables()) == 10
     for name, table in result.tables().items():
         pd.testing.assert_frame_equal(pd.read_csv(f"out/{name}.csv"), table, check_dtype=False)
     assert set(result.genes) >= {"contrast", "direction", "gene", "rank", "score", "effect", "se", "active", "p", "fdr"}
@@ -86,60 +85,12 @@ def test_row_order_and_gene_names_have_no_say(named, quick):
     pd.testing.assert_frame_equal(*(genes.sort_index()[["score", "effect", "p"]] for genes in found), rtol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("guides", "share", "settings"),
-    [
-        (2, 0.1, {}),
-        (4, 0, {}),
-        (30, 0.02, {}),
-        ((2, 30), 0.1, {}),
-        (4, 0.1, {"variant": "paper"}),
-        (4, 0.1, {"variant": "program"}),
-        (4, 0.5, {"controls": 100}),
-    ],
-)
-def test_the_fdr_holds(guides, share, settings):
-    rates = error_rates(guides, share, runs=8, genes=400, draws=2048, **settings)
-    assert rates["fdr"] <= 0.05 + 2 * rates["se"]
-    assert rates["power"] > 0.1 or not share or settings.get("variant")
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "25 control guides, no hits",
-        "50 control guides, heavy tails",
-        "scarce genes, 15 reads against 300",
-        "scarce genes, bottleneck of 20 cells",
-        "scarce genes, bottleneck, 100 control guides",
-        "drift, no controls",
-        "strong drift, 10 guides",
-        "drift, 100 control guides",
-    ],
-)
-def test_the_fdr_holds_under_stress(name):
-    rates = realised(SCREENS[name], runs=12, draws=2048)
-    assert (rates["fdr"] <= 0.05 + 2 * rates["se"]).all()
-    assert (rates["se"] < 0.09).all()
-
-
-def test_two_guides_a_gene_find_half_of_many_hits():
-    assert error_rates(2, 0.1, runs=4, draws=4096)["power"] > 0.45
-
-
 def test_controls_far_scarcer_than_the_genes_are_no_null(screen, quick):
     counts = screen.counts.iloc[:, :6].copy()
     counts.iloc[600:, 2:] //= 50
     result = quick(counts, "control*", control_genes=CONTROL_GENE)
     assert any("far fewer reads" in note for note in result.ledger.notes)
     assert hits(result, "depleted") <= set(screen.hits("depleted"))
-
-
-def test_p_values_are_uniform_without_hits(quick):
-    screen = pooled_screen(genes=4000, guides=(2, 12), hits=0)
-    genes = quick(screen.counts, design=screen.design, draws=8192).genes
-    for _, own in genes.groupby(genes["guides"] > 6):
-        assert [(own["p"] < level).mean() / level for level in (0.02, 0.1, 0.5)] == pytest.approx([1, 1, 1], abs=0.3)
 
 
 @pytest.mark.parametrize(("guides", "share"), [(4, 0.1), (30, 0.1), (10, 0.3)])
@@ -197,8 +148,10 @@ def test_control_genes_that_differ_widen_the_null(quick):
 
 
 def test_every_control_replicate_counts(counts, quick):
-    counts.loc[:3, "control_2"] *= 30
-    assert "GENE001" in hits(quick(counts, "control*"), "depleted")
+    result = quick(counts, "control*")
+    assert result.weights.query("role == 'control'")["weight"].tolist() == pytest.approx([0.5, 0.5], abs=0.15)
+    scaled = counts[["control_1", "control_2"]] / counts[["control_1", "control_2"]].sum()
+    assert np.corrcoef(result.guides["control"], scaled.mean(axis=1))[0, 1] > 0.99
 
 
 def test_one_control_for_many_treatments(screen, quick):

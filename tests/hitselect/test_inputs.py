@@ -178,7 +178,7 @@ WHERE = "counts.txt, row 7, column 'drug1_1': guide 'GENE002_2' has"
         (with_cell(""), [], f"{WHERE} a missing count"),
         (with_cell("many"), [], f"{WHERE} 'many' for a count"),
         (with_cell("inf"), [], f"{WHERE} inf for a count"),
-        (lambda t: tabs(t).replace("drug1_2", "drug1_1"), [], "two columns named 'drug1_1'"),
+        (lambda t: tabs(t).replace("drug1_2", "drug1_1"), ["repeated_names=error"], "two columns named 'drug1_1'"),
         (lambda t: tabs(t.assign(drug1_1=0)), [], "'drug1_1' has no reads"),
         (lambda t: tabs(t.assign(drug1_1=t["drug1_1"] / 1e6)), [], "give read counts"),
         (lambda t: tabs(t.map(lambda n: f"{n:,}".replace(",", ".") if isinstance(n, int) else n)), [], "thousands"),

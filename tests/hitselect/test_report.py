@@ -1,8 +1,7 @@
-from pathlib import Path
-
 import pandas as pd
 import pytest
 
+from benchmarks.hitselect.stress import simulate_pairs
 from hcs_torch import hitselect
 from hcs_torch.experiments.hitselect.simulate import pooled_screen
 
@@ -11,70 +10,41 @@ pytestmark = pytest.mark.browser
 HOSTILE = "<img src=x onerror=alert(1)></script><b>a&b"
 
 
-def saved(page):
-    with page.expect_download() as download:
-        page.click(".save")
-    return Path(download.value.path()).read_text().splitlines()
+def test_a_genome_has_a_card_for_every_gene_within_12_mb(read_report, tmp_path):
+    screen = pooled_screen(genes=20_000, hits=0.1, replicates=3)
+    genes = hitselect(screen.counts, design=screen.design, out=tmp_path).genes
+    assert (tmp_path / "report.html").stat().st_size < 12e6
+    report = read_report(tmp_path)
+    dullest = genes.groupby("gene")["rank"].min().idxmax()
+    card = report.look_up(dullest)
+    assert all(name in card for name in (f"{dullest}_1", f"{dullest}_4", "drug1_1", "drug1_3", "log2 fold change"))
+    report.assert_readable(genes["gene"][0], "control_1")
+    lists = report.rows("Lists")
+    assert [row[1] for row in lists[:3]] == ["HiTSelect", "RIGER", "RSA"]
+    assert int(lists[0][3]) == (genes.query("direction == 'enriched'")["fdr"] <= 0.05).sum() < 1000
 
 
-def drag(page, corners):
-    """Move the mouse through ``corners``, in the units of the volcano plot."""
-    plot = page.locator(".plot.linked").nth(1)
-    plot.scroll_into_view_if_needed()
-    to_pixels = """(plot, corners) => { const { xaxis, yaxis } = plot._fullLayout, box = plot.getBoundingClientRect();
-        const at = (axis, value) => axis._offset + axis.l2p(value);
-        return corners.map(([x, y]) => [box.x + at(xaxis, x), box.y + at(yaxis, y)]); }"""
-    first, *rest = plot.evaluate(to_pixels, corners)
-    page.mouse.move(*first)
-    page.mouse.down()
-    for corner in rest:
-        page.mouse.move(*corner, steps=3)
-    page.mouse.up()
-
-
-def test_choosing_among_20000_genes(open_report, tmp_path):
-    screen = pooled_screen(genes=20_000, hits=0.1, replicates=1)
-    genes = hitselect(screen.counts, design=screen.design, out=tmp_path, baselines=False).genes
-    page, depleted = open_report(tmp_path), genes.query("direction == 'depleted'")
-    assert page.locator(".browser tbody tr").count() == 100
-    assert page.locator(".plot.linked .point").count() < 6000
-
-    page.select_option(".browser select", "depleted")
-    page.fill("[type=number][data-column=fdr]", "0.05")
-    assert saved(page) == depleted.query("fdr <= 0.05")["gene"].tolist()
-    page.fill("[type=number][data-column=rank]", "7")
-    assert saved(page) == depleted["gene"][:7].tolist()
-    page.locator(".browser td input").nth(2).check()
-    assert saved(page) == [depleted["gene"].iloc[2]]
-
-    page.click(".clear")
-    page.fill("[type=search]", "gene1234")
-    page.click("th[data-column=gene]")
-    assert saved(page) == [f"GENE1234{digit}" for digit in range(10)]
-
-    def within(slack):  # the mouse is good to a pixel
-        return set(
-            depleted["gene"][depleted["effect"].between(-1 - slack, -0.3 + slack) & (depleted["p"] < 10 ** (slack - 1))]
-        )
-
-    for mode, corners in (("select", [(-1, 1), (-0.3, 9)]), ("lasso", [(-1, 1), (-0.3, 1), (-0.3, 9), (-1, 9)])):
-        page.click(".clear")
-        page.evaluate("mode => Plotly.relayout(document.querySelectorAll('.plot.linked')[1], { dragmode: mode })", mode)
-        drag(page, corners)
-        page.wait_for_selector(".status:not(:text-matches('^20,000'))")
-        assert set() < within(-0.05) <= set(saved(page)) <= within(0.05)
-
-
-def test_every_figure_draws_and_users_text_stays_text(open_report, tmp_path, screen):
+def test_several_contrasts_and_users_text_stays_text(read_report, tmp_path, screen):
     hit = screen.hits("enriched")[0]
     counts = screen.counts.replace({"gene": {hit: f"={HOSTILE}"}}).rename(columns={"drug1_1": f"{HOSTILE} %{{x}}"})
     design = pd.DataFrame({"contrast": [HOSTILE, "gene"], "treated": ["<img*", "drug2*"]})
-    hitselect(counts, "control*", design=design, control_genes="non-*", out=tmp_path, draws=1024)
-    page = open_report(tmp_path)
-    assert page.locator(".plot").count() == 9
-    assert page.locator(".plot:not(:has(.trace, .hm))").count() == 0
-    assert page.locator("body img, body b").count() == 0
-    assert page.locator(".browser:visible td", has_text=f"={HOSTILE}").count() == 1
+    hitselect(counts, "control*", design=design, control_genes="non-*", out=tmp_path)
+    report = read_report(tmp_path)
+    assert f"={HOSTILE}" in [row[0] for row in report.rows("Genes")]
+    assert f"{hit}_1" in report.look_up(f"={HOSTILE}")
+    assert report.page.locator("body img, body figure b").count() == 0
+    report.page.keyboard.press("Escape")
+    report.choose("Contrast", "gene")
+    assert report.rows("Genes")[0][0] in (*screen.hits("enriched", "drug2"), *screen.hits("depleted", "drug2"))
+    assert "drug2_2" in report.look_up("GENE001")
     effects = pd.read_csv(tmp_path / "effects.csv")
     assert list(effects) == ["gene", HOSTILE, "gene_"]
     assert f"'={HOSTILE}" in effects["gene"].tolist()
+
+
+def test_a_genes_card_lists_its_partners(read_report, tmp_path):
+    best = hitselect(simulate_pairs(0)[0], "control", control_genes="nt", out=tmp_path).pairs.iloc[0]
+    report = read_report(tmp_path)
+    assert report.rows("Pairs")[0][0] == f"{best.gene_a} + {best.gene_b}"
+    assert best.gene_a in report.look_up(best.gene_b)
+    report.assert_readable(best.gene_b)

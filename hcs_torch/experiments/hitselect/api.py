@@ -3,20 +3,22 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain
-from typing import TYPE_CHECKING, Any, ClassVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack
 
-from hcs_torch.experiments.hitselect.options import HitselectOptions
-from hcs_torch.io.files import TABLE_SUFFIXES
-from hcs_torch.ledger import Ledger
+from hcs_torch.arrayed.options import FASTA_SUFFIXES
+from hcs_torch.experiments.hitselect.options import HitselectOptions, refuse_reads
+from hcs_torch.io.files import TABLE_SUFFIXES, ending, names_files
 from hcs_torch.options import option
-from hcs_torch.run.config import Files, Outcome, RunConfig, listed, table_files
+from hcs_torch.run.config import RunConfig, in_memory, listed
+from hcs_torch.run.keys import GeneSource, NameList, Paths, RunKeys, TableSource
 from hcs_torch.run.runner import result_of, with_settings
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from hcs_torch.experiments.hitselect.method.analysis import HitselectResult
-    from hcs_torch.experiments.hitselect.method.columns import CountTable
+    from hcs_torch.run.result import Result
 
 LISTS = ("control_genes", "control_guides", "true_genes", "false_genes")
 
@@ -31,6 +33,11 @@ class HitselectConfig(HitselectOptions, RunConfig):
     design: Any = option(None, "a table of contrasts: contrast, control, treated; or sample, condition", files=True)
     control_genes: Any = option(None, "genes that do nothing: names, globs or a gene list's file", files=True)
     control_guides: Any = option(None, "guides that do nothing: ids, globs or a file of ids", files=True)
+    positions: Any = option(None, "a table of gene or guide, chromosome and position, to correct amplicons", files=True)
+    copy_number: Any = option(
+        None, "a table of gene, then its copies in each contrast, to correct for them", files=True
+    )
+    transcripts: Any = option(None, "a FASTA file, to find the off-targets of hairpins' seeds", files=FASTA_SUFFIXES)
     true_genes: Any = option(None, "known hits, to validate the rankings by: names or a file", files=True)
     false_genes: Any = option(None, "genes known not to be hits (default: all but true_genes)", files=True)
 
@@ -38,47 +45,9 @@ class HitselectConfig(HitselectOptions, RunConfig):
         super().__post_init__()
         for key in LISTS:
             object.__setattr__(self, key, _names_or_files(getattr(self, key)))
-
-    def analyse(self, files: Files, ledger: Ledger) -> Outcome:
-        """Read the counts, or simulate some, and run HiTSelect on them."""
-        with ledger.stage("import"):
-            from hcs_torch.experiments.hitselect.method.analysis import analyse
-            from hcs_torch.experiments.hitselect.read.counts import read_design
-            from hcs_torch.experiments.hitselect.report.sections import sections
-            from hcs_torch.experiments.hitselect.report.summary import headline, summarise
-            from hcs_torch.experiments.hitselect.simulate import pooled_screen
-            from hcs_torch.run.inputs import gene_sets_of, table_of
-        with ledger.stage("read"):
-            sets = {key: gene_sets_of(key, getattr(self, key), files, ledger) or {} for key in LISTS}
-            lists = {key: [*chain(*own.values())] for key, own in sets.items()}
-            design = table_of("design", self.design, files, lambda paths: read_design(paths, ledger))
-            truth = pooled_screen(seed=self.seed) if self.input is None else None
-            if truth:
-                lists["true_genes"] = lists["true_genes"] or truth.hits("depleted")
-                if design is None and not (self.control or self.treated or self.separate):
-                    design = truth.design
-            tables = self._counts(truth.counts if truth else self.input, files, ledger)
-        result = analyse(tables, design, lists, self, ledger)
-        summary, report = summarise(result, self, truth), partial(sections, result, self)
-        return Outcome(result, table_files(result.tables()), summary, report, headline(result, self))
-
-    def _counts(self, given: Any, files: Files, ledger: Ledger) -> list["CountTable"]:
-        from hcs_torch.experiments.hitselect.method.columns import CountTable
-        from hcs_torch.experiments.hitselect.read.counts import read_counts
-        from hcs_torch.tables.values import with_text_header
-
-        if "input" in files:
-            return read_counts(files["input"], self.columns, ledger, self.decimal)
-        frames = given if isinstance(given, Mapping) and given else {"input": given}
-        return [
-            CountTable(str(key), str(key), with_text_header(_with_ids(one), "input")) for key, one in frames.items()
-        ]
-
-
-def _with_ids(table: Any) -> Any:
-    """Name an index of ids that has no name, so that it becomes a column."""
-    unnamed = hasattr(table, "columns") and table.index.names == [None] and table.index.inferred_type == "string"
-    return table.rename_axis("index") if unnamed else table
+        for folder in filter(os.path.isdir, map(str, [] if in_memory(self.input) else listed(self.input))):
+            if not any(ending(path) in TABLE_SUFFIXES for path in Path(folder).rglob("*")):
+                refuse_reads(Path(folder).rglob("*"))
 
 
 def _names_or_files(value: Any) -> Any:
@@ -88,24 +57,54 @@ def _names_or_files(value: Any) -> Any:
     if isinstance(value, Mapping):
         return value or None
     items = listed(value)
-    if any(map(_is_path, items)):
+    if names_files(items):
         return items
     return {"names": items} if items else None
 
 
-def _is_path(item: Any) -> bool:
-    if not isinstance(item, str):
-        return isinstance(item, os.PathLike)
-    return item.lower().endswith((*TABLE_SUFFIXES, ".gz")) or os.path.isfile(item)  # noqa: PTH113 (never raises)
+class HitselectKeys(RunKeys, total=False):
+    """The further keys of :func:`hitselect`."""
+
+    initial: NameList
+    design: "TableSource | None"
+    split_by: NameList
+    separate: bool
+    control_genes: "GeneSource | None"
+    control_guides: "GeneSource | None"
+    positions: "TableSource | None"
+    copy_number: "TableSource | None"
+    transcripts: "Paths | Mapping[str, str] | None"
+    strand: Literal["guide", "passenger"]
+    share: bool
+    subpools: Literal["auto", "declared"]
+    repeated_names: Literal["replicates", "sum", "error"]
+    variant: Literal["robust", "paper", "program"]
+    ranking: Literal["stochastic", "deterministic"]
+    normalize: Literal["auto", "median", "depth", "controls"]
+    null_from: Literal["auto", "all", "controls"]
+    missing: Literal["error", "zero", "skip"]
+    gene_pattern: str | None
+    draws: int
+    fdr: float
+    baselines: bool
+    top: float
+    true_genes: "GeneSource | None"
+    false_genes: "GeneSource | None"
 
 
 @with_settings(HitselectConfig)
-def hitselect(input: Any = None, control: Any = (), treated: Any = (), **settings: Any) -> "HitselectResult":
+def hitselect(
+    input: "TableSource | Mapping[str, pd.DataFrame] | Result | None" = None,
+    control: NameList = (),
+    treated: NameList = (),
+    **settings: Unpack[HitselectKeys],
+) -> "HitselectResult":
     """Run HiTSelect (Diaz et al. 2015) on a pooled screen, as ``hcs-torch experiment=hitselect`` does.
 
-    ``input`` is a count table, as a DataFrame or a path, or several: paths, or a dict of DataFrames by sample.
-    ``control`` and ``treated`` name samples; ``design``, a DataFrame or a path, lists many contrasts instead.
-    Nothing is written unless ``out`` is given. Without ``input``, a simulated screen is analysed.
+    ``input`` is a count table, as a DataFrame or a path, or several: paths, or a dict of DataFrames by sample. It
+    may also be the result of ``count``, or its folder. ``control`` and ``treated`` name samples; ``design``, a
+    DataFrame or a path, lists many contrasts instead. Nothing is written unless ``out`` is given. Without ``input``,
+    a simulated screen is analysed.
 
     >>> genes = hitselect().genes
     >>> genes.query("rank == 1 and fdr < 0.01")["direction"].tolist()

@@ -1,124 +1,143 @@
-"""From read counts to each guide's log effect, its variance, and whether the guide is active.
+"""From read counts to each guide's log effect in a contrast.
 
-Counts are float64 (contrasts, replicates, guides), with NaN for a missing count or a replicate that is not there.
+A contrast is a weighted sum of the log counts of groups of replicates: -1 times the controls' and +1 times the treated
+samples', or whatever least squares asks of a design matrix. Counts are float64 (contrasts, groups, replicates, guides),
+with NaN for a missing count or a replicate that is not there. Group 0 holds the controls, and group 1 the treated.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from hcs_torch.ops.pooled.random_effects import Guides
+from hcs_torch.ops.pooled.gene_mixture import near_peak, peak
+from hcs_torch.ops.pooled.replicates import Replicates, lone_effects, weigh_replicates
+from hcs_torch.ops.pooled.slopes import BEND, robust_slope
 from hcs_torch.ops.segments import Segments, take
-from hcs_torch.ops.sort import mad, median, quantile, robust_sd, sort, sort_with
+from hcs_torch.ops.sort import median, quantile, robust_sd, sort
 
 RAREST = 0.1  # this share of the guides has too few reads in the controls to help set the size factors
-MOST_BINS, GUIDES_PER_BIN = 20, 500  # a MAD of 500 values is good to 5%
-ACTIVE_SDS = 2.0
+NEAR_PEAK = 3.0  # widths of the peak of the gene effects: about 2 sd, so nearly all neutral genes and few hits
+FEWEST_FOR_PEAK = 30  # genes; the peak of fewer is less sure than their median guide
 LOG_VARIANCE_ERROR = 2.33  # of a squared MAD, times the root of the number of values
 SURE = 1.5  # standard errors by which the scarce guides must be noisier, before a bottleneck is believed
 
 
-class Controls(NamedTuple):
-    """The guides that are known to do nothing, in a library where many others may."""
+class GuideLibrary(NamedTuple):
+    """The guides, and what is known of their genes."""
 
-    guides: Tensor  # bool (guides,)
-    gene: Tensor  # (guides,) every guide's gene, numbered from 0 without gaps
+    gene: Tensor  # (guides,) numbered from 0 without gaps
+    genes: Segments
+    pools: list[Tensor]  # the guides of each sub-pool, which has a depth of its own
+    control: Tensor  # bool (genes,) named as doing nothing
+    apart: Tensor  # bool (genes,) scored but not tested: the controls, and pairs of genes
+    essential: Tensor  # bool (genes,) known to be needed by every cell
 
 
-class Ratios(NamedTuple):
-    """Normalised mean counts, and the log ratio of treated to control with its variance: (contrasts, guides)."""
+class Effects(NamedTuple):
+    """The guides (contrasts, guides) of each contrast."""
 
-    control: Tensor
+    control: Tensor  # the weighted mean of the normalised counts, as is the next
     treated: Tensor
-    effect: Tensor  # NaN for a guide with no read on either side, or no count on one
-    variance: Tensor
+    effect: Tensor  # NaN for a guide with no read in any group, or no count in one
+    level: Tensor  # the log count that the treated would have without the effect
+    sampling: Tensor  # the variance from sampling reads or cells alone
+    replicate_excess: Tensor  # (contrasts, replicates, guides) a treated sample's log count less their mean's
+    lone: Tensor  # see :func:`lone_effects`: where it is not 0, that replicate of that gene was left out
+    growth: Tensor  # (contrasts,) see :func:`relative_growth`; NaN without initial samples
+    leeway: Tensor  # (contrasts, genes) the variance that allowing for growth adds to a gene's effect
 
-    def guides(self) -> Guides:
-        """The evidence (contrasts, 2, guides) for enrichment and for depletion."""
-        effect, precision = self.effect.nan_to_num(), (1 / self.variance).nan_to_num()
-        effect = torch.stack([effect, -effect], 1)
-        return Guides(effect, precision[:, None].expand_as(effect), effect * precision.sqrt()[:, None] > ACTIVE_SDS)
 
+def guide_effects(
+    counts: Tensor, coefficients: Tensor, library: GuideLibrary, *, initial: Tensor | None = None
+) -> tuple[Effects, Replicates]:
+    """Σ ``coefficients`` x ln(m + a), where m is a group's mean of normalised counts, weighted by their noise.
 
-def log_ratios(control: Tensor, treated: Tensor, anchors: Tensor | None, named: Controls | None = None) -> Ratios:
-    """ln((m + a) / (c + a)) of mean normalised counts, with a variance measured among guides about as abundant.
-
-    The pseudo-count a is the most of 1, one read of the shallower side, and the reads of one cell. Less would bias
+    The pseudo-count a is the most of 1, one read of the shallowest group, and the reads of one cell. Less would bias
     the scarce guides' ratios, and so make hits of genes whose guides are all scarce, as essential genes' are.
 
-    Samples are scaled so that the median guide among ``anchors`` (guides,) does not change, or else by their
-    depth. The variance needs no replicates, and is at least that of sampling the reads, or the cells. It comes from
-    the ``named`` controls, or else from all guides.
+    In a contrast that is ``initial`` (contrasts,), group 2 is from before the selection and coefficients are fitted.
     """
-    counts, controls = torch.cat([control, treated], 1), control.shape[1]
-    factors = size_factors(counts, controls, anchors)
-    sides = zip(
-        counts.split([controls, treated.shape[1]], 1), factors.split([controls, treated.shape[1]], 1), strict=True
-    )
-    (c, control_depth), (m, treated_depth) = (
-        ((side / factor).nanmean(1), (side * 0 + factor).nansum(1)) for side, factor in sides
-    )
-    c_read = c.where(c + m > 0, torch.nan)
-    pseudo = 1 / torch.minimum(control_depth, treated_depth).clamp_(max=1)
-    rough = ((m + pseudo) / (c_read + pseudo)).log_()
-    per_cell = reads_per_cell(rough if named is None else _like_controls(rough, named), c + pseudo)
+    counts = counts.masked_fill(counts.nansum((1, 2), keepdim=True) == 0, torch.nan)
+    factors = _by_pool(size_factors, library.pools, counts)
+    counts = counts / factors
+    one_read = factors.reciprocal().nanmean((1, 2), keepdim=True).clamp_(min=1)
+    logs = (counts + one_read).log_()
+    replicates = weigh_replicates(logs, library.gene, library.genes, library.essential)
+    lone = lone_effects(logs, replicates.weight, coefficients, library.gene, library.genes)
+    means, read_size = _group_means(counts, factors, replicates.weight, lone > 0, library.gene)
+    unused = (replicates.weight.sum(2) == 0)[..., None]
+    means, read_size = means.masked_fill_(unused, 0), read_size.masked_fill_(unused, 0)
+
+    # The same for all guides of a sub-pool, whichever of their replicates count: it shifts the effects of scarce ones.
+    pseudo = (replicates.weight[..., None].square() / factors).nansum(2).amax(1).clamp_(min=1)
+    rough = ((means + pseudo[:, None]).log_() * coefficients[..., None]).sum(1)
+    bulk = take(near_peak(library.genes.mean(_level_pools(rough, library)), NEAR_PEAK), library.gene)
+    per_cell = _by_pool(reads_per_cell, library.pools, rough.where(bulk, torch.nan), means[:, 0] + pseudo)
     pseudo = pseudo.maximum(per_cell)
-    effect = ((m + pseudo) / (c_read + pseudo)).log_()
-    sampling = (1 / control_depth + 1 / treated_depth).maximum(per_cell) / (c + pseudo)
-    neutral = effect.isfinite() if named is None else effect.isfinite() & named.guides
-    variance = local_variance(effect, c.log1p(), neutral).maximum(sampling)
-    return Ratios(c, m, effect, variance.masked_fill_(effect.isnan(), torch.nan))
+    group_logs = (means + pseudo[:, None]).log_()
+
+    growth, leeway = torch.full_like(coefficients[:, 0], torch.nan), torch.zeros_like(lone[:, 0, 0])
+    if initial is not None:
+        coefficients, growth, leeway = _allow_for_growth(group_logs, coefficients, initial, library)
+    effect = (group_logs * coefficients[..., None]).sum(1)
+    level = group_logs[:, 1] - effect
+    effect = _level_pools(effect, library)
+    sampling = (read_size * coefficients[..., None].square()).sum(1).maximum(per_cell) / level.exp()
+    excess = (counts[:, 1] + pseudo[:, None]).log_().sub_(group_logs[:, 1:2])
+    effects = Effects(
+        control=means[:, 0],
+        treated=means[:, 1],
+        effect=effect,
+        level=level,
+        sampling=sampling,
+        replicate_excess=excess,
+        lone=lone,
+        growth=growth,
+        leeway=leeway,
+    )
+    return effects, replicates
 
 
-def _like_controls(effect: Tensor, named: Controls) -> Tensor:
-    """``effect`` for the controls and the genes whose mean is within one control guide's sd of theirs, else NaN.
+def _by_pool(measure: Callable[..., Tensor], pools: list[Tensor], *values: Tensor) -> Tensor:
+    """The ``measure`` (..., 1) of ``values`` (..., guides) in each sub-pool, in a shape that broadcasts to theirs."""
+    if len(pools) < 2:
+        return measure(*values)
+    measured = torch.empty_like(values[0])
+    for members in pools:
+        measured[..., members] = measure(*(part[..., members] for part in values))
+    return measured
 
-    Controls alone are too few to show how noise follows abundance, and may all be more abundant than some genes.
-    """
-    own = effect[:, named.guides]
-    off = (Segments.of(named.gene).mean(effect) - median(own)[:, None]).abs_()
-    return effect.where(take(off < robust_sd(own)[:, None], named.gene) | named.guides, torch.nan)
+
+def _level_pools(effect: Tensor, library: GuideLibrary) -> Tensor:
+    """Bring the neutral genes of every sub-pool to 0: in one that is rich in hits, the median guide is not."""
+    for members in library.pools if len(library.pools) > 1 else ():
+        inside = torch.full_like(effect, torch.nan).index_copy_(1, members, effect[:, members])
+        means = library.genes.mean(inside)
+        middle = peak(means)[0].where(means.isfinite().sum(1, keepdim=True) >= FEWEST_FOR_PEAK, 0)
+        effect[:, members] -= middle
+    return effect
 
 
-def size_factors(counts: Tensor, controls: int, anchors: Tensor | None) -> Tensor:
-    """What to divide each sample (contrasts, samples, 1) by. The first ``controls`` samples are the controls."""
-    totals = counts.nansum(2, keepdim=True)
+def size_factors(counts: Tensor) -> Tensor:
+    """What to divide each sample by (contrasts, groups, replicates, 1), so that the median guide does not change."""
+    totals = counts.nansum(3, keepdim=True)
     totals.masked_fill_(totals == 0, torch.nan)
-    factors = totals / totals.nanmean(1, keepdim=True)
-    if anchors is None:
-        return factors
+    factors = totals / totals.nanmean((1, 2), keepdim=True)
     logs = (counts / factors).log1p_()
-    base = logs[:, :controls].nanmean(1, keepdim=True)
-    base.masked_fill_(~anchors | (base == 0), torch.nan)
+    base = logs[:, :1].nanmean(2, keepdim=True)
+    base.masked_fill_(base == 0, torch.nan)
     base.masked_fill_(base < quantile(base, RAREST)[..., None], torch.nan)
     return factors * median(logs.sub_(base)).nan_to_num_().exp_()[..., None]
 
 
-def local_variance(effect: Tensor, level: Tensor, used: Tensor) -> Tensor:
-    """The squared, scaled MAD of ``effect`` (rows, guides) in bins of ``level``, interpolated to each guide's level.
-
-    Only the ``used`` guides take part. A bin takes in all ties at its ends, so the guides' order has no say.
-    """
-    guides = torch.arange(level.shape[1], dtype=torch.int32, device=level.device)
-    levels, order = sort_with(level.masked_fill(~used, torch.inf), guides)
-    count = levels.isfinite().sum(1, keepdim=True).clamp_(min=1)
-    bins = (count // GUIDES_PER_BIN).clamp_(1, MOST_BINS)
-    number = torch.arange(MOST_BINS, device=level.device).minimum(bins - 1)  # the last bin fills spare places
-    number = number[:, : max(2, min(MOST_BINS, len(guides) // GUIDES_PER_BIN))]
-    start = torch.searchsorted(levels, levels.gather(1, count * number // bins))
-    stop = torch.searchsorted(levels, levels.gather(1, count * (number + 1) // bins - 1), right=True)
-    places = start[..., None] + guides[: int((stop - start).max())]
-    members = order.gather(1, places.flatten(1).clamp(max=len(guides) - 1)).long()
-    spare = places >= stop[..., None]
-    centres = levels.gather(1, count * (2 * number + 1) // (2 * bins)).nan_to_num_(posinf=0)
-
-    upper = torch.searchsorted(centres, level.nan_to_num()).clamp_(1, centres.shape[1] - 1)
-    low, high = centres.gather(1, upper - 1), centres.gather(1, upper)
-    part = ((level - low) / (high - low)).nan_to_num_().clamp_(0, 1)
-    binned = effect.gather(1, members).view_as(spare).masked_fill_(spare, torch.nan)
-    variances = robust_sd(binned).square_().nan_to_num_()
-    return torch.lerp(variances.gather(1, upper - 1), variances.gather(1, upper), part)
+def _group_means(counts: Tensor, factors: Tensor, weight: Tensor, lone: Tensor, gene: Tensor) -> tuple[Tensor, Tensor]:
+    """Each group's weighted mean (contrasts, groups, guides), and how much of it one read makes."""
+    used = counts.isfinite() & ~take(lone.flatten(0, 2), gene).view_as(counts)
+    weight = weight[..., None] * used
+    weight /= weight.sum(2, keepdim=True)
+    return (counts.nan_to_num() * weight).sum(2), (weight.square_() / factors.nan_to_num(1)).sum(2)
 
 
 def reads_per_cell(effect: Tensor, count: Tensor) -> Tensor:
@@ -137,30 +156,29 @@ def reads_per_cell(effect: Tensor, count: Tensor) -> Tensor:
     return ((noisy - quiet) / (1 / scarce - 1 / rich)).where(sure & (scarce < rich), 0).double()
 
 
-def log_odds(positive: Tensor, negative: Tensor, anchors: Tensor | None, program: bool) -> tuple[Guides, Tensor]:
-    """The log odds of Diaz et al. (2015) for enrichment in ``positive``, and which guides have enough reads.
+def _allow_for_growth(
+    logs: Tensor, coefficients: Tensor, initial: Tensor, library: GuideLibrary
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The coefficients of (treated - initial) - λ (control - initial); λ; and the leeway, as λ fits no gene exactly."""
+    vehicle, drug = logs[:, 0] - logs[:, 2], logs[:, 1] - logs[:, 2]
+    growth = relative_growth(vehicle, drug, library).where(initial, torch.nan)
+    fitted = torch.stack([-growth, torch.ones_like(growth), growth - 1], 1).where(initial[:, None], coefficients[:, :3])
+    fitness = library.genes.mean(vehicle)
+    leeway = (BEND * (fitness - peak(fitness)[0])).square_().nan_to_num_() * initial[:, None]
+    return torch.cat([fitted, coefficients[:, 3:]], 1), growth, leeway
 
-    With p and n a guide's counts (contrasts, guides) after a pseudo-count of 1, and P and N their totals::
 
-        x = ln(p (N - n) / (n (P - p)))        v = 1/p + 1/(P - p) + 1/n + 1/(N - n)
+def relative_growth(vehicle: Tensor, drug: Tensor, library: GuideLibrary) -> Tensor:
+    """The λ (contrasts,) by which a ``drug`` that slows growth scales each guide's log change in the ``vehicle``.
 
-    n is scaled to the depth of p, or so that the median guide among ``anchors`` has the same count in both. An
-    active guide has x > 0 and more reads than the counts' MAD. The ``program`` scales before it adds the
-    pseudo-count, and takes the MAD of the counts above zero.
+    Plain regression is biased by noise, which both changes share through the initial sample. So the instrument for
+    a guide's change is the mean of its siblings'. Genes far off the line, the drug's own hits, have no say.
+    Where the vehicle changes no gene, λ is 1: the plain comparison of drug and vehicle.
     """
-    absent = (positive + negative).isnan()
-    positive, negative = positive.masked_fill(absent, torch.nan), negative.masked_fill(absent, torch.nan)
-    p, n = (positive, negative) if program else (positive + 1, negative + 1)
-    enough = p > mad(p.where(p > 0, torch.nan))[:, None]
-    if anchors is None:
-        n = n * (p.nansum(1, keepdim=True) / n.nansum(1, keepdim=True)).nan_to_num_(1, 1)
-    else:
-        n = n * (median(p[:, anchors]).clamp_(min=1) / median(n[:, anchors]).clamp_(min=1)).nan_to_num_(1)[:, None]
-    if program:
-        p, n = p + 1, n + 1
-    # One total for both: each sample's own would undo a scaling by anchors.
-    total = torch.maximum(p.nansum(1, keepdim=True), n.nansum(1, keepdim=True))
-    other_p, other_n = (total - p).clamp_(min=1), (total - n).clamp_(min=1)
-    effect = (p * other_n / (n * other_p)).log_().nan_to_num_()
-    precision = (1 / p + 1 / other_p + 1 / n + 1 / other_n).reciprocal_().nan_to_num_()
-    return Guides(effect, precision, (effect > 0) & enough), enough
+    genes, both = library.genes, (vehicle + drug).isfinite()
+    sizes = genes.sum(both).to(drug.dtype)
+    vehicle, drug = ((part - peak(genes.mean(part))[0]).where(both, 0) for part in (vehicle, drug))
+    x, y = genes.sum(vehicle), genes.sum(drug)
+    pairs = (sizes * (sizes - 1)).where(sizes > 1, torch.nan)
+    xx, xy = (x * x - genes.sum(vehicle * vehicle)) / pairs, (x * y - genes.sum(vehicle * drug)) / pairs
+    return robust_slope(x / sizes, y / sizes, xx, xy, sizes.rsqrt())[:, 0]

@@ -1,20 +1,24 @@
-"""HiTSelect: from each guide's evidence to every gene's score, p-value and rank, for a batch of comparisons."""
+"""HiTSelect: from each guide's evidence to every gene's score, p-value and rank, for a batch of comparisons.
+
+Rows come in pairs: each contrast's enrichment, then its depletion.
+"""
 
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from hcs_torch.ops.multiple_testing import adjust
-from hcs_torch.ops.pooled.neutral_genes import likeness_beside_controls, neutral_genes
+from hcs_torch.ops.pooled.empirical_null import Null, beyond_drift
+from hcs_torch.ops.pooled.neutral_genes import correlation_beside_controls, neutral_genes
 from hcs_torch.ops.pooled.pareto import Contest, Rule
-from hcs_torch.ops.pooled.pseudo_genes import p_values
+from hcs_torch.ops.pooled.pseudo_genes import SMALLEST_P, p_values
 from hcs_torch.ops.pooled.random_effects import Guides, pool_by_gene
 from hcs_torch.ops.segments import Segments, take
 from hcs_torch.ops.sort import quantile, sort_with
 
-Variant = Literal["robust", "paper", "program"]
+ACTIVE_SDS = 2.0  # x > 0 is a coin toss for a neutral guide
 
 # The guides of true hits make the null too wide, so clear hits leave it, as in a step-down test: genes that pass
 # Bonferroni's test, or have this FDR and are among the best. The weaker hits stay. Without them the null is so narrow
@@ -40,29 +44,61 @@ class Ranking(NamedTuple):
     rank: Tensor  # from 1; the genes without an FDR come last
 
 
-def rank_genes(
+def both_directions(null: Null) -> Guides:
+    """The evidence (2 x contrasts, guides) of guides that have been set against the ``null``."""
+    effect = _mirrored(null.effect.nan_to_num())
+    precision = null.variance.reciprocal().where(null.effect.isfinite(), 0).repeat_interleave(2, 0)
+    return Guides(effect, precision, effect * precision.sqrt() > ACTIVE_SDS)
+
+
+def rank_against_null(guides: Guides, z: Tensor, segments: Segments, apart: Tensor, deterministic: bool) -> Ranking:
+    """Rank genes by the p-value of their ``z`` (contrasts, genes), and then by the Pareto score of their ``guides``.
+
+    The score alone would favour genes with many guides. The genes ``apart`` (genes,) are scored but not tested.
+    """
+    genes, sizes = pool_by_gene(guides, segments), segments.sum(guides.precision > 0)
+    scores = Contest(genes, "deterministic" if deterministic else "erf", mirrored=True).scores().nan_to_num_()
+    tested = ~apart & (sizes > 0)
+    z = beyond_drift(_mirrored(z), segments.sum(guides.effect) / sizes, tested)
+    p = torch.special.ndtr(-z).nan_to_num_(1).clamp_(min=SMALLEST_P)
+    rank, fdr = ranks_by([p, -scores, -genes.effect], tested), adjust(p.where(tested, torch.nan))
+    return Ranking(
+        effect=genes.effect,
+        variance=genes.variance,
+        active=genes.active,
+        guides=sizes,
+        score=scores,
+        p=p,
+        fdr=fdr,
+        rank=rank,
+    )
+
+
+def _mirrored(values: Tensor) -> Tensor:
+    return torch.stack([values, -values], 1).flatten(0, 1)
+
+
+def rank_as_published(
     guides: Guides,
     gene: Tensor,
     segments: Segments,
     control: Tensor,
     *,
-    variant: Variant = "robust",
+    program: bool = False,
     deterministic: bool = False,
     null_from_controls: bool = False,
     idle_effect: Tensor | None = None,
     draws: int = 16_384,
     seed: int = 0,
 ) -> Ranking:
-    """Rank genes by the evidence of their ``guides`` (rows, guides): each contrast's enrichment, then its depletion.
+    """Rank genes by the Pareto score of the paper, or of its ``program``, and test that score against pseudo-genes.
 
     ``gene`` (guides,) numbers the genes, ``segments`` lays them out, and ``control`` (genes,) marks those that are
-    scored but not tested. "robust" ranks by p, since scores favour genes with many guides; the others by score.
-    ``idle_effect`` (rows, genes) stands for the effect of a gene with no active guide.
+    scored but not tested. ``idle_effect`` (rows, genes) stands for the effect of a gene with no active guide.
     """
-    program = variant == "program"
     genes, sizes = pool_by_gene(guides, segments, program), segments.sum(guides.precision > 0)
     rule: Rule = "deterministic" if deterministic else "tanh" if program else "erf"
-    contest = Contest(genes, rule, fewest_active=int(variant != "robust"), mirrored=variant == "robust")
+    contest = Contest(genes, rule, fewest_active=1)
     scores = contest.scores()
     tested = ~control & (sizes > 0)
 
@@ -70,15 +106,15 @@ def rank_genes(
     z = Guides(*(part[::2] for part in guides)).z()
     neutral = neutral_genes(z, segments)
     if null_from_controls:
-        likeness = likeness_beside_controls(z.where(control[gene], torch.nan), neutral, segments)
+        correlation = correlation_beside_controls(z.where(control[gene], torch.nan), neutral, segments)
     else:
-        likeness, against = neutral.likeness, torch.stack([neutral.z, -neutral.z], 1).flatten(0, 1)
+        correlation, against = neutral.correlation, _mirrored(neutral.z)
         guides = _only(guides, ~take(adjust(torch.special.ndtr(against)) <= CONTRARY_FDR, gene))
     null = partial(
         p_values,
         scores,
         score=scorer,
-        likeness=likeness.repeat_interleave(2, 0),
+        correlation=correlation.repeat_interleave(2, 0),
         active_only=program,
         controls=control[gene] if null_from_controls else None,
         seed=seed,
@@ -89,10 +125,16 @@ def rank_genes(
     p = null(sizes, guides=_only(guides, ~take(clear, gene)), draws=draws)
 
     effect = genes.effect if idle_effect is None else genes.effect.where(genes.active > 0, idle_effect)
-    keys = [-scores.nan_to_num(-1), -effect]
-    rank = ranks_by([p, *keys] if variant == "robust" else keys, tested)
-    fdr = adjust(p.where(tested, torch.nan))
-    return Ranking(effect, genes.variance, genes.active, sizes, scores.nan_to_num_(), p, fdr, rank)
+    return Ranking(
+        effect=effect,
+        variance=genes.variance,
+        active=genes.active,
+        guides=sizes,
+        score=scores.nan_to_num(),
+        p=p,
+        fdr=adjust(p.where(tested, torch.nan)),
+        rank=ranks_by([-scores.nan_to_num(-1), -effect], tested),
+    )
 
 
 def _clear_hits(p: Tensor, sizes: Tensor) -> Tensor:

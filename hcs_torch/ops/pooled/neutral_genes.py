@@ -1,7 +1,7 @@
 """What the genes that do nothing look like, which the null of pseudo-genes has to match.
 
 Such genes still differ, by copy number for one, so the guides of one gene are more alike than random guides are.
-Their *likeness* is the intraclass correlation: the share of a guide's variance that its gene accounts for.
+That is their intraclass correlation: the share of a guide's variance that its gene accounts for.
 """
 
 import math
@@ -28,7 +28,7 @@ class Neutral(NamedTuple):
     """The bulk of a library's genes."""
 
     centre: Tensor  # (rows, 1) of their guides' z-scores
-    likeness: Tensor  # (rows, 1)
+    correlation: Tensor  # (rows, 1)
     z: Tensor  # (rows, genes) how many of their sd each gene lies above them; NaN for one without guides
 
 
@@ -51,7 +51,7 @@ def neutral_genes(z: Tensor, genes: Segments) -> Neutral:
     squares = (genes.sum(bounded.square_()) - sizes * means.square()).nan_to_num_()
     inside, freedom = _densest(means), (sizes - 1).clamp_(min=0)
     centre = median(means.where(inside, torch.nan))[:, None]
-    several, inverse = means.where(sizes > 1, torch.inf), 1 / sizes.clamp(min=1)  # one guide shows no likeness
+    several, inverse = means.where(sizes > 1, torch.inf), 1 / sizes.clamp(min=1)  # one guide shows no correlation
     between = torch.zeros_like(centre)
     for _ in range(ROUNDS):
         within = (_total(squares * inside) / _total(freedom * inside)).nan_to_num_(1)
@@ -64,25 +64,25 @@ def neutral_genes(z: Tensor, genes: Segments) -> Neutral:
         excess = _total(distance.where(inside, 0).div_(KEPT).sub_(1).mul_(weight)) / information
         between = (between + excess.nan_to_num_()).clamp_(min=0)
     shared = (between - DOUBT * (2 / information).sqrt()).clamp_(min=0)
-    likeness = (shared / (shared + within)).nan_to_num_()
-    return Neutral(centre * scale + middle, likeness, (means - centre) * precision.sqrt())
+    correlation = (shared / (shared + within)).nan_to_num_()
+    return Neutral(centre * scale + middle, correlation, (means - centre) * precision.sqrt())
 
 
-def likeness_beside_controls(controls: Tensor, neutral: Neutral, genes: Segments) -> Tensor:
-    """The likeness (rows, 1) to add to a null of ``controls``: their z-scores (rows, guides), NaN for other guides.
+def correlation_beside_controls(controls: Tensor, neutral: Neutral, genes: Segments) -> Tensor:
+    """The correlation (rows, 1) to add to a null of ``controls``: their z-scores (rows, guides), NaN for other guides.
 
     It is that within control genes. If those are too few, the bulk of the other genes shows it, unless that responds.
     Its variance between genes then counts twice, since the controls, as one group, may lie as far off as any gene.
     """
     centre = median(controls)[:, None]
     near = (neutral.centre - centre).abs() < NEAR * MAD_TO_SD * median((controls - centre).abs())[:, None]
-    borrowed = (2 * neutral.likeness / (1 - neutral.likeness)).nan_to_num_(posinf=0) * near
-    own = intraclass_correlation(controls, genes)
-    return own.where(own.isfinite(), borrowed)
+    borrowed = (2 * neutral.correlation / (1 - neutral.correlation)).nan_to_num_(posinf=0) * near
+    measured = intraclass_correlation(controls, genes)
+    return measured.where(measured.isfinite(), borrowed)
 
 
 def intraclass_correlation(z: Tensor, genes: Segments) -> Tensor:
-    """The one-way ANOVA's likeness (rows, 1), on normal scores of the ranks of ``z``; NaN for too few genes.
+    """The one-way ANOVA's correlation (rows, 1), on normal scores of the ranks of ``z``; NaN for too few genes.
 
     The variance between genes is that of Student's t, two degrees of freedom short, since a few genes often look more
     alike than genes are.

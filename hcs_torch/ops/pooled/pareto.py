@@ -33,7 +33,7 @@ class Contest:
     rivals: Genes
     rule: Rule = "erf"
     fewest_active: int = 0
-    mirrored: bool = False  # every second row is the one before with its effects negated, which saves half the sums
+    mirrored: bool = False  # every second row is the one before with its effects negated, which halves `scores`
 
     def competes(self, genes: Genes) -> Tensor:
         """Which ``genes`` take part: those with a guide behind their effect, and with enough active guides."""
@@ -53,7 +53,8 @@ class Contest:
         """The points against all the rivals of very many genes made of up to ``most`` of ``guides``, from a table.
 
         The table holds the logit of the share of rivals beaten, which is nearly linear between its nodes. Nodes
-        are dense where the rivals are: even in asinh of the effect, and in the logarithm of the variance.
+        are dense where the rivals are: even in asinh of the effect, and in the logarithm of the variance. The
+        contest must not be mirrored.
         """
         competes = self.competes(self.rivals)
         if self.rule == "deterministic":
@@ -77,7 +78,7 @@ class Contest:
         middle, half = corners.mean(2, keepdim=True), corners.diff() / 2
         effect = (middle[0] + half[0] * _steps(GRID[1], centre)).sinh() * frame[1] + frame[0]
         variance = (middle[1] + half[1] * _steps(GRID[0], centre)).exp() - frame[2]
-        lead = self._by_effect(effect.repeat(1, GRID[0]), variance.repeat_interleave(GRID[1], 1), run=GRID[1])
+        lead = self._by_effect(effect.repeat(1, GRID[0]), variance.repeat_interleave(GRID[1], 1))
         table = (lead / (2 * count) + 0.5).logit(1e-7).float().unflatten(1, (1, *GRID))
         by_count = self._by_count(most) - count / 4
         frame, middle, half = frame.float(), middle.float(), half.float()
@@ -91,8 +92,8 @@ class Contest:
 
         return score
 
-    def _by_effect(self, effect: Tensor, variance: Tensor, run: int = 1) -> Tensor:
-        """The lead in effect over the rivals. In a mirrored row, each ``run`` of effects is in reverse order."""
+    def _by_effect(self, effect: Tensor, variance: Tensor) -> Tensor:
+        """The lead in effect over the rivals."""
         rival_variance = self.rivals.variance.where(self.competes(self.rivals), torch.inf)
         rows = slice(None, None, 1 + self.mirrored)
         lead = erf_sum(
@@ -100,7 +101,7 @@ class Contest:
         )
         if not self.mirrored:
             return lead
-        return torch.stack([lead, -lead.unflatten(1, (-1, run)).flip(2).flatten(1)], 1).flatten(0, 1)
+        return torch.stack([lead, -lead], 1).flatten(0, 1)
 
     def _by_count(self, most: int) -> Tensor:
         """The points (rows, most + 1) of a gene with 0, 1, 2 ... active guides, if effects were a toss-up."""
@@ -108,8 +109,8 @@ class Contest:
         levels = int(active.max()) + 1
         histogram = active.new_zeros((len(active), levels)).scatter_add_(1, active, competes.long()).double()
         anscombe = 2 * (torch.arange(max(most + 1, levels), device=active.device).double() + 3 / 8).sqrt()
-        own, other = anscombe[: most + 1], anscombe[:levels, None]
-        z = (own - other) / (2 * (own + other)).sqrt()
+        gene, rival = anscombe[: most + 1], anscombe[:levels, None]
+        z = (gene - rival) / (2 * (gene + rival)).sqrt()
         return histogram @ ((TANH_SCALE * z).tanh() if self.rule == "tanh" else z.erf()).div_(4).add_(0.5)
 
 
@@ -127,12 +128,12 @@ def _dominance(genes: Genes, rivals: Genes, competes: Tensor) -> Tensor:
     """
     count = competes.sum(1, keepdim=True)
     effects = sort(rivals.effect.float().where(competes, torch.inf))
-    own, other = (_doubled_place(effects, part.effect.float()) for part in (genes, rivals))
+    place, rival_place = (_doubled_place(effects, part.effect.float()) for part in (genes, rivals))
     base = 2 * effects.shape[1] + max(int(genes.active.max()), int(rivals.active.max())) + 2
-    lead = own - count
+    lead = place - count
     for first, second, rival_first, rival_second in (
-        (genes.active, own, rivals.active, other),
-        (own, genes.active, other, rivals.active),
+        (genes.active, place, rivals.active, rival_place),
+        (place, genes.active, rival_place, rivals.active),
     ):
         keys = sort((rival_first * base + rival_second).where(competes, base * base))
         level = torch.searchsorted(keys, first * base) + torch.searchsorted(keys, (first + 1) * base)

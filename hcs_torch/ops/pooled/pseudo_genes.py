@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hcs_torch import progress
-from hcs_torch.ops.blocks import budget, side_by_side, split
+from hcs_torch.ops.blocks import budget, parallel_map, split
 from hcs_torch.ops.pooled.pareto import Scorer
 from hcs_torch.ops.pooled.random_effects import Guides, pool
 from hcs_torch.ops.sort import sort, sort_with
@@ -26,7 +26,7 @@ def p_values(
     sizes: Tensor,
     score: Scorer,
     guides: Guides,
-    likeness: Tensor,
+    correlation: Tensor,
     *,
     active_only: bool = False,
     controls: Tensor | None = None,
@@ -41,7 +41,7 @@ def p_values(
     are ranked by their z-score, a draw is a set of normal scores of those ranks, and the draws are stratified by
     the sum of the set (Stouffer's z), evenly far into its tail. Each then counts as much as its stratum's chance.
 
-    The normal scores of a set correlate by the ``likeness`` (rows, 1) of a neutral gene's guides. With ``controls``
+    The normal scores of a set correlate by the ``correlation`` (rows, 1) of a neutral gene's guides. With ``controls``
     (guides,), a drawn guide falls between two of them, or beyond them all, as often as one more control would: see
     :func:`_among_controls`. No p is then below what a permutation of the gene's guides and the controls could give.
     """
@@ -63,31 +63,31 @@ def p_values(
     def of_size(size: int) -> tuple[Tensor, Tensor, Tensor]:
         shape, (rows, genes) = shapes[size], places_of[size]
         edges = torch.linspace(*STRATA, shape[1] + 1, dtype=torch.float64, device=device)
-        own, weights = normal[: math.prod(shape)].view(shape).double(), _stratum_weights(edges)
-        own -= own.mean(0)
+        deviations, weights = normal[: math.prod(shape)].view(shape).double(), _stratum_weights(edges)
+        deviations -= deviations.mean(0)
         means = (edges[1:] + edges[:-1]) / (2 * math.sqrt(size))
         draw = torch.arange(shape[1], dtype=torch.int32, device=device)
-        own = own if controls is None else sort(own.T).T.contiguous()
+        deviations = deviations if controls is None else sort(deviations.T).T.contiguous()
         parts = []
-        for block in split(len(rows), own.numel() * BYTES_PER_DRAWN_GUIDE, budget(device)):
+        for block in split(len(rows), deviations.numel() * BYTES_PER_DRAWN_GUIDE, budget(device)):
             row = rows[block]
-            alike = likeness[row, None].double()
+            alike = correlation[row, None].double()
             common = (1 + (size - 1) * alike).sqrt() * means
             if gaps is None:  # each guide by itself stays as likely as any other
-                places = _shares(torch.addcmul(common, (1 - alike).sqrt(), own)).mul_(counts[row]).long()
+                places = _shares(torch.addcmul(common, (1 - alike).sqrt(), deviations)).mul_(counts[row]).long()
             else:
-                places = _among_controls(_shares(own + common), size, gaps[row], counts[row])
+                places = _among_controls(_shares(deviations + common), size, gaps[row], counts[row])
             drawn = Guides(*(part[row].gather(1, places).unflatten(1, shape) for part in ranked))
             falling, which = sort_with(score(pool(drawn, active_only), row).neg_().float(), draw)
             reached = torch.searchsorted(falling, bars[row][:, genes], right=True)
             # The first pseudo-gene that falls short counts too, as the 1 in (1 + hits) / (1 + draws) does.
             parts.append(weights.take(which.long()).cumsum(1).gather(1, reached.clamp_(max=shape[1] - 1)))
-            advance(len(row) * own.numel())
+            advance(len(row) * deviations.numel())
         return rows, genes, torch.cat(parts).double() / WEIGHT_UNIT
 
     p = torch.ones_like(scores)
     with progress.task("Drawing pseudo-genes", len(p) * sum(map(math.prod, shapes.values()))) as advance:
-        for size, (rows, genes, found) in zip(distinct, side_by_side(of_size, distinct, device), strict=True):
+        for size, (rows, genes, found) in zip(distinct, parallel_map(of_size, distinct, device), strict=True):
             at = (rows[:, None], genes)
             p[at] = found.where(sizes[at] == size, p[at])
     n, k = counts.double() + (controls is not None) * sizes, sizes.double()

@@ -9,8 +9,8 @@ import torch
 from scipy.stats import median_abs_deviation, norm
 from sklearn import metrics
 
-from hcs_torch.ops.pooled.guide_effects import local_variance, log_odds, log_ratios, reads_per_cell
-from hcs_torch.ops.pooled.hitselect import list_overlap, rank_genes, ranks_by
+from hcs_torch.ops.pooled.hitselect import list_overlap, rank_as_published, ranks_by
+from hcs_torch.ops.pooled.log_odds import log_odds
 from hcs_torch.ops.pooled.neutral_genes import intraclass_correlation, neutral_genes
 from hcs_torch.ops.pooled.pareto import Contest
 from hcs_torch.ops.pooled.pseudo_genes import p_values
@@ -82,12 +82,11 @@ def test_scores_equal_the_papers_algorithms(rule, fewest_active, device):
 
 
 @pytest.mark.parametrize("rule", ["erf", "tanh", "deterministic"])
-@pytest.mark.parametrize("mirrored", [False, True])
-def test_the_table_scores_genes_as_the_sum_does(mirrored, rule, device):
+def test_the_table_scores_genes_as_the_sum_does(rule, device):
     guides = both_ways(random_guides(1, 1200, device))
     genes = pool(Guides(*(part.view(2, 3, 400) for part in guides)), False)
-    contest = Contest(genes, rule, mirrored=mirrored)
-    torch.testing.assert_close(contest.scores(), Contest(genes, rule).scores())
+    contest = Contest(genes, rule)
+    torch.testing.assert_close(contest.scores(), Contest(genes, rule, mirrored=True).scores())
     single = Genes(genes.effect[1:].float(), genes.variance[1:].float(), genes.active[1:])
     found = contest.scorer(guides, 3)(single, *on(device, [1]))
     assert float((found - 0.5 - contest.scores()[1:]).abs().max()) < 2e-4 * 400
@@ -112,8 +111,8 @@ def test_p_values_equal_those_from_every_possible_pseudo_gene(device):
 def test_few_controls_cannot_prove_much(device):
     guides = random_guides(1, 20, device)
     contest = Contest(pool(Guides(*(part.view(1, 2, 10) for part in guides)), False))
-    scores, sizes, likeness = on(device, [[99.0, 99.0, np.nan]], [[1, 2, 2]], [[0.0]])
-    found = p_values(scores, sizes, contest.scorer(guides, 2), guides, likeness, controls=on(device, [True] * 20)[0])
+    scores, sizes, correlation = on(device, [[99.0, 99.0, np.nan]], [[1, 2, 2]], [[0.0]])
+    found = p_values(scores, sizes, contest.scorer(guides, 2), guides, correlation, controls=on(device, [True] * 20)[0])
     assert found[0].tolist() == pytest.approx([1 / 21, 1 / 231, 1])
 
 
@@ -122,74 +121,37 @@ def test_guides_fall_beyond_the_controls_as_often_as_in_a_permutation(controls, 
     place = np.arange(200 * (controls + 1))
     control = (place % 200 == 199) & (place < 200 * controls)
     guides = Guides(*on(device, [1.0 * place], [np.ones(len(place))], [place >= 200 * controls]))
-    scores, sizes, likeness, control = on(device, [[beyond - 1.0]], [[size]], [[0.0]], control)
-    found = p_values(scores, sizes, lambda genes, _: genes.active.double(), guides, likeness, controls=control)
+    scores, sizes, correlation, control = on(device, [[beyond - 1.0]], [[size]], [[0.0]], control)
+    found = p_values(scores, sizes, lambda genes, _: genes.active.double(), guides, correlation, controls=control)
     exact = math.comb(controls + size - beyond, controls) / math.comb(controls + size, size)
     assert 0.7 < found.item() / exact < 2
 
 
-@pytest.mark.parametrize("likeness", [0, 0.4])
-def test_gene_likeness(likeness, device):
+@pytest.mark.parametrize("correlation", [0, 0.4])
+def test_gene_correlation(correlation, device):
     rng, gene = np.random.default_rng(0), np.repeat(np.arange(800), np.arange(800) % 5 + 2)
-    effect = np.sqrt(likeness) * rng.normal(size=800)[gene] + np.sqrt(1 - likeness) * rng.normal(size=len(gene))
+    effect = np.sqrt(correlation) * rng.normal(size=800)[gene] + np.sqrt(1 - correlation) * rng.normal(size=len(gene))
     z = np.where([gene < 700, gene < 3], effect, np.nan).astype(np.float32)
     found = intraclass_correlation(*on(device, z), Segments.of(*on(device, gene)))
-    assert found[:, 0].tolist() == pytest.approx([likeness, np.nan], abs=0.04, nan_ok=True)
+    assert found[:, 0].tolist() == pytest.approx([correlation, np.nan], abs=0.04, nan_ok=True)
 
 
-@pytest.mark.parametrize("likeness", [0, 0.15, 0.5])
-def test_the_neutral_genes_are_fitted_beside_many_hits(likeness, device):
+@pytest.mark.parametrize("correlation", [0, 0.15, 0.5])
+def test_the_neutral_genes_are_fitted_beside_many_hits(correlation, device):
     rng, gene = np.random.default_rng(0), np.repeat(np.arange(4000), np.arange(4000) % 8 + 3)
-    shared = np.sqrt(likeness) * rng.normal(size=4000) - 6 * (np.arange(4000) < 1000)
-    z = 3 + shared[gene] + np.sqrt(1 - likeness) * rng.normal(size=len(gene))
+    shared = np.sqrt(correlation) * rng.normal(size=4000) - 6 * (np.arange(4000) < 1000)
+    z = 3 + shared[gene] + np.sqrt(1 - correlation) * rng.normal(size=len(gene))
     found = neutral_genes(*on(device, [z]), Segments.of(*on(device, gene)))
-    assert (found.centre.item(), found.likeness.item()) == pytest.approx((3, likeness), abs=0.04)
+    assert (found.centre.item(), found.correlation.item()) == pytest.approx((3, correlation), abs=0.04)
     assert found.z[0, 1000:].std().item() == pytest.approx(1, abs=0.05)
 
 
-def test_likeness_widens_the_null_as_it_widens_a_sum_of_normal_scores(device):
+def test_correlation_widens_the_null_as_it_widens_a_sum_of_normal_scores(device):
     normal = norm.ppf((np.arange(20_000) + 0.5) / 20_000)
     guides = Guides(*on(device, [normal] * 2, np.full((2, 20_000), 1e-6), np.zeros((2, 20_000), bool)))
-    scores, sizes, likeness = on(device, [[1.5 - 0.5]] * 2, [[5]] * 2, [[0.0], [0.3]])
-    found = p_values(scores, sizes, lambda genes, _: genes.effect, guides, likeness)
+    scores, sizes, correlation = on(device, [[1.5 - 0.5]] * 2, [[5]] * 2, [[0.0], [0.3]])
+    found = p_values(scores, sizes, lambda genes, _: genes.effect, guides, correlation)
     np.testing.assert_allclose(found[:, 0].cpu(), norm.sf(1.5 * np.sqrt(5 / np.array([1, 2.2]))), rtol=0.03)
-
-
-def test_log_ratios(device):
-    rng = np.random.default_rng(0)
-    counts = rng.poisson(rng.lognormal(5, 1, 400) * [[1], [2], [0.5], [3], [1]] * rng.gamma(9, 1 / 9, (5, 400))) + 1.0
-    factors = counts.sum(1, keepdims=True) / counts.sum(1).mean()
-    logs = np.log1p(counts / factors)
-    base = logs[:2].mean(0)
-    factors *= np.exp(np.median((logs - base)[:, base >= np.quantile(base, 0.1)], 1, keepdims=True))
-    c, m = (counts / factors)[:2].mean(0), (counts / factors)[2:].mean(0)
-    x, at = np.log((m + 1) / (c + 1)), np.sort(c + 1)
-    noisy, quiet = ((1.4826 * median_abs_deviation(x[own])) ** 2 for own in (c + 1 <= at[100], c + 1 >= at[200]))
-    per_cell = (noisy - quiet) / (1 / at[50] - 1 / at[300])
-    x = np.log((m + per_cell) / (c + per_cell))
-    v = np.maximum((1.4826 * median_abs_deviation(x)) ** 2, per_cell / (c + per_cell))
-    padded = np.vstack([counts[:2], np.full(400, np.nan)])
-    found = log_ratios(*on(device, [padded], [counts[2:]], [True] * 400))
-    np.testing.assert_allclose(torch.cat(found).cpu(), [c, m, x, v], rtol=1e-5)
-    np.testing.assert_array_equal(found.guides().active[0].cpu(), [x > 2 * np.sqrt(v), -x > 2 * np.sqrt(v)])
-
-
-def test_variance_follows_abundance(device):
-    rng = np.random.default_rng(0)
-    level = rng.uniform(0, 5, 2004)
-    effect = rng.normal(size=2004) / (1 + level)
-    bins = np.split(level.argsort(), 4)
-    spreads = [(1.4826 * median_abs_deviation(effect[own])) ** 2 for own in bins]
-    wanted = np.interp(level, [np.median(level[own]) for own in bins], spreads)
-    np.testing.assert_allclose(local_variance(*on(device, [effect], [level], [level >= 0]))[0].cpu(), wanted)
-
-
-def test_reads_per_cell(device):
-    rng = np.random.default_rng(0)
-    count = rng.lognormal(5, 0.8, 20_000)
-    effect = np.sqrt([0.1 + 30 / count, np.full(20_000, 0.1)]) * rng.normal(size=20_000)
-    effect[:, ::7] = np.nan
-    assert reads_per_cell(*on(device, effect, [count] * 2))[:, 0].tolist() == pytest.approx([30, 0], rel=0.15)
 
 
 def test_log_odds_of_the_paper(device):
@@ -214,9 +176,7 @@ def test_ranks_and_list_overlap(device):
     assert found[listed].tolist() == pytest.approx([min(share[r - 1 :]) for r in ranks[0, listed]])
 
 
-@pytest.mark.parametrize(
-    "settings", [{}, {"variant": "program"}, {"deterministic": True}, {"null_from_controls": True}]
-)
+@pytest.mark.parametrize("settings", [{}, {"program": True}, {"deterministic": True}, {"null_from_controls": True}])
 def test_a_contrast_of_a_batch_gets_what_it_gets_alone(settings, device):
     gene, control = on(device, np.repeat(np.arange(120), np.arange(120) % 4 + 1), np.arange(120) < 30)
     guides = both_ways(random_guides(3, 300, device))
@@ -224,7 +184,7 @@ def test_a_contrast_of_a_batch_gets_what_it_gets_alone(settings, device):
         part[:2, ::5] = 0
 
     def run(rows):
-        return rank_genes(
+        return rank_as_published(
             Guides(*(part[rows] for part in guides)), gene, Segments.of(gene), control, draws=1024, **settings
         )
 

@@ -2,146 +2,202 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from hcs_torch.errors import counted
-from hcs_torch.experiments.hitselect.method.baselines import METHODS, compare, label_genes, rank_by_all
-from hcs_torch.experiments.hitselect.method.columns import CountTable
-from hcs_torch.experiments.hitselect.method.counts import Counts
-from hcs_torch.experiments.hitselect.method.design import Contrast, plan
-from hcs_torch.experiments.hitselect.method.library import Library, arrange
-from hcs_torch.experiments.hitselect.method.quality import free_name, sample_quality
-from hcs_torch.experiments.hitselect.method.scoring import Scores, score
-from hcs_torch.experiments.hitselect.options import DIRECTIONS, HitselectOptions
+from hcs_torch.arrayed.offtargets import offtarget_table, seed_members
+from hcs_torch.errors import InputError, counted
+from hcs_torch.experiments.hitselect.method.baselines import compare, rank_by_all
+from hcs_torch.experiments.hitselect.method.batch import Batch
+from hcs_torch.experiments.hitselect.method.checks import check_screen, replicate_weights
+from hcs_torch.experiments.hitselect.method.contrasts import Contrast
+from hcs_torch.experiments.hitselect.method.library import Library
+from hcs_torch.experiments.hitselect.method.published import score_as_published
+from hcs_torch.experiments.hitselect.method.quality import sample_quality
+from hcs_torch.experiments.hitselect.method.robust import Loci, score_robustly
+from hcs_torch.experiments.hitselect.method.scores import Scores
+from hcs_torch.experiments.hitselect.method.subpools import with_found_pools
+from hcs_torch.experiments.hitselect.method.tables import Tables
+from hcs_torch.experiments.hitselect.options import HitselectOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.device import choose_device
+from hcs_torch.ops.pooled.interactions import Interactions, interactions
+from hcs_torch.ops.pooled.sharing import share_effects
+from hcs_torch.run.offers import MatrixOffer, Offer, RankingOffer
 from hcs_torch.run.result import Result
 
-FOCUSED = 1000  # genes; a smaller library was usually chosen for its likely hits
+LONG_TABLES = ("genes", "guides", "replicates")
+MOST_LISTED = 20  # contrasts whose unread guides and genes are listed one by one
+
+
+@dataclass
+class Screen:
+    """What there is to analyse."""
+
+    counts: np.ndarray  # (samples, guides)
+    samples: list[str]
+    contrasts: list[Contrast]
+    library: Library
+    loci: Loci
+    label: np.ndarray | None = None  # (genes,) 1 for a known hit, 0 for a gene known to be none, else -1
+    transcripts: Mapping[str, str] | None = None  # to be tested as off-targets
+    sequences: Sequence[str] = ()  # of the hairpins, for that test
 
 
 @dataclass(repr=False)
 class HitselectResult(Result):
-    """The tables of a run, named as their files are."""
+    """The tables of a run, named as their files are. The long ones are made when they are first asked for."""
 
-    genes: pd.DataFrame  # a row a contrast, direction and gene, by rank
-    guides: pd.DataFrame  # a row a contrast and guide
     effects: pd.DataFrame  # genes x contrasts
     controls: pd.DataFrame  # as genes, for the named controls
+    pairs: pd.DataFrame  # a row a contrast and pair of genes
+    offtargets: pd.DataFrame  # a row a contrast and transcript
     samples: pd.DataFrame
+    weights: pd.DataFrame  # a row a contrast and sample
     correlations: pd.DataFrame
     validation: pd.DataFrame
     overlap: pd.DataFrame
     contrasts: list[Contrast]
     library: Library
+    shared: int  # contrasts whose column of `effects` the others informed
+    source: Tables
     ledger: Ledger
+
+    @cached_property
+    def genes(self) -> pd.DataFrame:
+        """A row a contrast, direction and gene, by rank."""
+        return self.source.genes()
+
+    @cached_property
+    def guides(self) -> pd.DataFrame:
+        """A row a contrast and guide."""
+        return self.source.guides()
+
+    @cached_property
+    def replicates(self) -> pd.DataFrame:
+        """A row a guide, with its effect in each treated sample."""
+        return self.source.replicates()
+
+    def short_tables(self) -> dict[str, pd.DataFrame]:
+        """The tables that this run made, but for the long ones."""
+        return {name: table for name, table in super().tables().items() if len(table) and name not in LONG_TABLES}
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """The tables that this run made, by name."""
-        return {name: table for name, table in super().tables().items() if len(table)}
+        return {name: table for name in LONG_TABLES if len(table := getattr(self, name))} | self.short_tables()
+
+    def offers(self) -> list[Offer]:
+        """The genes as a ranking, and the effects as a matrix."""
+        ranking = RankingOffer(table="genes", by=("contrast", "direction"), score="score", fdr="fdr")
+        return [ranking, MatrixOffer(table="effects", sensitive="low")]
 
 
-def analyse(
-    tables: Sequence[CountTable],
-    design: pd.DataFrame | None,
-    lists: Mapping[str, list[str]],
-    options: HitselectOptions,
-    ledger: Ledger,
-) -> HitselectResult:
-    """Rank the genes of ``tables`` in both directions of every contrast.
-
-    ``lists`` holds the names of control_genes, control_guides, true_genes and false_genes.
-    """
-    device = choose_device(options.device)
-    with ledger.stage("arrange"):
-        source = Counts(tables, options, ledger)
-        contrasts = plan(source.samples, design, options, ledger)
-        used = {name for contrast in contrasts for name in (*contrast.control, *contrast.treated)}
-        samples, names = [name for name in source.samples if name in used], [contrast.name for contrast in contrasts]
-        library, matrix = arrange(*source.of(samples), lists["control_genes"], lists["control_guides"], options, ledger)
-        label = label_genes(library, lists["true_genes"], lists["false_genes"], ledger)
-        counts = torch.from_numpy(matrix).to(device).contiguous()
+def analyse(screen: Screen, options: HitselectOptions, ledger: Ledger) -> HitselectResult:
+    """Rank the genes of ``screen`` in both directions of every contrast."""
+    device, robust = choose_device(options.device), options.variant == "robust"
+    contrasts, library = screen.contrasts, screen.library
+    if not robust:
+        _refuse_beyond_the_paper(screen, options.variant)
     with ledger.stage("quality"):
-        quality, correlations = sample_quality(counts, samples, contrasts, ledger)
+        if robust and options.subpools == "auto":
+            library = with_found_pools(library, screen.counts, screen.samples.index(contrasts[0].control[0]), ledger)
+        batch = Batch(torch.from_numpy(screen.counts).to(device).contiguous(), screen.samples, contrasts, library)
+        samples, correlations = sample_quality(batch.counts, screen.samples, contrasts, ledger)
     with ledger.stage("score"):
-        scores = score(counts, samples, contrasts, library, options)
+        scores = score_robustly(batch, screen.loci, options) if robust else score_as_published(batch, options)
+        matrix, shared = _shared_matrix(scores, batch, ledger) if robust and options.share else (scores.matrix, 0)
+        pairs, offtargets = _interactions(scores, batch), _offtargets(scores, screen, options, ledger)
     with ledger.stage("baselines"):
-        ranks = rank_by_all(scores, library, options.seed) if options.baselines else scores.genes.rank[:, :, None]
-        validation, overlap = compare(ranks, scores, label, names, options.top)
+        ranks = rank_by_all(scores, library, options.seed) if options.baselines else scores.rank[:, :, None]
+        validation, overlap = compare(ranks, scores, screen.label, [one.name for one in contrasts], options.top)
     with ledger.stage("tables"):
-        genes, controls = _gene_tables(scores, ranks, library, names)
-        guides, effects = _guide_table(scores, library, names, ledger), _effects(scores, library, names, ledger)
-    if len(effects) < FOCUSED and not library.null_from_controls:
-        ledger.note(
-            "The null assumes that most genes do nothing. If this small library is rich in hits, many will be "
-            "missed: name neutral genes in control_genes."
+        tables = Tables(Scores(*(part.cpu() for part in scores)), ranks.cpu(), contrasts, library)
+        weights = replicate_weights(tables.scores, contrasts, batch.replicates)
+        _record_unread(tables.scores, contrasts, library, ledger)
+        check_screen(tables, samples, weights, options, ledger)
+        return HitselectResult(
+            effects=tables.effects(matrix.cpu()),
+            controls=tables.controls(),
+            pairs=pd.DataFrame() if pairs is None else tables.pairs(*pairs),
+            offtargets=offtargets,
+            samples=samples,
+            weights=weights.drop(columns="slot", errors="ignore"),
+            correlations=correlations,
+            validation=validation,
+            overlap=overlap,
+            contrasts=contrasts,
+            library=library,
+            shared=shared,
+            source=tables,
+            ledger=ledger,
         )
-    return HitselectResult(
-        genes, guides, effects, controls, quality, correlations, validation, overlap, contrasts, library, ledger
-    )
 
 
-def _gene_tables(scores: Scores, ranks: Tensor, library: Library, names: list[str]) -> list[pd.DataFrame]:
-    """The tested genes, and the controls. Effects get their sign back: negative is depleted."""
-    genes, count = scores.genes, len(library.genes)
-    sign = torch.tensor([[1], [-1]], device=ranks.device)
-    columns = {
-        "rank": genes.rank,
-        "score": genes.score,
-        "effect": genes.effect * sign + 0.0,  # no minus zero
-        "se": genes.variance.sqrt().nan_to_num(posinf=torch.nan),
-        "active": genes.active,
-        "guides": genes.guides,
-        "p": genes.p,
-        "fdr": genes.fdr,
-        **({"list_overlap": scores.overlap} if scores.overlap.numel() else {}),
-        **{f"{method}_rank": ranks[:, :, at] for at, method in enumerate(METHODS[: ranks.shape[2]]) if at},
+def _refuse_beyond_the_paper(screen: Screen, variant: str) -> None:
+    needs = {
+        "initial": any(contrast.initial for contrast in screen.contrasts),
+        "a design matrix with more than two groups in a contrast": any(one.further for one in screen.contrasts),
+        "positions": screen.loci.slots is not None,
+        "copy_number": screen.loci.copies is not None,
+        "a table of gene pairs": screen.library.pairs is not None,
     }
-    places = torch.arange(ranks.numel() // ranks.shape[2], device=ranks.device).view_as(genes.rank)
-    by_rank = torch.empty_like(places).scatter_(2, genes.rank - 1, places).flatten()
-    tested = genes.fdr.isfinite()
-    own = [key for key in columns if not key.endswith(("rank", "fdr", "overlap"))]
-    frames = []
-    for rows, keys in ((tested, list(columns)), (~tested & (genes.guides > 0), own)):
-        at = by_rank[rows.flatten()[by_rank]]
-        row, gene = np.divmod(at.cpu().numpy(), count)
-        about = {"contrast": _texts(names, row // 2), "direction": _texts(DIRECTIONS, row % 2)}
-        values = {key: columns[key].flatten().index_select(0, at).cpu().numpy() for key in keys}
-        frames.append(pd.DataFrame({**about, "gene": library.genes.take(gene), **values}, copy=False))
-    return frames
+    if beyond := next((name for name, needed in needs.items() if needed), None):
+        raise InputError(f"variant={variant} cannot use {beyond}; set variant=robust")
 
 
-def _guide_table(scores: Scores, library: Library, names: list[str], ledger: Ledger) -> pd.DataFrame:
-    used = scores.effect.isfinite().cpu().numpy()
-    for name, own in zip(names, used, strict=True):
-        unread = library.guides[~own]
-        ledger.leave_out("guide", "no reads", unread if len(names) == 1 else (f"{guide} in {name}" for guide in unread))
-    contrast, guide = used.nonzero()
-    values = {key: getattr(scores, key).float().cpu().numpy()[used] for key in ("control", "treated", "effect", "se")}
-    about = {
-        "contrast": _texts(names, contrast),
-        "guide": library.guides.take(guide),
-        "gene": library.genes.take(library.gene[guide]),
-    }
-    active = _texts(("no", *DIRECTIONS), scores.active.cpu().numpy()[used])
-    return pd.DataFrame({**about, **values, "active": active}, copy=False)
+def _shared_matrix(scores: Scores, batch: Batch, ledger: Ledger) -> tuple[Tensor, int]:
+    """The effect matrix once the contrasts have informed each other, and how many of them changed."""
+    layout = batch.layout
+    tested = scores.matrix.masked_fill(layout.apart, torch.nan)
+    matrix, changed = share_effects(tested, scores.guide_effect, layout.gene, layout.genes)
+    if count := int(changed.sum()):
+        ledger.note(
+            f"{counted(count, 'contrast')} have a common profile, and informed each other in effects.csv, which "
+            "removes noise. genes.csv has each one's own effects; share=false puts those in effects.csv too."
+        )
+    return matrix, count
 
 
-def _effects(scores: Scores, library: Library, names: list[str], ledger: Ledger) -> pd.DataFrame:
-    measured = (scores.genes.guides[:, 0] > 0).cpu().numpy()
-    for name, own in zip(names, measured | library.control, strict=True):
-        ledger.leave_out("gene", "no guide has reads", (f"{gene} in {name}" for gene in library.genes[~own]))
-    kept = measured.any(0) & ~library.control
-    if gaps := int((~measured[:, kept]).sum()):
+def _interactions(scores: Scores, batch: Batch) -> tuple[Interactions, pd.DataFrame] | None:
+    if (pairs := batch.library.pairs) is None:
+        return None
+    effect, variance = scores.guide_effect.double(), scores.guide_se.double().square_()
+    groups = batch.tensor(pairs.groups[:, pairs.testable])
+    found = interactions(effect, variance, batch.layout.gene, batch.layout.genes, groups)
+    return Interactions(*(part.cpu() for part in found)), pairs.names[pairs.testable]
+
+
+def _offtargets(scores: Scores, screen: Screen, options: HitselectOptions, ledger: Ledger) -> pd.DataFrame:
+    """The transcripts that the seeds of the most enriched or depleted hairpins match too often (GESS)."""
+    if screen.transcripts is None:
+        return pd.DataFrame()
+    members = seed_members(screen.sequences, options.strand, scores.guide_effect.device, ledger)
+    if members is None:
+        raise InputError(
+            "transcripts is set, but the input has no hairpin sequences; add them, or set columns.sequence"
+        )
+    z, names = scores.guide_effect / scores.guide_se, [contrast.name for contrast in screen.contrasts]
+    table = offtarget_table(z, names, members, screen.transcripts).rename(columns={"feature": "contrast"})
+    return table.assign(direction=table["direction"].map({"high": "enriched", "low": "depleted"}))
+
+
+def _record_unread(scores: Scores, contrasts: Sequence[Contrast], library: Library, ledger: Ledger) -> None:
+    unread, unmeasured = scores.guide_effect.isnan().numpy(), scores.matrix.isnan().numpy() & ~library.apart
+    for kind, reason, names, missing in (
+        ("guide", "no reads", library.guides, unread),
+        ("gene", "no guide has reads", library.genes, unmeasured),
+    ):
+        if len(contrasts) > MOST_LISTED:
+            times = missing.sum(0)
+            places = zip(names[times > 0], times[times > 0], strict=True)
+            ledger.leave_out(kind, reason, (f"{name} in {counted(count, 'contrast')}" for name, count in places))
+            continue
+        for contrast, row in zip(contrasts, missing, strict=True):
+            where = "" if kind == "guide" and len(contrasts) == 1 else f" in {contrast.name}"
+            ledger.leave_out(kind, reason, (f"{name}{where}" for name in names[row]))
+    if gaps := int(unmeasured[:, ~unmeasured.all(0)].sum()):
         ledger.note(f"The effect matrix has 0 in {counted(gaps, 'place')} where a gene had no reads in a contrast.")
-    header = [free_name(name, ["gene", *names]) if name == "gene" else name for name in names]
-    table = pd.DataFrame(scores.matrix.cpu().numpy()[:, kept].T, columns=header)
-    return pd.concat([pd.DataFrame({"gene": library.genes[kept]}), table], axis=1)
-
-
-def _texts(names: Sequence[str], numbers: np.ndarray) -> pd.Index:
-    return pd.Index(list(names)).take(numbers)

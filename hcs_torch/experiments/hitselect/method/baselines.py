@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.hitselect.method.library import Library, named
-from hcs_torch.experiments.hitselect.method.scoring import Scores
+from hcs_torch.experiments.hitselect.method.scores import Scores
 from hcs_torch.experiments.hitselect.options import DIRECTIONS
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.blocks import in_blocks
@@ -29,9 +29,9 @@ BYTES_PER_GUIDE = 160  # RSA's float64 and int64 temporaries
 def rank_by_all(scores: Scores, library: Library, seed: int) -> Tensor:
     """Each gene's rank (contrasts, directions, methods, genes) by each of ``METHODS``."""
     # Controls get no rank, and a null for their thousands of guides would cost the most: each stands alone.
-    count, alone = len(library.genes), library.control[library.gene] & pd.Index(library.gene).duplicated()
-    gene = torch.tensor(np.where(alone, count - 1 + alone.cumsum(), library.gene), device=scores.effect.device)
-    segments, effects, listed = Segments.of(gene), scores.effect.float(), scores.genes.fdr[:, 0].isfinite()
+    count, alone = len(library.genes), library.apart[library.gene] & pd.Index(library.gene).duplicated()
+    gene = torch.tensor(np.where(alone, count - 1 + alone.cumsum(), library.gene), device=scores.guide_effect.device)
+    segments, effects, listed = Segments.of(gene), scores.guide_effect, scores.fdr[:, 0].isfinite()
     enrichment = driger(effects, gene, weighting="score", draws=RIGER_DRAWS, seed=seed).normalised.nan_to_num_()
 
     def of_block(block: slice) -> Tensor:
@@ -41,10 +41,10 @@ def rank_by_all(scores: Scores, library: Library, seed: int) -> Tensor:
             rsa = (groups if sign > 0 else groups.mirror()).rsa(fewest, most).nan_to_num_().float()
             ties = -sign * scores.matrix[block]
             ranks += [ranks_by([key[:, :count], ties], listed[block]) for key in (-sign * enrichment[block], rsa)]
-        return torch.stack(ranks, 1).unflatten(1, (2, 2))
+        return torch.stack(ranks, 1).unflatten(1, (2, 2)).int()
 
     blocks = in_blocks(of_block, len(effects), effects.shape[1] * BYTES_PER_GUIDE, effects.device, "RIGER and RSA")
-    return torch.cat([scores.genes.rank[:, :, None], torch.cat(blocks)], 2)
+    return torch.cat([scores.rank[:, :, None], torch.cat(blocks)], 2)
 
 
 def label_genes(library: Library, true: list[str], false: list[str], ledger: Ledger) -> np.ndarray | None:
@@ -58,7 +58,7 @@ def label_genes(library: Library, true: list[str], false: list[str], ledger: Led
     is_false = named(genes, false, "false_genes", "gene", ledger) if false else ~is_true
     if (both := is_true & is_false).any():
         raise InputError(f"true_genes and false_genes both name {some(genes[both])}; take each out of one list")
-    if library.control[is_true].all() or library.control[is_false].all():
+    if library.apart[is_true].all() or library.apart[is_false].all():
         raise InputError(
             "there is no true gene, or no false one, besides the controls; change true_genes or false_genes"
         )
@@ -68,8 +68,8 @@ def label_genes(library: Library, true: list[str], false: list[str], ledger: Led
 def compare(
     ranks: Tensor, scores: Scores, label: np.ndarray | None, contrasts: list[str], top: float
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The validation of each method of ``ranks``, and the overlap of each pair; hits are the ``top`` share."""
-    listed = scores.genes.fdr.isfinite()[:, :, None]
+    """The validation of each method of ``ranks``, and the overlap of each pair, in the ``top`` share of the genes."""
+    listed = scores.fdr.isfinite()[:, :, None]
     hits = (listed.sum(3, keepdim=True).double() * top).round_().clamp_(min=1)
     called, methods = ranks <= hits, METHODS[: ranks.shape[2]]
 
@@ -78,10 +78,10 @@ def compare(
         columns = {"hits": hits[..., 0].long().expand(-1, -1, len(names)), **columns}
         return pd.DataFrame({key: part.flatten().cpu().numpy() for key, part in columns.items()}, index).reset_index()
 
-    measures = {"single_guide": (called & (scores.genes.active[:, :, None] <= 1)).sum(3) / hits[..., 0]}
+    measures = {"single_guide": (called & (scores.active_guides[:, :, None] <= 1)).sum(3) / hits[..., 0]}
     if label is not None:
         truth = torch.tensor(label, device=ranks.device).where(listed, -1).expand_as(ranks)
-        found = hit_metrics(*(part.flatten(0, 2) for part in (ranks, called, truth)))
+        found = hit_metrics(*(part.flatten(0, 2) for part in (ranks.long(), called, truth)))
         measures |= dict(zip(("aupr", "mcc", "balanced_accuracy"), found.T, strict=True))
     validation = table("method", list(methods), **measures)
     sets = [list(chosen) for size in (2, 3) for chosen in combinations(range(len(methods)), size)]

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import InputError, counted, some, suggest_for_list
+from hcs_torch.experiments.hitselect.method.pairs import PAIR_MARK, Pairs, pairs_of
 from hcs_torch.experiments.hitselect.options import HitselectOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import matching
@@ -18,24 +20,40 @@ GENOME_SCALE = 5000  # genes; a library this large was not chosen for its hits, 
 SCARCE = 3  # times fewer reads than the other guides have: the noise of such controls says little of theirs
 NO_GENE = "control"  # the group of control guides whose gene is blank
 _UNTARGETED = re.compile(  # names of guides that cut nowhere; CTRL alone is a gene
-    r"non.?target|no.?(site|target|gene)|neg\w*.?(control|ctrl)|control|scramble|random|ctrl[\W_\d]"
-    r"|(ntc?|neg|lacz|luciferase|e?gfp)(_|$)",
+    r"non.?target|no.?(site|target|gene|current)|neg\w*.?(control|ctrl)|control|scramble|random|ctrl[\W_\d]"
+    r"|(sg|sh)?[_-]?(ntc?|neg|lacz|luciferase|e?gfp)(_|$)",
     re.IGNORECASE,
 )
+# The proteins of the ribosome, the proteasome and RNA polymerase II, without the immune and testis subunits.
+ESSENTIAL_FAMILIES = r"RP[LS]\d+[AX]?|RPLP[0-2]|RPSA|PSM[AB][1-7]|PSMC[1-6]|PSMD([1-46-8]|1[1-4])|POLR2[A-I]"
+_GENE_BREAK = re.compile(r"\s*(?:[,;|]|///)\s*")
+_GENE_LIST = re.compile(rf"(?:[A-Za-z][\w.@-]*(?:{_GENE_BREAK.pattern}))+(?:[A-Za-z][\w.@-]*)?")
 _TOTAL = re.compile(r"((grand )?totals?|sum):?(_1)?(\1:?)?", re.IGNORECASE)  # the last row's guide and gene
 
 
 @dataclass
 class Library:
-    """The guides that take part, and their groups: a gene each, or a control."""
+    """The guides that take part, and their groups: a gene each, a control, or a pair of genes."""
 
     guides: pd.Index
     gene: np.ndarray  # (guides,) a number into `genes`
     pool: np.ndarray  # (guides,)
     genes: pd.Index
     control: np.ndarray  # (genes,)
+    pairs: Pairs | None
     normalize: str  # median, depth or controls
-    null_from_controls: bool
+    null_from_controls: bool  # unless, in `robust`, a contrast shows that cutting has a cost which they lack
+    cut_nowhere: bool  # the controls, by their names
+
+    @property
+    def apart(self) -> np.ndarray:
+        """The groups (genes,) that are not ranked: the controls and the pairs."""
+        return self.control if self.pairs is None else self.control | self.pairs.among(len(self.genes))
+
+    @property
+    def essential(self) -> np.ndarray:
+        """The genes (genes,) of the families that every cell needs."""
+        return np.asarray(self.genes.str.fullmatch(ESSENTIAL_FAMILIES, case=False)) & ~self.apart
 
 
 def arrange(
@@ -47,22 +65,16 @@ def arrange(
     ledger: Ledger,
 ) -> tuple[Library, np.ndarray]:
     """Group ``guides`` by gene, and keep the ``counts`` (samples, guides) of those that can be used."""
-    control = named(guides["gene"], control_genes, "control_genes", "gene", ledger)
-    control |= named(guides["guide"], control_guides, "control_guides", "guide", ledger)
-    blank = guides["gene"].eq("").to_numpy()
-    names = guides["gene"].mask(blank, NO_GENE)
-    total = np.zeros(len(guides), bool)
-    total[-1] = bool(_TOTAL.fullmatch("".join(guides[["guide", "gene"]].iloc[-1])))
-    dropped = _leave_out(guides, blank & ~control & ~total, "its gene is blank", ledger)
-    if dropped.any():
-        first = guides[dropped].iloc[0]
-        ledger.note(
-            f"{counted(dropped.sum(), 'guide')} with a blank gene, from {first['where']} row {first['row']} on, "
-            "took no part; control_guides can name them as controls."
-        )
-    dropped |= _repeats(guides, counts, ledger) | _leave_out(guides, total, "a row of totals", ledger)
-    if dropped.any():
-        guides, names, counts, control = guides[~dropped], names[~dropped], counts[:, ~dropped], control[~dropped]
+    guides, counts = _a_row_a_gene(guides, counts, ledger)
+    partner = None
+    if guides["gene2"].ne("").any():
+        guides, control, partner = _of_constructs(guides, control_genes, ledger)
+    else:
+        control = named(guides["gene"], control_genes, "control_genes", "gene", ledger)
+    control = control | named(guides["guide"], control_guides, "control_guides", "guide", ledger)
+    if not (kept := _usable(guides, counts, control, ledger)).all():
+        guides, counts, control = guides[kept], counts[:, kept], control[kept]
+    names = guides["gene"].mask(guides["gene"].eq(""), NO_GENE)
 
     number, genes = pd.factorize(keep_apart(names, "input", ledger, by=guides["guide"]))
     gene, groups = pd.factorize(2 * number + control)  # control guides leave their gene
@@ -82,7 +94,63 @@ def arrange(
     read = control & (counts > 0).any(0)
     doubt = _doubt_about_controls(names[read], (~is_control).sum(), counts, read)
     normalize, null = _use_of_controls(names[read], doubt, options, ledger)
-    return Library(pd.Index(guides["guide"].tolist()), gene, pool, genes, is_control, normalize, null), counts
+    library = Library(
+        guides=pd.Index(guides["guide"].tolist()),
+        gene=gene,
+        pool=pool,
+        genes=genes,
+        control=is_control,
+        pairs=None if partner is None else pairs_of(partner[kept][~control], gene[~control], genes, ledger),
+        normalize=normalize,
+        null_from_controls=null,
+        cut_nowhere=_cut_nowhere(names[read]),
+    )
+    return library, counts
+
+
+def _a_row_a_gene(guides: pd.DataFrame, counts: np.ndarray, ledger: Ledger) -> tuple[pd.DataFrame, np.ndarray]:
+    """Give a guide whose cell lists several genes a row for each."""
+    lists = {name: _GENE_BREAK.split(name) for name in guides["gene"].unique().tolist() if _GENE_LIST.fullmatch(name)}
+    if not lists or guides["gene2"].ne("").any():
+        return guides, counts
+    ledger.note(f"A guide counts for each gene that its cell lists: {some(map(repr, lists))}.")
+    genes = [
+        [*dict.fromkeys(filter(None, lists[name]))] if name in lists else [name] for name in guides["gene"].tolist()
+    ]
+    rows = np.repeat(np.arange(len(guides)), [len(listed) for listed in genes])
+    return guides.iloc[rows].reset_index(drop=True).assign(gene=[*chain(*genes)]), counts[:, rows]
+
+
+def _of_constructs(
+    guides: pd.DataFrame, control_genes: Sequence[str], ledger: Ledger
+) -> tuple[pd.DataFrame, np.ndarray, pd.DataFrame | None]:
+    """Constructs of two guides with their group in the column gene; which are controls; and a pair's two genes."""
+    both = pd.concat([guides["gene"], guides["gene2"]], ignore_index=True)
+    neutral = named(both, control_genes, "control_genes", "gene", ledger)
+    if not control_genes and (likely := [*filter(_UNTARGETED.match, both.unique().tolist())]):
+        ledger.note(f"These were taken for the neutral partners: {some(likely)}. control_genes names others.")
+        neutral = both.isin(likely).to_numpy()
+    first, second = both.mask(neutral, "").to_numpy(object).reshape(2, -1)
+    control = (first == "") & (second == "") & neutral.reshape(2, -1).any(0)
+    low, high = np.minimum(first, second), np.maximum(first, second)
+    paired = (low != "") & (low != high)
+    groups = np.where(paired, low + PAIR_MARK + high, np.where(control, guides["gene"], high))
+    partners = pd.DataFrame({"gene_a": low, "gene_b": high}).where(pd.Series(paired), axis=0)
+    return guides.assign(gene=groups), control, partners if paired.any() else None
+
+
+def _usable(guides: pd.DataFrame, counts: np.ndarray, control: np.ndarray, ledger: Ledger) -> np.ndarray:
+    """All rows but those without a gene, those that repeat another, and a last one of totals."""
+    total = np.zeros(len(guides), bool)
+    total[-1] = bool(_TOTAL.fullmatch("".join(guides[["guide", "gene"]].iloc[-1])))
+    blank = _leave_out(guides, guides["gene"].eq("").to_numpy() & ~control & ~total, "its gene is blank", ledger)
+    if blank.any():
+        first = guides[blank].iloc[0]
+        ledger.note(
+            f"{counted(blank.sum(), 'guide')} with a blank gene, from {first['where']} row {first['row']} on, "
+            "took no part; control_guides can name them as controls."
+        )
+    return ~(blank | _repeats(guides, counts, ledger) | _leave_out(guides, total, "a row of totals", ledger))
 
 
 def named(values: pd.Series, names: Sequence[str], key: str, kind: str, ledger: Ledger) -> np.ndarray:
@@ -126,7 +194,7 @@ def _repeats(guides: pd.DataFrame, counts: np.ndarray, ledger: Ledger) -> np.nda
 
 
 def _cut_nowhere(names: pd.Series) -> bool:
-    return 2 * sum(bool(_UNTARGETED.match(name)) for name in names) > len(names)
+    return 2 * sum(bool(_UNTARGETED.match(name)) for name in names.tolist()) > len(names)
 
 
 def _doubt_about_controls(names: pd.Series, genes: int, counts: np.ndarray, control: np.ndarray) -> str:
@@ -139,8 +207,10 @@ def _doubt_about_controls(names: pd.Series, genes: int, counts: np.ndarray, cont
         return f"{counted(len(names), 'control guide')} are too few ({FEWEST_CONTROLS} are needed)"
     if genes >= GENOME_SCALE and _cut_nowhere(names):
         return "beside controls that cut nowhere every gene looks depleted; null_from=controls uses them anyway"
-    own, others = (np.median(np.nan_to_num(counts[:, which]), axis=1) for which in (control, ~control))
-    if (SCARCE * own <= others).all() and others.any():
+    controls, others = np.array(
+        [[np.median(row[control]), np.median(row[~control])] for row in map(np.nan_to_num, counts)]
+    ).T
+    if (SCARCE * controls <= others).all() and others.any():
         return "they have far fewer reads than the other guides in every sample; null_from=controls uses them anyway"
     return ""
 
@@ -160,7 +230,7 @@ def _use_of_controls(names: pd.Series, doubt: str, options: HitselectOptions, le
     null = (trusted or asked) and options.null_from != "all"
     if count and not null and options.null_from == "auto":
         ledger.note(f"The controls were set apart, but the null comes from all guides, as {doubt}.")
-    if null and _cut_nowhere(names):
+    if null and _cut_nowhere(names) and (asked or options.variant != "robust"):
         ledger.note("The controls seem to cut nowhere. If the other guides cut DNA, that alone can pass for depletion.")
     usual = "controls" if trusted or asked else "median" if options.variant == "robust" else "depth"
     return usual if options.normalize == "auto" else options.normalize, null

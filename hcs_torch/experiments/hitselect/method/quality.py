@@ -1,4 +1,4 @@
-"""The quality of each sample: its depth, its evenness, and its likeness to its replicates."""
+"""The quality of each sample: its depth, its evenness, and its correlation with its replicates."""
 
 from collections.abc import Sequence
 
@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from hcs_torch.errors import some
-from hcs_torch.experiments.hitselect.method.design import Contrast
+from hcs_torch.experiments.hitselect.method.contrasts import Contrast
 from hcs_torch.ledger import Ledger
-from hcs_torch.ops.sort import sort
+from hcs_torch.ops.blocks import budget, split
+from hcs_torch.ops.reads.evenness import gini
 
+MANY_COUNTS = 1 << 24  # beyond which single precision saves time that shows
 MOSTLY_EMPTY = 0.5  # share of guides without a read, beyond which the median guide says nothing of depth
 
 
@@ -22,27 +24,23 @@ def sample_quality(
 
     The Gini index and the correlations are of ln(count + 1), as MAGeCK's are.
     """
-    logs, present = counts.log1p(), counts.isfinite().sum(1)
-    rising = sort(logs).nan_to_num_()
-    place = torch.arange(1, counts.shape[1] + 1, dtype=logs.dtype, device=logs.device)
-    gini = (2 * (rising @ place) / rising.sum(1) - 1) / present - 1
-    centred = (logs - logs.nanmean(1, keepdim=True)).nan_to_num_()
-    products = centred @ centred.T
-    correlations = (products / (products.diag()[:, None] * products.diag()).sqrt()).cpu().numpy()
+    precision = torch.float32 if counts.numel() > MANY_COUNTS else torch.float64
+    centred, parts = torch.empty_like(counts, dtype=precision), []
+    for block in split(len(counts), 32 * counts.shape[1], budget(counts.device)):
+        logs, present = counts[block].log1p(), counts[block].isfinite().sum(1)
+        parts.append((counts[block].nansum(1), present, (logs == 0).sum(1) / present, gini(counts[block])))
+        centred[block] = torch.nn.functional.normalize((logs - logs.nanmean(1, keepdim=True)).nan_to_num_())
+    correlations = (centred @ centred.T).clamp_(-1, 1).cpu().numpy()
+    np.fill_diagonal(correlations, 1)
+    measures = zip(("reads", "guides", "zero_share", "gini"), map(torch.cat, zip(*parts, strict=True)), strict=True)
 
     number = {name: at for at, name in enumerate(samples)}
     together = np.zeros_like(correlations, bool)
-    for group in (side for contrast in contrasts for side in (contrast.control, contrast.treated)):
+    for group in (side for contrast in contrasts for side in contrast.groups):
         members = [number[name] for name in group]
         together[np.ix_(members, members)] = True
     np.fill_diagonal(together, False)
-    measures = {
-        "reads": counts.nansum(1),
-        "guides": present,
-        "zero_share": (counts == 0).sum(1) / present,
-        "gini": gini,
-    }
-    table = pd.DataFrame({"sample": samples, **{key: part.cpu().numpy() for key, part in measures.items()}})
+    table = pd.DataFrame({"sample": samples, **{key: part.cpu().numpy() for key, part in measures}})
     table["replicate_r"] = pd.DataFrame(correlations).where(together).mean(axis=1)
     if len(empty := table.loc[table["zero_share"] > MOSTLY_EMPTY, "sample"]):
         ledger.note(f"Most guides have no read in {some(empty)}, so depletion there says little.")

@@ -1,186 +1,202 @@
-"""The sections of HiTSelect's report."""
+"""The sections of HiTSelect's report, and its cards."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import some
 from hcs_torch.experiments.hitselect.method.analysis import HitselectResult
+from hcs_torch.experiments.hitselect.method.quality import free_name
+from hcs_torch.experiments.hitselect.method.tables import LN2
 from hcs_torch.experiments.hitselect.options import DIRECTIONS, HitselectOptions
-from hcs_torch.experiments.hitselect.report.summary import METHOD_NAMES, hit_lists
-from hcs_torch.report.figures import BLUE, GREY, ORANGE, named_ticks, titled
-from hcs_torch.report.page import METHOD, Choice, Figure, GeneBrowser, Part, Scatter, Section, Table, label
+from hcs_torch.experiments.hitselect.report.comparison import comparison
+from hcs_torch.experiments.hitselect.report.glossary import COLUMNS, GUIDE_COLUMNS, REPLICATE, TERMS
+from hcs_torch.experiments.hitselect.report.methods import methods
+from hcs_torch.experiments.hitselect.report.summary import hits_of
+from hcs_torch.report import Cards, Choice, Column, Figure, Menu, Plot, Points, Report, Section, Table, volcano
+from hcs_torch.report.figures import BLUE, ORANGE, named_ticks
+from hcs_torch.report.parts import Part
 
 MOST_CONTRASTS = 60  # in the menu; the tables have them all
-BROWSED_GENES = 160_000  # over all contrasts, which keeps the page quick
-TOP_GENES = 20  # whose guides are drawn, in each direction
-MOST_GUIDES = 200  # drawn for one gene
+MOST_GENES = 60_000  # over all contrasts, beside their hits: the page could hold no more with their guides
 MOST_SAMPLES = 120  # in the heat map
 COLOURS = dict(zip(DIRECTIONS, (ORANGE, BLUE), strict=True))
+LEADING = ("gene", "contrast", "direction", "rank", "log2_fold_change", "effect", "se", "active", "guides", "p", "fdr")
 
 
-def sections(result: HitselectResult, options: HitselectOptions) -> list[Section]:
-    """Each contrast's genes and their guides, the samples, and the method."""
-    names = [contrast.name for contrast in result.contrasts]
-    genes, guides = (_by_contrast(table, names) for table in (result.genes, result.guides))
-    shown = [name for name in names if len(genes[name])][:MOST_CONTRASTS]
-    most = BROWSED_GENES // max(len(shown), 1)
-    views = {name: _contrast(result, name, genes[name], guides[name], most, options) for name in shown}
-    hits: list[Part] = [_overview(result, options.fdr), Choice("Contrast", views)]
+@dataclass
+class _Shown:
+    """What the page holds of one contrast."""
+
+    genes: pd.DataFrame  # each once, in the direction in which it ranks higher
+    guides: pd.DataFrame  # theirs, with a column a replicate
+    replicates: list[str]
+
+
+def sections(result: HitselectResult, options: HitselectOptions) -> Report:
+    """Each contrast's genes, the pairs, the methods compared and the samples, with a card a gene and a sample."""
+    contrasts = result.contrasts[:MOST_CONTRASTS]
+    shown = {
+        one.name: _shown(result, row, MOST_GENES // len(contrasts), options.fdr) for row, one in enumerate(contrasts)
+    }
+    genes = pd.concat([one.genes for one in shown.values()], ignore_index=True)
+    several = len(result.contrasts) > 1
+    genes = genes if several else genes.drop(columns="contrast")
+
+    def by_contrast(parts: list[Part]) -> list[Part]:
+        return [Menu("Contrast", "contrast", parts)] if several and parts else parts
+
+    evidence = {name: _evidence(one) for name, one in shown.items()}
+    on_card: list[Part] = [Choice("Contrast", evidence)] if several else evidence[contrasts[0].name]
+    ranked = genes.sort_values("p", kind="stable") if several else genes
+    cards = [
+        Cards("gene", ranked, [*on_card, *_partners(result.pairs, options.fdr)], file="genes.csv"),
+        Cards("sample", _samples(result), [Table("In its contrasts", result.weights)] if len(result.weights) else []),
+    ]
+    overview: list[Part] = [_overview(result, options.fdr)] if several else []
+    whole = len(genes) == int(result.source.scores.fdr[:, 0].isfinite().sum())
+    parts = [
+        Section("Gene pairs", by_contrast(_pairs(result.pairs, options.fdr))),
+        Section("Hits", [*overview, *by_contrast([_gene_table(genes, whole, options.fdr)])]),
+        Section("Off-targets", by_contrast(_offtargets(result.offtargets, options.fdr))),
+        Section("Methods compared", by_contrast(comparison(result, len(contrasts), options))),
+        Section("Samples", _quality(result)),
+    ]
+    return Report(parts, methods(result, options), cards=cards, columns=COLUMNS, terms=TERMS)
+
+
+def _shown(result: HitselectResult, row: int, most: int, fdr: float) -> _Shown:
+    scores, rows = result.source.scores, slice(row, row + 1)
+    p, rank = scores.p[row].numpy(), scores.rank[row].numpy()
+    # Each gene once: where it is a hit, or else in the direction in which it ranks higher.
+    called = (scores.fdr[row] <= fdr).numpy()
+    depleted = np.where(called.any(0), p[1] < p[0], rank[1] < rank[0])
+    kept = called.any(0) | (rank.min(0) <= (most if most >= rank.shape[1] else most // 2))
+    genes = result.source.genes(rows, np.stack([kept & ~depleted, kept & depleted])[None])
+    genes = genes[[*LEADING, *(name for name in genes if name not in LEADING)]].assign(hit=genes["fdr"] <= fdr)
+    genes = genes.sort_values(["hit", "rank"], ascending=[False, True], kind="stable")
+
+    used = scores.guide_effect[row].isfinite().numpy() & (kept & ~result.library.apart)[result.library.gene]
+    guides = result.source.guides(rows, used[None])
+    guides = guides[["gene", "guide", "control", "treated", "log2_fold_change", "effect", "se", "active"]]
+    treated = result.contrasts[row].treated if scores.by_replicate.numel() else []
+    names = [free_name(name, [*guides, "hit", "contrast"]) for name in treated]
+    replicates = {name: scores.by_replicate[row, at].numpy()[used] / np.float32(LN2) for at, name in enumerate(names)}
+    return _Shown(genes, guides.assign(**replicates), names)
+
+
+def _evidence(shown: _Shown) -> list[Part]:
+    columns = {**GUIDE_COLUMNS, **{name: Column(name, REPLICATE) for name in shown.replicates}}
+    points = Points(shown.guides, shown.replicates or "log2_fold_change", "guide")
+    caption = "Trust a gene whose guides, and replicates, lie on the same side of 0."
     return [
-        Section("Hits", hits if len(names) > 1 else views.get(names[0], [])),
-        Section("Samples", _samples(result)),
-        Section(METHOD, [_method(result, options)]),
+        Plot(
+            "Guides and replicates", [points], caption, x_title="log2 fold change", x_lines={0: ""}, file="guides.csv"
+        ),
+        Table("Guides", shown.guides, wide=True, columns=columns, file="guides.csv"),
     ]
 
 
-def _by_contrast(table: pd.DataFrame, names: list[str]) -> dict[str, pd.DataFrame]:
-    """The rows of each contrast, which lie together."""
-    sizes = table["contrast"].value_counts().reindex(names, fill_value=0)
-    return {name: table[end - size : end] for name, size, end in zip(names, sizes, sizes.cumsum(), strict=True)}
+def _gene_table(genes: pd.DataFrame, whole: bool, fdr: float) -> Table:
+    caption = (
+        "Each gene appears once, in the direction in which it ranks higher. Click one for its guides and replicates."
+    )
+    if not whole:
+        caption += " These are the hits and the next best genes; genes.csv and guides.csv have all."
+    points = Points(genes, "log2_fold_change", "active", name="gene", colour="direction", hover=["fdr"], jitter=True)
+    plots = [
+        volcano(genes, "log2_fold_change", fdr, colour="direction", colours=COLOURS, file="genes.csv"),
+        Plot(
+            "Active guides against effect",
+            [points],
+            "A large effect with one active guide may be off target.",
+            colours=COLOURS,
+            height=400,
+            file="genes.csv",
+        ),
+    ]
+    return Table("Genes", genes, caption, wide=True, filters=["direction"], plots=plots, file="genes.csv")
 
 
 def _overview(result: HitselectResult, fdr: float) -> Table:
-    lists = hit_lists(result, fdr)
-    rows = [
-        {
-            "contrast": contrast.name,
-            "control": some(contrast.control, 3),
-            "treated": some(contrast.treated, 3),
-            **{way: len(genes) for way, genes in lists[contrast.name].items()},
-            **{f"first {way}": ", ".join(genes[:3]) for way, genes in lists[contrast.name].items()},
-        }
-        for contrast in result.contrasts
-    ]
+    rows = []
+    for row, contrast in enumerate(result.contrasts):
+        hits = hits_of(result, row, fdr)
+        sides = {"contrast": contrast.name, "control": some(contrast.control, 3), "treated": some(contrast.treated, 3)}
+        firsts = {f"first_{way}": ", ".join(genes[:3]) for way, genes in hits.items()}
+        rows.append({**sides, **{way: len(genes) for way, genes in hits.items()}, **firsts})
     caption = f"Hits at an FDR of {100 * fdr:g}%."
     if len(rows) > MOST_CONTRASTS:
-        caption += f" The menu below has the first {MOST_CONTRASTS} contrasts."
+        caption += f" The menus and the cards have the first {MOST_CONTRASTS} contrasts; the tables have all."
     return Table("Contrasts", pd.DataFrame(rows), caption, wide=True)
 
 
-def _contrast(
-    result: HitselectResult, name: str, genes: pd.DataFrame, guides: pd.DataFrame, most: int, options: HitselectOptions
-) -> list[Part]:
-    count = len(genes) // 2
-    best = genes[(genes["rank"] <= most) | (genes["fdr"] <= options.fdr)]
-    best = best.sort_values("rank", kind="stable").drop_duplicates("gene")
-    best = best[(np.arange(len(best)) < most) | (best["fdr"] <= options.fdr)]  # a saved list of hits must be whole
-    numbers = [key for key in genes.columns[4:] if key != "score"]
-    caption = "Each gene appears once, in the direction in which it ranks higher. Effects are natural logarithms."
-    if len(best) < count:
-        caption += f" These are the first {len(best):,} of {count:,} genes; genes.csv has all."
+def _pairs(pairs: pd.DataFrame, fdr: float) -> list[Part]:
+    if not len(pairs):
+        return []
+    pairs = pairs.assign(hit=pairs["fdr"] <= fdr)
+    pairs.insert(0, "pair", pairs["gene_a"] + " + " + pairs["gene_b"])
+    caption = "A pair below the cloud is more lethal than its genes alone would suggest."
     plots = [
-        Scatter("Active guides against effect", "effect", "active", "active guides", jitter=True),
-        Scatter("Volcano", "effect", "p", "-log10 p", minus_log=True),
+        volcano(pairs, "log2_interaction", fdr, name="pair", title="Volcano of interactions", file="pairs.csv"),
+        Plot(
+            "Observed against expected",
+            [Points(pairs, "expected", "effect", name="pair", named=8)],
+            caption,
+            height=400,
+        ),
     ]
-    parts: list[Part] = [
-        GeneBrowser(name, best[["gene", "direction", "rank", *numbers]], plots, ("rank", "fdr"), "direction", caption)
+    return [Table("Pairs", pairs, wide=True, plots=plots, file="pairs.csv")]
+
+
+def _offtargets(table: pd.DataFrame, fdr: float) -> list[Part]:
+    if not len(table):
+        return []
+    caption = "Transcripts that the seeds of the hairpins which moved most match more often than by chance."
+    columns = {"expected": "How many of those seeds would match by chance."}
+    return [
+        Table("Transcripts", table, caption, wide=True, hit=table["fdr"] <= fdr, columns=columns, file="offtargets.csv")
     ]
-    tops = [genes[start : start + min(TOP_GENES, count)] for start in (0, count)]
-    own = guides[guides["gene"].isin([gene for top in tops for gene in top["gene"]])]
-    parts += [_guides(top["gene"], own, direction) for top, direction in zip(tops, DIRECTIONS, strict=True)]
-    return parts + _comparison(result, name, options)
 
 
-def _guides(genes: pd.Series, guides: pd.DataFrame, direction: str) -> Figure:
-    place = pd.Index(genes).get_indexer(guides["gene"])
-    guides, place = guides[place >= 0], place[place >= 0]
-    nth = pd.Series(place).groupby(place).cumcount().to_numpy()
-    hover = np.array(
-        [
-            f"{label(guide)}<br>{control:,.0f} → {treated:,.0f} reads"
-            for guide, control, treated in zip(
-                guides["guide"].tolist(), guides["control"], guides["treated"], strict=True
-            )
-        ],
-        object,
-    )
-    active, effect = (guides["active"] == direction).to_numpy(), guides["effect"].to_numpy()
-    height = place + 0.3 * ((nth * 0.618 + 0.5) % 1 - 0.5)  # the golden ratio spreads any number of guides evenly
-    traces = [
-        {
-            "x": effect[drawn],
-            "y": height[drawn],
-            "text": hover[drawn],
-            "name": name,
-            "mode": "markers",
-            "marker": {"color": colour, "size": 6, "opacity": 0.8},
-            "hovertemplate": "%{text}<br>effect %{x:.2f}<extra></extra>",
-        }
-        for name, colour, chosen in (("not active", GREY, ~active), ("active", COLOURS[direction], active))
-        for drawn in [chosen & (nth < MOST_GUIDES)]
-    ]
-    axis = named_ticks(genes, 24, range=[len(genes) - 0.5, -0.5])
-    layout = titled("effect of the guide", "", xaxis={"rangemode": "tozero"}, yaxis=axis, height=90 + 20 * len(genes))
-    return Figure(f"Guides of the most {direction} genes", traces, {**layout, "showlegend": True})
+def _partners(pairs: pd.DataFrame, fdr: float) -> list[Part]:
+    if not len(pairs):
+        return []
+    orders = ({"gene_a": "gene", "gene_b": "partner"}, {"gene_b": "gene", "gene_a": "partner"})
+    both = pd.concat([pairs.rename(columns=names) for names in orders]).sort_values("p", kind="stable")
+    return [Table("Partners", both, wide=True, hit=both["fdr"] <= fdr, file="pairs.csv")]
 
 
-def _comparison(result: HitselectResult, name: str, options: HitselectOptions) -> list[Part]:
-    titles = {"single_guide": "on one guide", "aupr": "AUPR", "mcc": "MCC", "balanced_accuracy": "bal. accuracy"}
-    captions = {
-        "Methods compared": f"Hits are the top {100 * options.top:g}% of each ranking. "
-        "On one guide: the share of them with at most one active guide, which may be off target.",
-        "Overlap of the top lists": "Hits that the methods have in common.",
-    }
-    parts: list[Part] = []
-    for (title, caption), table in zip(captions.items(), (result.validation, result.overlap), strict=True):
-        if len(table):
-            rows = table[table["contrast"] == name].drop(columns="contrast")
-            key = rows.columns[1]
-            rows[key] = [" & ".join(METHOD_NAMES[one] for one in text.split(" & ")) for text in rows[key]]
-            parts.append(Table(title, rows.rename(columns=titles), caption))
-    return parts
+def _samples(result: HitselectResult) -> pd.DataFrame:
+    samples = result.samples.assign(depth=result.samples["reads"] / result.samples["guides"])
+    return samples[["sample", "reads", "depth", "zero_share", "gini", "replicate_r"]]
 
 
-def _samples(result: HitselectResult) -> list[Part]:
-    samples = result.samples
-    table = samples.assign(depth=samples["reads"] / samples["guides"], zeros=100 * samples["zero_share"])
-    names = {"depth": "reads a guide", "zeros": "zero counts, %", "gini": "Gini", "replicate_r": "replicate r"}
-    caption = (
-        "The Gini index and the correlations are of ln(count + 1). Replicate r is the mean over a sample's replicates."
-    )
-    shown = samples["sample"][:MOST_SAMPLES]
-    texts = [label(name) for name in shown]
-    heat = {
-        "type": "heatmap",
-        "z": result.correlations.iloc[:MOST_SAMPLES, 1 : MOST_SAMPLES + 1].to_numpy(),
-        "colorscale": "Viridis",
-        "colorbar": {"thickness": 12},
-        "hovertemplate": "%{y}<br>%{x}<br>r = %{z:.3f}<extra></extra>",
-        **({"texttemplate": "%{z:.2f}"} if len(texts) <= 10 else {}),
-    }
-    axis = named_ticks(shown, 20, showticklabels=len(texts) <= 30)
-    layout = {"xaxis": axis, "yaxis": {**axis, "autorange": "reversed"}, "height": 320 if len(texts) <= 12 else 480}
-    cut = f"The first {len(texts)}." if len(texts) < len(samples) else ""
-    parts: list[Part] = [
-        Table("Depth and evenness", table[["sample", "reads", *names]].rename(columns=names), caption),
-        Figure("Correlation of samples", [heat], layout, cut),
-    ]
+def _quality(result: HitselectResult) -> list[Part]:
+    caption = "The Gini index and the correlations are of ln(count + 1)."
+    parts: list[Part] = [Table("Depth and evenness", _samples(result), caption, file="samples.csv"), _heat_map(result)]
+    if len(result.weights):
+        caption = "A replicate counts by the inverse of its noise variance, and not at all if it was swapped."
+        odd_first = result.weights.sort_values("verdict", key=lambda verdict: verdict == "good", kind="stable")
+        parts.append(Table("Replicates", odd_first, caption, wide=True, file="weights.csv"))
     if len(result.controls):
         caption = "They are scored as genes are, but get no rank and no FDR."
         parts.append(Table("Controls", result.controls.sort_values("p", kind="stable"), caption, wide=True))
     return parts
 
 
-def _method(result: HitselectResult, options: HitselectOptions) -> str:
-    library = result.library
-    scale = {"median": "their median guide", "depth": "their total reads", "controls": "their median control guide"}
-    guide = {
-        "robust": "the log ratio of its mean counts, with a variance measured among guides about as abundant; it was "
-        "active if that exceeded two standard deviations",
-        "paper": "the log odds of its median counts; it was active if that was positive and it had enough reads",
+def _heat_map(result: HitselectResult) -> Figure:
+    shown = result.samples["sample"][:MOST_SAMPLES]
+    heat = {
+        "type": "heatmap",
+        "z": result.correlations.iloc[:MOST_SAMPLES, 1 : MOST_SAMPLES + 1].to_numpy(),
+        "colorscale": "Viridis",
+        "colorbar": {"thickness": 12, "title": {"text": "r"}},
+        "hovertemplate": "%{y}<br>%{x}<br>r = %{z:.3f}<extra></extra>",
+        **({"texttemplate": "%{z:.2f}", "textfont": {"size": 11}} if len(shown) <= 8 else {}),
     }
-    null = (
-        "guides ranked as the controls are"
-        if library.null_from_controls
-        else "all guides but those of clear hits and of likely hits in the other direction"
-    )
-    pooled = "active guides" if options.variant == "program" else "guides"
-    return (
-        f"Samples were scaled by {scale[library.normalize]}. A guide's effect was "
-        f"{guide.get(options.variant, guide['paper'])}. A random-effects model pooled each gene's "
-        f"{pooled}, and genes competed in effect and in active guides by "
-        f"{options.ranking} Pareto ranking. P-values come from {options.draws:,} pseudo-genes for each number of "
-        f"guides, drawn from {null} and made as alike as a neutral gene's guides (seed {options.seed}). The FDR is "
-        "Benjamini and Hochberg's, in each contrast and direction. This is the variant "
-        f"{options.variant!r} of the method of Diaz et al. (2015), Nucleic Acids Research."
-    )
+    axis = named_ticks(shown, 20, showticklabels=len(shown) <= 20)
+    layout = {"xaxis": axis, "yaxis": {**axis, "autorange": "reversed"}, "height": 320 if len(shown) <= 10 else 480}
+    cut = f" These are the first {len(shown)}." if len(shown) < len(result.samples) else ""
+    return Figure("Correlation of samples", [heat], layout, f"Replicates should be the most alike.{cut}")

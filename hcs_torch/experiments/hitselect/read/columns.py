@@ -9,7 +9,7 @@ import pandas as pd
 from hcs_torch.errors import InputError, counted, some
 from hcs_torch.experiments.hitselect.options import HitselectOptions
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.columns import candidates, plain, require_named
+from hcs_torch.tables.columns import OFF, candidates, plain, require_named
 from hcs_torch.tables.values import as_text, parse_numbers
 from hcs_torch.tables.vocabulary import GENE_HEADERS
 
@@ -19,6 +19,12 @@ GUIDE_NAMES = (
     *("shrna", "shrnaid", "hairpin", "construct", "constructid", "reagent", "reagentid", "id", "constructbarcode"),
     *("barcode", "sequence", "seq", "sgrnasequence", "guidesequence", "spacer", "protospacer"),
 )
+PAIR_NAMES = tuple(
+    (f"{word}{first}", f"{word}{second}")
+    for word in ("gene", "genesymbol", "target", "targetgene")
+    for first, second in ("12", "ab")
+)
+ID_COLUMNS = ("guide", "gene", "gene2", "pool")  # gene2 is blank, unless constructs carry two guides
 POOL_NAMES = ("subpool", "sublibrary", "pool")
 ANNOTATION_NAMES = (  # of columns of numbers that are no samples; DataFrame.reset_index() writes the first two
     *("index", "level0", "row", "chr", "chrom", "chromosome", "position", "cutsite", "strand", "exon", "length"),
@@ -50,46 +56,62 @@ def is_text(column: pd.Series) -> bool:
 
 
 def identify(table: CountTable, options: HitselectOptions, ledger: Ledger) -> tuple[pd.DataFrame, list[str]]:
-    """The guide, gene and pool of each row, and the names of the columns that hold counts."""
-    frame, named = table.frame, options.columns
-    require_named(frame.columns, named, table.where)
-    found = {role: candidates(frame.columns, (), name)[0] for role, name in named.items()}
-    free = [name for name in frame if name not in found.values()]
-    pools = [name for name in candidates(free, POOL_NAMES) if _names_pools(frame[name])]
-    genes, guides = candidates(free, GENE_NAMES), candidates(free, GUIDE_NAMES)
-    for role, usual in (("gene", genes), ("guide", guides), ("pool", pools)):
-        if usual:
-            found.setdefault(role, usual[0])
-    others = [name for name in free if name not in (*genes, *guides, *pools)]
+    """The :data:`ID_COLUMNS` of each row, and the names of the columns that hold counts."""
+    frame = table.frame
+    found, others = _named_columns(table, options)
     texts = [name for name in others if is_text(frame[name])]
     if options.gene_pattern and "gene" in found and "guide" not in found and not texts:
         found["guide"] = found.pop("gene")
     _guess(frame, texts, found, ledger)
-    if not found.keys() & {"gene", "guide"}:
-        raise InputError(
-            f"{table.where} has no column of guides or genes (found: {some(frame.columns)}); "
-            "set columns.guide and columns.gene"
-        )
-    ids = pd.DataFrame({role: as_text(frame[name]) for role, name in found.items()})
-    if "gene" not in ids or options.gene_pattern:
-        ids["gene"] = _genes_in(ids["guide"], options.gene_pattern, table.where, ledger)
-    elif "guide" not in ids:
-        ids["guide"] = ids["gene"] + "_" + (ids.groupby("gene").cumcount() + 1).astype(str).astype(object)
-    elif "gene" not in named and ids["gene"].is_unique and 2 * ids["guide"].nunique() <= len(ids):
-        raise InputError(
-            f"{table.where}: {found['guide']!r} repeats its values and {found['gene']!r} never does, so the two "
-            "names seem swapped; set columns.gene and columns.guide"
-        )
-    if "pool" not in ids:
-        ids["pool"] = ""
-    about = _annotations(others, (*options.control, *options.treated))
+    ids = _ids(table, found, options, ledger)
+    about = _annotations(others, (*options.control, *options.treated, *options.initial))
     samples = [name for name in others if name not in (*texts, *about) and not _UNNAMED.fullmatch(name)]
-    unused = [name for name in frame if name not in (*found.values(), *samples)]
+    taken = {*found.values(), *samples}
+    unused = [name for name in frame if name not in taken]
     ledger.leave_out("column", "text, not counts", [name for name in unused if name in texts])
     ledger.leave_out("column", "not named as a sample is", [name for name in unused if name not in texts])
     if not samples:
         raise InputError(f"{table.where} has no named column of counts (found: {some(frame.columns)}); add a header")
-    return ids[["guide", "gene", "pool"]], samples
+    return ids, samples
+
+
+def _named_columns(table: CountTable, options: HitselectOptions) -> tuple[dict[str, str], list[str]]:
+    """The column of each role that ``columns.ROLE`` or a usual name settles, and the columns with no such name."""
+    frame = table.frame
+    require_named(frame.columns, options.columns, table.where)
+    chosen = {role: name for role, name in options.columns.items() if name != OFF}
+    found = {role: candidates(frame.columns, (), name)[0] for role, name in chosen.items()}
+    free = [name for name in frame if name not in found.values()]
+    pairs = (names for usual in PAIR_NAMES if len(names := candidates(free, usual)) == 2)
+    pair = next((names for names in pairs if is_text(frame[names[0]]) and is_text(frame[names[1]])), [])
+    usual = {
+        "gene": [*pair[:1], *candidates(free, GENE_NAMES)],
+        "gene2": [] if "gene" in found else pair[1:],
+        "guide": candidates(free, GUIDE_NAMES),
+        "pool": [name for name in candidates(free, POOL_NAMES) if _names_pools(frame[name])],
+    }
+    found = {role: names[0] for role, names in usual.items() if names and role not in options.columns} | found
+    claimed = {name for names in usual.values() for name in names}
+    return found, [name for name in free if name not in claimed]
+
+
+def _ids(table: CountTable, found: dict[str, str], options: HitselectOptions, ledger: Ledger) -> pd.DataFrame:
+    if not found.keys() & {"gene", "guide"}:
+        raise InputError(
+            f"{table.where} has no column of guides or genes (found: {some(table.frame.columns)}); "
+            "set columns.guide and columns.gene"
+        )
+    ids = pd.DataFrame({role: as_text(table.frame[name]) for role, name in found.items()})
+    if "gene" not in ids or options.gene_pattern:
+        ids["gene"] = _genes_in(ids["guide"], options.gene_pattern, table.where, ledger)
+    elif "guide" not in ids:
+        ids["guide"] = ids["gene"] + "_" + (ids.groupby("gene").cumcount() + 1).astype(str).astype(object)
+    elif "gene" not in options.columns and ids["gene"].is_unique and 2 * ids["guide"].nunique() <= len(ids):
+        raise InputError(
+            f"{table.where}: {found['guide']!r} repeats its values and {found['gene']!r} never does, so the two "
+            "names seem swapped; set columns.gene and columns.guide"
+        )
+    return ids.reindex(columns=ID_COLUMNS, fill_value="")
 
 
 def _names_pools(column: pd.Series) -> bool:

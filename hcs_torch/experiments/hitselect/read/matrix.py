@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import InputError, counted, some
-from hcs_torch.experiments.hitselect.method.columns import CountTable, identify
 from hcs_torch.experiments.hitselect.options import HitselectOptions
+from hcs_torch.experiments.hitselect.read.columns import ID_COLUMNS, CountTable, identify
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import plain
-from hcs_torch.tables.values import as_numbers
+from hcs_torch.tables.sequences import sequence_column
+from hcs_torch.tables.values import as_numbers, as_text
 
 GENERIC = ("count", "counts", "reads", "readcount", "readcounts", "rawcount", "rawcounts", "n", "value", "sample1")
 MISSING_REMEDY = "fill it in, or set missing=zero (no reads) or missing=skip (not in that sample's library)"
@@ -59,24 +60,35 @@ class Counts:
                     raise InputError(f"{owner[name]} and {part.table.where} both hold a sample {name!r}; rename one")
 
     def of(self, samples: list[str]) -> tuple[pd.DataFrame, np.ndarray]:
-        """The guides (guide, gene, pool, where and row), and the counts (samples, guides) of ``samples``."""
+        """The guides (guide, gene, gene2, pool, where and row), and the counts (samples, guides) of ``samples``."""
         self.ledger.leave_out("sample", "in no contrast", [name for name in self.samples if name not in samples])
         parts = [part for part in self.parts if part.samples.keys() & set(samples)]
         counts = [{name: self._column(part, name) for name in samples if name in part.samples} for part in parts]
         ids = [part.ids.assign(where=part.table.where, row=part.ids.index).reset_index(drop=True) for part in parts]
         if self.stacked and len(parts) > 1:
-            ids = [own.assign(pool=part.table.name + " " + own["pool"]) for own, part in zip(ids, parts, strict=True)]
+            ids = [
+                rows.assign(pool=part.table.name + " " + rows["pool"]) for rows, part in zip(ids, parts, strict=True)
+            ]
             guides = pd.concat(ids, ignore_index=True)
-            matrix = np.array([np.concatenate([own[name] for own in counts]) for name in samples])
+            matrix = np.array([np.concatenate([columns[name] for columns in counts]) for name in samples])
         else:
             guides, places = (ids[0], [np.arange(len(ids[0]))]) if len(ids) == 1 else self._align(ids)
             matrix = np.full((len(samples), len(guides)), 0.0 if self.missing == "zero" else np.nan)
-            for own, place in zip(counts, places, strict=True):
-                for name, values in own.items():
-                    matrix[samples.index(name), place] = values
+            number = {name: at for at, name in enumerate(samples)}
+            for columns, place in zip(counts, places, strict=True):
+                for name, values in columns.items():
+                    matrix[number[name], place] = values
         for name, values in zip(samples, matrix, strict=True):
             _check_depth(name, values)
         return guides, matrix
+
+    def sequences(self, guides: pd.Index, named: str | None) -> list[str]:
+        """The sequence of each of ``guides``: from a column of them, or else its id, which may be one."""
+        for part in self.parts:
+            if column := sequence_column(part.table.frame.columns, named):
+                known = dict(zip(part.ids["guide"], as_text(part.table.frame[column]), strict=True))
+                return [known.get(guide, "") for guide in guides]
+        return guides.tolist()
 
     def _column(self, part: _Part, sample: str) -> np.ndarray:
         column = part.table.frame[part.samples[sample]]
@@ -97,26 +109,28 @@ class Counts:
         absent = np.isnan(values)
         if self.missing == "error":
             refuse(absent, "a missing count", MISSING_REMEDY)
-        self._own_up(f"{guide} in {sample}" for guide in part.ids["guide"][absent])
+        if not absent.any():
+            return values
+        self._record_missing(f"{guide} in {sample}" for guide in part.ids["guide"][absent])
         return np.where(absent, 0, values) if self.missing == "zero" else values
 
-    def _own_up(self, places: Iterable[str]) -> None:
+    def _record_missing(self, places: Iterable[str]) -> None:
         self.ledger.leave_out("count", "missing, and taken as 0" if self.missing == "zero" else "missing", places)
 
     def _align(self, ids: list[pd.DataFrame]) -> tuple[pd.DataFrame, list[np.ndarray]]:
         """All the guides, and each table's places among them. The n-th use of an id meets the n-th."""
-        names = ["guide", "gene", "pool"]
-        if all(own[names].equals(ids[0][names]) for own in ids[1:]):
+        names = list(ID_COLUMNS)
+        if all(rows[names].equals(ids[0][names]) for rows in ids[1:]):
             return ids[0], [np.arange(len(ids[0]))] * len(ids)
-        joined = pd.concat([own.assign(use=own.groupby(names).cumcount()) for own in ids], ignore_index=True)
+        joined = pd.concat([rows.assign(use=rows.groupby(names).cumcount()) for rows in ids], ignore_index=True)
         number = joined.groupby([*names, "use"], sort=False).ngroup()
         guides = joined[~number.duplicated()].drop(columns="use").reset_index(drop=True)
-        places = np.split(number.to_numpy(), np.cumsum([len(own) for own in ids[:-1]]))
-        for own, place in zip(ids, places, strict=True):
-            lacking, where = guides["guide"].drop(place), own["where"].iloc[0]
+        places = np.split(number.to_numpy(), np.cumsum([len(rows) for rows in ids[:-1]]))
+        for rows, place in zip(ids, places, strict=True):
+            lacking, where = guides["guide"].drop(place), rows["where"].iloc[0]
             if len(lacking) and self.missing == "error":
                 raise InputError(f"{where} has no row, so a missing count, for {some(lacking, 3)}; {MISSING_REMEDY}")
-            self._own_up(f"{guide} in {where}" for guide in lacking)
+            self._record_missing(f"{guide} in {where}" for guide in lacking)
         return guides, places
 
 

@@ -1,0 +1,92 @@
+"""A run of ``hitselect``: read the counts, or simulate some, analyse them, and say what to write."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from hcs_torch.errors import InputError
+from hcs_torch.experiments.hitselect.api import LISTS, HitselectConfig
+from hcs_torch.experiments.hitselect.method import analysis
+from hcs_torch.experiments.hitselect.method.analysis import HitselectResult, Screen
+from hcs_torch.experiments.hitselect.method.baselines import label_genes
+from hcs_torch.experiments.hitselect.method.library import arrange
+from hcs_torch.experiments.hitselect.method.robust import Loci
+from hcs_torch.experiments.hitselect.read.counts import given_counts, read_counts
+from hcs_torch.experiments.hitselect.read.design import plan, read_design
+from hcs_torch.experiments.hitselect.read.loci import copies_of, read_loci, slots_of
+from hcs_torch.experiments.hitselect.read.matrix import Counts
+from hcs_torch.experiments.hitselect.report.sections import sections
+from hcs_torch.experiments.hitselect.report.summary import headline, summarise
+from hcs_torch.experiments.hitselect.simulate import PooledScreen, pooled_screen
+from hcs_torch.io.fasta import read_fasta
+from hcs_torch.io.write import write_pieces
+from hcs_torch.ledger import Ledger
+from hcs_torch.ops.blocks import split
+from hcs_torch.run.config import Files, Outcome, table_files
+from hcs_torch.run.inputs import gene_sets_of, table_of
+
+PIECE_CELLS = 1 << 23  # of a long table, which is written piece by piece: with 1,000 contrasts it has 70 million rows
+
+
+def analyse(config: HitselectConfig, files: Files, ledger: Ledger) -> Outcome:
+    """Run HiTSelect."""
+    truth = pooled_screen(seed=config.seed) if config.input is None else None
+    with ledger.stage("read"):
+        screen = _screen(config, files, truth, ledger)
+    result = analysis.analyse(screen, config, ledger)
+    report = partial(sections, result, config)
+    return Outcome(result, _files(result), summarise(result, config, truth), report, headline(result, config))
+
+
+def _screen(config: HitselectConfig, files: Files, truth: PooledScreen | None, ledger: Ledger) -> Screen:
+    lists = {key: [*chain(*(gene_sets_of(key, getattr(config, key), files, ledger) or {}).values())] for key in LISTS}
+    design = table_of("design", config.design, files, lambda paths: read_design(paths, ledger))
+    if truth:
+        lists["true_genes"] = lists["true_genes"] or truth.hits("depleted")
+        if design is None and not (config.control or config.treated or config.separate):
+            design = truth.design
+    if "input" in files:
+        tables = read_counts(files["input"], config, ledger, config.decimal)
+    else:
+        tables = given_counts(truth.counts if truth else config.input, config, ledger)
+    source = Counts(tables, config, ledger)
+    contrasts = plan(source.samples, design, config, ledger)
+    used = {name for contrast in contrasts for group in contrast.groups for name in group}
+    samples = [name for name in source.samples if name in used]
+    library, counts = arrange(*source.of(samples), lists["control_genes"], lists["control_guides"], config, ledger)
+    positions, copies = (
+        table_of(key, getattr(config, key), files, partial(read_loci, key, ledger=ledger, decimal=config.decimal))
+        for key in ("positions", "copy_number")
+    )
+    loci = Loci(
+        slots=None if positions is None else slots_of(positions, library, ledger),
+        copies=None if copies is None else copies_of(copies, contrasts, library, ledger),
+    )
+    label = label_genes(library, lists["true_genes"], lists["false_genes"], ledger)
+    screen = Screen(counts=counts, samples=samples, contrasts=contrasts, library=library, loci=loci, label=label)
+    if config.transcripts is not None:
+        screen.transcripts = read_fasta(files["transcripts"], ledger) if "transcripts" in files else config.transcripts
+        if not isinstance(screen.transcripts, Mapping) or not screen.transcripts:
+            raise InputError("transcripts must be a FASTA file, or a dict of sequences by name")
+        screen.sequences = source.sequences(library.guides, config.columns.get("sequence"))
+    return screen
+
+
+def _files(result: HitselectResult) -> dict[str, Any]:
+    source, contrasts, guides = result.source, len(result.contrasts), len(result.library.guides)
+    long = {
+        "genes": (source.genes, contrasts, 2 * 15 * len(result.library.genes)),
+        "guides": (source.guides, contrasts, 9 * guides),
+    }
+    if source.scores.by_replicate.numel():
+        long["replicates"] = (source.replicates, guides, sum(len(contrast.treated) for contrast in result.contrasts))
+    writers = {name: partial(_write_long, *parts) for name, parts in long.items()}
+    return table_files(writers | result.short_tables())
+
+
+def _write_long(piece: Callable[[slice], pd.DataFrame], count: int, cells_each: int, path: Path) -> None:
+    write_pieces(map(piece, split(count, cells_each, PIECE_CELLS)), path)

@@ -1,0 +1,126 @@
+"""Which genes stand out from those that do nothing, when nobody says which those are.
+
+The model has two levels, and each is fitted from the other in turn.
+
+* **Guides.** A guide is in the null if its gene looks neutral by its *other* guides. Its own value has no say, so the
+  null keeps the skew and the off-target guides of the real thing, but loses the guides of hits, weak ones too. Every
+  guide is standardised among null guides about as abundant, and its place among them becomes a normal score.
+* **Genes.** The mean scores are a mixture of neutral genes and hits. The neutral part gives each gene's z-score, and
+  the mixture says which genes look neutral.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from hcs_torch.ops.multiple_testing import adjust
+from hcs_torch.ops.pooled.gene_mixture import fit_mixture, near_peak
+from hcs_torch.ops.pooled.local_null import local_null, normal_scores
+from hcs_torch.ops.pooled.neutral_genes import correlation_beside_controls, neutral_genes
+from hcs_torch.ops.segments import Segments, take
+from hcs_torch.ops.sort import median
+
+ROUNDS = 3  # between the two levels; a fourth changes next to nothing
+FIRST_GUESS = 1.0  # widths of the peak of the gene effects. The null grows from so pure a seed, but would not shrink
+FEWEST_NULL = 20  # guides; with fewer, all guides are the null
+EXTREME_ODDS = 10  # by the normal tail bound; in truth about one neutral guide in 40 has so extreme a sibling
+GENES_PER_FREEDOM = 2  # a spread that is fitted beside hits is as uncertain as a plain one of half the genes
+
+# Where hits are strong and many, genes that do nothing drift their way too, as their guides cut in several places.
+# These four keep the calls among known non-essential genes below 1% in the real screens of the benchmarks.
+SLIGHT = 0.6  # of the median hit: the genes that move less show how much more drift there is on the hits' side
+DRIFT_PER_EXCESS = 4.0  # the sd that is allowed for, over the median size of that excess, whose tail is long
+MOST_DRIFT = 0.285  # of the median hit: where half the genes are hits, most slight ones are weak hits
+MANY_HITS = 0.08  # share of the genes; fewer hits allow for as much less drift, or skewed noise would pass for it
+HIT_FDR = 0.05  # the hits whose median sets the scale, whatever FDR the user then asks for
+
+
+class Null(NamedTuple):
+    """Every guide and gene, set against the null."""
+
+    effect: Tensor  # (rows, guides) less that of null guides about as abundant; NaN for one that takes no part
+    variance: Tensor  # (rows, guides)
+    z: Tensor  # (rows, genes)
+
+
+def against_neutral_genes(
+    effect: Tensor, level: Tensor, least_variance: Tensor, gene: Tensor, genes: Segments, apart: Tensor
+) -> Null:
+    """Fit the model to each row of ``effect`` (rows, guides), which is NaN for a guide that takes no part.
+
+    ``level`` is the log count that a guide would have if it did nothing. The genes ``apart`` (genes,) are scored
+    but have no say in the null.
+    """
+    present = effect.isfinite()
+    eligible, sizes = present & ~apart[gene], genes.sum(present).to(effect.dtype)
+    siblings = take(sizes, gene) - 1
+    null = take(near_peak(genes.mean(effect).masked_fill_(apart, torch.nan), FIRST_GUESS), gene) & eligible
+    between = torch.zeros_like(sizes[:, :1])
+    for rounds_left in reversed(range(ROUNDS)):
+        null = null.where(null.sum(1, keepdim=True) >= FEWEST_NULL, eligible)
+        centred, variance, scores = _standardise(effect, level, least_variance, null)
+        sums = genes.sum(scores)
+        means, squares = sums / sizes, genes.sum(scores.square()) - sums.square() / sizes
+        mixture = fit_mixture(means.masked_fill(apart, torch.nan), sizes, squares, between)
+        if rounds_left:
+            by_siblings = mixture.z((take(sums, gene) - scores) / siblings, siblings).nan_to_num_(0, 0, 0)
+            null = eligible & mixture.looks_neutral(by_siblings) & ~_has_extreme_sibling(scores, siblings, gene, genes)
+            between = mixture.between
+    neutral = mixture.shares[:, :1] * ((sizes > 0) & ~apart).sum(1, keepdim=True)
+    return Null(centred, variance, student_to_normal(mixture.z(means, sizes), neutral / GENES_PER_FREEDOM))
+
+
+def _has_extreme_sibling(scores: Tensor, siblings: Tensor, gene: Tensor, genes: Segments) -> Tensor:
+    """The ``siblings``' mean hides a hit with just two guides that work, which would keep each other in the null."""
+    extreme = (scores.square() > 2 * (EXTREME_ODDS * siblings.clamp(min=1)).log_()).to(torch.int32)
+    return take(genes.sum(extreme), gene) > extreme
+
+
+def against_controls(
+    effect: Tensor, level: Tensor, least_variance: Tensor, gene: Tensor, genes: Segments, control: Tensor
+) -> Null:
+    """As :func:`against_neutral_genes`, where the null is the guides of the genes named ``control`` (genes,).
+
+    The variance of a gene's mean score allows for how much control genes differ, and for how few the controls are.
+    """
+    null = effect.isfinite() & control[gene]
+    centred, variance, scores = _standardise(effect, level, least_variance, null)
+    z = (centred * variance.rsqrt()).float()
+    between = correlation_beside_controls(z.where(null, torch.nan), neutral_genes(z, genes), genes)
+    sizes = genes.sum(effect.isfinite()).to(effect.dtype)
+    spread = between + (1 - between).clamp_(min=0) / sizes + null.sum(1, keepdim=True).to(effect.dtype).reciprocal_()
+    return Null(centred, variance, genes.sum(scores) / sizes * spread.rsqrt_())
+
+
+def _standardise(effect: Tensor, level: Tensor, least_variance: Tensor, null: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The effects less the ``null`` guides' centre, their variances, and their normal scores (0 where absent)."""
+    centre, variance = local_null(effect, level, null)
+    centred, variance = effect - centre, variance.maximum(least_variance)
+    return centred, variance, normal_scores(centred * variance.rsqrt(), null).nan_to_num_()
+
+
+def beyond_drift(z: Tensor, effect: Tensor, tested: Tensor) -> Tensor:
+    """The lesser of a gene's ``z`` (rows, genes) for a rise, and its mean ``effect`` in sd of the neutral genes' drift.
+
+    A gene is then a hit only if it is both sure and sizeable. Where slight effects are no commoner on the hits' side
+    than on the other, there is no drift, and ``z`` stands.
+    """
+    hits = adjust(torch.special.ndtr(-z).where(tested, torch.nan)) <= HIT_FDR
+    effect = effect - median(effect.where(tested & (z.abs() < 2), torch.nan)).nan_to_num_()[:, None]
+    usual_hit = median(effect.where(hits, torch.nan))[:, None]
+    with_hits = median(effect.where(tested & (effect > 0) & (effect < SLIGHT * usual_hit), torch.nan))[:, None]
+    against = median(effect.where(tested & (effect < 0) & (z > -3), torch.nan)).nan_to_num_()[:, None]
+    drift = (DRIFT_PER_EXCESS * (with_hits.square() - against.square()).sqrt()).minimum(MOST_DRIFT * usual_hit)
+    drift *= (hits.sum(1, keepdim=True) / tested.sum(1, keepdim=True) / MANY_HITS).clamp_(max=1)
+    return z.minimum((effect / drift).clamp_(min=0)).where(drift > 0, z)
+
+
+def student_to_normal(t: Tensor, freedom: Tensor) -> Tensor:
+    """The z-score that is about as unlikely as Student's ``t``, by the bound of Wallace (1959).
+
+    >>> student_to_normal(torch.tensor([-3.0]), torch.tensor([20.0]))
+    tensor([-2.6917])
+    """
+    freedom = freedom.clamp(min=1)
+    return (t.square() / freedom).log1p_().mul_(freedom - 0.5).sqrt_().copysign_(t)
