@@ -15,9 +15,14 @@ rng = np.random.default_rng(0)
 normal = rng.standard_normal
 x = normal((90, 4))
 blobs = np.kron(rng.permutation(18).reshape(2, 3, 3) * 3, np.ones((5, 6), int)) * (rng.random((2, 15, 18)) < 0.9)
+doses = np.geomspace(0.01, 100, 12)
+guides = np.random.default_rng(1).choice(list(b"ACGT"), (6, 20))
 
 CASES = {
     "adjust_p_values": Case({"p": rng.random((3, 40))}, {}, {"method": "hb"}),
+    "dose_response": Case(
+        {"dose": doses, "response": 100 / (1 + doses**1.3) + np.sin(np.arange(36)).reshape(3, 12)}, {}, {}
+    ),
     "driger": Case(
         {"values": normal((3, 150)), "gene": np.arange(150) // 3}, {"draws": 200}, {"weighting": "rnak", "draws": 0}
     ),
@@ -41,6 +46,11 @@ CASES = {
         {"x": x, "labels": x.T[:2] + normal((2, 90)) > 0, "lambdas": np.array([0.1, 0.03])},
         {"folds": 3},
         {"folds": 1, "patience": 0},
+    ),
+    "match_guides": Case(
+        {"reads": np.hstack([guides[:, :1], guides]), "guides": guides},
+        {"offsets": [0, 1]},
+        {"mismatches": 2, "offsets": [-1], "before": "XYZ"},
     ),
     "object_features": Case({"labels": blobs, "images": rng.random(blobs.shape)}, {}, {"grey_range": (1, 0)}),
     "one_class_svm": Case({"x": x}, {"nu": 0.2}, {"nu": 1}),

@@ -11,6 +11,7 @@ from torch import Tensor
 from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.curves.intervals import midpoint_reach
 from hcs_torch.ops.curves.solver import ZERO_DOSE, DoseMeans, logistic, solve
+from hcs_torch.progress import Advance
 
 PARAMETERS = 4
 FEWEST_DOSES = 4
@@ -41,24 +42,27 @@ class CurveFit(NamedTuple):
     r2_without_one: Tensor  # the least share of variance that the curve's shape explains when a well is left out
 
 
-def fit_curves(dose: Tensor, response: Tensor) -> CurveFit:
+def fit_curves(dose: Tensor, response: Tensor, advance: Advance = lambda curves: None) -> CurveFit:
     """Fit a curve to each row of ``response`` (curves, wells), at ``dose`` (curves, wells). NaN is no well."""
     bytes_each = CURVE_BYTES + WELL_BYTES * response.shape[1]
     freedom = np.arange(response.shape[1] + 1) - PARAMETERS
     t_by_wells = torch.tensor(special.stdtrit(freedom.clip(min=1), 0.975), device=response.device)
 
     def fit_block(rows: slice) -> CurveFit:
-        return _fit_block(dose[rows], response[rows], t_by_wells)
+        fit = _fit_block(dose[rows], response[rows], t_by_wells)
+        advance(len(fit.rss))
+        return fit
 
     blocks = in_blocks(fit_block, len(response), bytes_each, response.device, "Fitting")
     return CurveFit(*map(torch.cat, zip(*blocks, strict=True)))
 
 
-def trend_p(unexplained: Tensor, wells: Tensor) -> Tensor:
-    """The p-value of an F test against a flat line, for curves that leave this share of the variance ``unexplained``.
+def trend_p(rss: Tensor, flat_rss: Tensor, wells: Tensor) -> Tensor:
+    """The p-value of an F test of each curve against a flat line; 1 where the response is constant.
 
     A flat line has neither midpoint nor slope, so the test's three degrees of freedom make it somewhat conservative.
     """
+    unexplained = (rss / flat_rss).masked_fill_(flat_rss == 0, 1)
     freedom, share = (wells.cpu().numpy() - PARAMETERS).clip(min=1), unexplained.cpu().numpy().clip(0, 1)
     return torch.from_numpy(special.betainc(freedom / 2, (PARAMETERS - 1) / 2, share)).to(unexplained.device)
 
@@ -141,7 +145,7 @@ def _fit_block(dose: Tensor, response: Tensor, t_by_wells: Tensor) -> CurveFit:
         lowest_dose=lowest,
         highest_dose=highest,
         pure_rss=(flat_rss - (replicates * means * means).sum(0)).clamp_(min=0),
-        reversal=torch.maximum(_hump(means, replicates), _hump(-means, replicates)),
+        reversal=_reversal(means, replicates),
         largest_residual=residual.abs_().amax(0),
         r2_without_one=_r2_without_one(shape, wells),
     )
@@ -150,13 +154,18 @@ def _fit_block(dose: Tensor, response: Tensor, t_by_wells: Tensor) -> CurveFit:
     return blanked._replace(wells=wells.count.long(), doses=doses.long())
 
 
-def _hump(means: Tensor, replicates: Tensor) -> Tensor:
-    """How far the response at some dose stands above that at both a lower and a higher one."""
-    raised, lowered = means.masked_fill(replicates == 0, torch.inf), means.masked_fill(replicates == 0, -torch.inf)
-    # A dose with a single well needs a neighbour to bear it out.
-    peak = lowered[1:-1].where(replicates[1:-1] > 1, lowered[1:-1].minimum(lowered[:-2].maximum(lowered[2:])))
-    base = _running_minimum(raised)[:-2].maximum(_running_minimum(raised.flip(0)).flip(0)[2:])
-    return torch.nn.functional.pad(peak - base, (0, 0, 1, 0)).amax(0)
+def _reversal(means: Tensor, replicates: Tensor) -> Tensor:
+    """How far the response at some dose stands above, or below, that at both a lower and a higher one."""
+    # A dose with a single well needs a neighbour to bear it out, so it gets the median of the three.
+    before, here, after = means[:-2], means[1:-1], means[2:]
+    is_lone = (replicates[1:-1] == 1) & (replicates[2:] > 0)
+    smooth = means.clone()
+    smooth[1:-1] = here.clamp(before.minimum(after), before.maximum(after)).where(is_lone, here)
+    both_ways = torch.stack([smooth, -smooth], 1)
+    absent = (replicates == 0)[:, None]
+    lows = both_ways.masked_fill(absent, torch.inf)
+    base = _running_minimum(lows)[:-2].maximum(_running_minimum(lows.flip(0)).flip(0)[2:])
+    return torch.nn.functional.pad((both_ways[1:-1] - base).flatten(0, 1), (0, 0, 1, 0)).amax(0)
 
 
 def _running_minimum(values: Tensor) -> Tensor:

@@ -48,7 +48,7 @@ def report(result: CountResult, options: CountOptions) -> Report:
     """Everything below the checks and the summary."""
     names = result.samples["sample"].tolist()
     fates, spread = _fates(result.samples), _spread(result.counts, names)
-    by_sample = dict.fromkeys(names, "The reads in this sample.")
+    by_sample = {"*": "The reads in this sample."}
     evenness = Plot(
         "Reads of each guide",
         [Lines(spread, "percentile", "reads_plus_one", colour="sample")],

@@ -1,0 +1,126 @@
+"""The jobs of ``count``."""
+
+import gzip
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from benchmarks.agreement import Agreement, largest_difference
+from benchmarks.job import Answer, Job, Peer, Setting, Work, command, python_package
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+OFFSETS = "22,23,24,25,26,28,29,30"  # of the simulated staggers
+BLOCK = 1 << 22
+
+
+def prepare(setting: Setting, copies: int = 1) -> None:
+    """Four million reads; with ``copies``, each file holds its reads that many times."""
+    from benchmarks.count import screen
+
+    screen.write(setting.folder, setting.size(1, tiny=0.002))
+    for path in _files(setting) if copies > 1 else ():
+        packed = path.read_bytes()
+        with path.open("ab") as stream:
+            stream.writelines([packed] * (copies - 1))
+
+
+def _files(setting: Setting) -> list[Path]:
+    return sorted((setting.folder / "reads").iterdir())
+
+
+def _counts(path: Path, separator: str) -> np.ndarray:
+    import pandas as pd
+
+    return pd.read_csv(path, sep=separator, index_col=[0, 1]).sort_index().to_numpy()
+
+
+def whole_command(setting: Setting) -> Work:
+    import pandas as pd
+
+    folder = setting.folder
+    run = command(setting, "experiment=count", f"input={folder / 'reads'}", f"library={folder / 'library.csv'}")
+    answer = {
+        "counts": partial(_counts, folder / "out/counts.csv", ","),
+        "reads": lambda: pd.read_csv(folder / "out/samples.csv")["reads"].to_numpy(),
+    }
+    return lambda: run() | answer
+
+
+def mageck2(setting: Setting) -> Work:
+    """Told every stagger, as it otherwise tries only the commonest."""
+    program = shutil.which("mageck2", path=Path(sys.executable).parent) or "mageck2"
+    library, prefix = setting.folder / "library.csv", setting.folder / "mageck2"
+    arguments = [program, "count", "-l", library, "-n", prefix, "--trim-5", OFFSETS, "--fastq", *_files(setting)]
+
+    def work() -> Answer:
+        subprocess.run([*map(str, arguments)], check=True, capture_output=True)
+        return {"counts": partial(_counts, Path(f"{prefix}.count.txt"), "\t")}
+
+    return work
+
+
+def unpacking(setting: Setting) -> Work:
+    """Python's ``gzip``, which only unpacks. The reads are counted off the clock."""
+
+    def blocks(path: Path, measure: Callable[[bytes], int]) -> int:
+        with gzip.open(path) as stream:
+            return sum(map(measure, iter(partial(stream.read, BLOCK), b"")))
+
+    def reads() -> np.ndarray:
+        return np.array([blocks(path, lambda text: text.count(b"\n")) // 4 for path in _files(setting)])
+
+    return lambda: {"bytes": np.array([blocks(path, len) for path in _files(setting)]), "reads": reads}
+
+
+def _beyond_mismatches(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """The share of reads by which counts differ. MAGeCK allows no mismatch, so it misses 6% and never has more."""
+    return np.inf if (theirs > ours).any() else (ours - theirs).sum() / ours.sum()
+
+
+def gpu_matching(device: str, scale: float) -> Callable[[], "Tensor"]:
+    """Four million staggered reads against 76,000 guides, with one mismatch."""
+    import torch
+
+    from hcs_torch.experiments.count.simulate import amplicons, as_matrix, random_library, with_errors
+    from hcs_torch.ops.reads.index import GuideIndex
+    from hcs_torch.ops.reads.matching import Cassette, Matcher
+
+    random = np.random.default_rng(0)
+    guides = as_matrix(random_library(max(round(19_000 * scale), 5), random)["sequence"])
+    reads = with_errors(amplicons(random.choice(guides, max(round(4e6 * scale), 100)), random), 0.004, random)
+    cassette = Cassette(offsets=tuple(map(int, OFFSETS.split(","))), before="AAACACCG", after="GTTTTAGA")
+    matcher = Matcher(GuideIndex(torch.tensor(guides, device=device)), [cassette])
+    letters = torch.from_numpy(reads).to(device)
+    return lambda: matcher.match(letters).guide
+
+
+MAGECK2 = Peer(
+    name="mageck2",
+    side=mageck2,
+    agreements=(Agreement("counts", _beyond_mismatches, 0.07),),
+    threaded=False,
+    missing=python_package("mageck2"),
+    repeats=1,
+)
+# A yardstick and no rival: it does not count guides. We keep our threads against it.
+GZIP = Peer(
+    name="gzip",
+    side=unpacking,
+    agreements=(Agreement("reads", largest_difference, 0),),
+    threaded=True,
+    fair=False,
+    repeats=1,
+)
+JOBS = {
+    "count_command": Job(prepare=prepare, ours=whole_command, peers=(MAGECK2, GZIP), repeats=3),
+    "count_deep": Job(prepare=partial(prepare, copies=10), ours=whole_command, peers=(GZIP,), repeats=1),
+}
+GPU_JOBS = {"guide_matching": gpu_matching}

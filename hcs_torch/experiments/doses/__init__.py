@@ -1,0 +1,1 @@
+"""Dose-response curves for every treatment, feature and condition of a screen."""

@@ -1,0 +1,110 @@
+"""Fitting every titration in every feature, and testing each curve for a trend."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+
+from hcs_torch import progress
+from hcs_torch.errors import InputError, some
+from hcs_torch.experiments.doses.method.checks import check_curves
+from hcs_torch.experiments.doses.method.measures import measures
+from hcs_torch.experiments.doses.method.titrations import WELLS_AT_ONCE, Titrations
+from hcs_torch.experiments.doses.options import DosesOptions
+from hcs_torch.ledger import Ledger
+from hcs_torch.ops.curves.fit import FEWEST_DOSES, PARAMETERS, CurveFit, fit_curves
+from hcs_torch.ops.device import choose_device
+from hcs_torch.ops.segments import take
+from hcs_torch.run.result import Result, empty_table
+
+FLAGS = ["beyond_doses", "bell_shape", "one_well"]
+NUMBERS = [
+    *("ec50", "ec50_low", "ec50_high", "unit", "hill", "top", "bottom", "ic50", "auc", "effect", "rss", "p", "fdr"),
+    *("active", *FLAGS, "doses", "wells", "lowest_dose", "highest_dose", "scale"),
+]
+TOO_FEW = f"under {FEWEST_DOSES} doses or {PARAMETERS + 1} wells with a value"
+
+
+@dataclass(repr=False, kw_only=True)
+class DosesResult(Result):
+    """The curves, the most potent of the active ones first."""
+
+    curves: pd.DataFrame
+    plates: pd.DataFrame = empty_table()  # each plate's verdict, unless normalize is none
+    wells: pd.DataFrame = empty_table()  # each well's z-scores, likewise
+    titrations: Titrations
+    origin: np.ndarray  # (curves, 2) the number of each curve's feature and titration
+    ledger: Ledger
+
+
+def fit_screen(titrations: Titrations, options: DosesOptions, ledger: Ledger) -> DosesResult:
+    """Fit, test, flag and check all curves."""
+    with ledger.stage("fit"):
+        fits = _fit(titrations, choose_device(options.device))
+    with ledger.stage("test"):
+        fits = _without_unfitted(fits, titrations, ledger)
+        fits = fits.assign(**measures(fits, titrations.scales, options, ledger))
+        check_curves(fits, titrations, options, ledger)
+        # Of the active curves, those whose EC50 can be trusted come first.
+        standing = np.where(fits["active"], fits["beyond_doses"] | fits["one_well"], 2)
+        fits = fits.take(np.lexsort([np.where(fits["active"], fits["ec50"], fits["p"]), standing]))
+        fits = fits.reset_index(drop=True)
+    staged = titrations.plates
+    return DosesResult(
+        curves=_labelled(fits, titrations),
+        plates=pd.DataFrame() if staged is None else staged.quality.runs,
+        wells=pd.DataFrame() if staged is None else staged.table(),
+        titrations=titrations,
+        origin=fits[["feature", "titration"]].to_numpy(),
+        ledger=ledger,
+    )
+
+
+def _fit(titrations: Titrations, device: torch.device) -> pd.DataFrame:
+    """A row for each feature and titration, with their numbers and the fields of a :class:`CurveFit`."""
+    features, count = len(titrations.scales), len(titrations.labels)
+    fields = np.full((len(CurveFit._fields), features, count), np.nan)
+    doses = np.append(titrations.dose, np.nan)  # for the padding
+    step = max(WELLS_AT_ONCE // len(doses), 1)
+    batches = list(titrations.batches())
+    with progress.task("Fitting", features * count) as advance:
+        for start in range(0, features, step):
+            block = slice(start, start + step)
+            responses = titrations.responses(block, device)
+            for members, wells in batches:
+                dose = torch.as_tensor(doses[wells], device=device).repeat(len(responses), 1)
+                response = take(responses, torch.as_tensor(wells, device=device).clamp(min=0)).flatten(0, 1)
+                fit = torch.stack(fit_curves(dose, response, advance)).unflatten(1, (len(responses), -1))
+                fields[:, block, members] = fit.cpu().numpy()
+    fits = pd.DataFrame(dict(zip(CurveFit._fields, fields.reshape(len(fields), -1), strict=True)), copy=False)
+    return fits.assign(feature=np.arange(features).repeat(count), titration=np.tile(np.arange(count), features))
+
+
+def _without_unfitted(fits: pd.DataFrame, titrations: Titrations, ledger: Ledger) -> pd.DataFrame:
+    unfitted = fits["rss"].isna().to_numpy().reshape(len(titrations.scales), -1)
+    if unfitted.all():
+        most = int(np.nan_to_num(fits["doses"].max()))
+        raise InputError(
+            f"no treatment has the {FEWEST_DOSES} doses and {PARAMETERS + 1} wells that a curve needs (the most doses "
+            f"is {most}); check columns.dose and columns.treatment, or score single doses with experiment=plates"
+        )
+    features, lost_feature, lost = titrations.scales.index, unfitted.all(1), unfitted.all(0)
+    ledger.leave_out("feature", "too few values for any curve", features[lost_feature])
+    ledger.leave_out("treatment", TOO_FEW, titrations.names(np.flatnonzero(lost & ~titrations.is_control)))
+    feature, titration = np.nonzero(unfitted & ~lost & ~lost_feature[:, None])
+    ledger.leave_out("curve", TOO_FEW, map("{}, {}".format, titrations.names(titration), features[feature]))
+    return fits[~unfitted.ravel()].reset_index(drop=True) if unfitted.any() else fits
+
+
+def _labelled(fits: pd.DataFrame, titrations: Titrations) -> pd.DataFrame:
+    if clashing := [name for name in titrations.conditions if name in (*NUMBERS, "treatment", "feature")]:
+        raise InputError(f"the conditions' column {some(clashing)} has a name that the curves need; rename it")
+    labels = titrations.labels.astype("str").take(fits["titration"]).reset_index(drop=True)
+    features = titrations.scales.rename_axis("feature").reset_index(name="scale").astype("str")
+    features = features.take(fits["feature"]).reset_index(drop=True)
+    table = pd.concat([labels, features, fits.drop(columns="feature")], axis=1)
+    # A limit that the wells do not set is left empty.
+    limits = {name: table[name].where(table[name].between(1e-300, 1e300)) for name in ("ec50_low", "ec50_high")}
+    table = table.assign(**limits).astype({"doses": int, "wells": int})
+    return table[["treatment", "feature", *titrations.conditions, *NUMBERS]]

@@ -1,0 +1,117 @@
+"""Whether a screen's doses, noise and layout can carry its curves."""
+
+import numpy as np
+import pandas as pd
+
+from hcs_torch.errors import counted
+from hcs_torch.experiments.doses.method.titrations import PERCENT, Titrations
+from hcs_torch.experiments.doses.options import DosesOptions
+from hcs_torch.ledger import Ledger, grade, worst
+
+# The limits at which a check warns and fails.
+DOSES = {"warn": 6, "fail": 4.5}  # both plateaus and the slope need two doses each
+SPARE_WELLS = {"warn": 6, "fail": 2}  # beyond the four parameters; with 8 single wells, a clear effect is often missed
+FOLD_RANGE = {"warn": 10, "fail": 100}  # of a typical active curve's interval
+BEYOND = {"warn": 0.25, "fail": 0.6}  # the share of active curves whose EC50 lies outside their doses
+ODD = {"warn": 0.15, "fail": 0.4}  # the share that are bells or rest on one well
+BASELINE = {"warn": 15, "fail": 35}  # percent by which the lowest doses differ from the controls
+
+FEWEST_WEAK = 10  # curves, to tell whether they share a trend
+SHARED_TREND_Z = 4.0  # of the sign test on their effects
+SMALL_EFFECT = 25  # percent of control; position rarely does more
+
+
+def check_curves(fits: pd.DataFrame, titrations: Titrations, options: DosesOptions, ledger: Ledger) -> None:
+    """Record the checks of all curves."""
+    _check_design(fits, ledger)
+    active = fits[fits["active"]]
+    _check_potencies(active, ledger)
+    if len(active):
+        _check_shapes(active, ledger)
+    plates = titrations.plates
+    if plates is None:
+        return
+    in_percent = fits[(titrations.scales == PERCENT).to_numpy()[fits["feature"]]]
+    if len(in_percent):
+        _check_baseline(in_percent, titrations, ledger)
+    if options.normalize == "auto" and options.position and plates.wells["row"].all() and not plates.position_removed:
+        _check_shared_trend(fits, titrations, ledger)
+
+
+def _check_design(fits: pd.DataFrame, ledger: Ledger) -> None:
+    doses, wells = fits["doses"].median(), fits["wells"].median()
+    status = worst([grade(doses, **DOSES), grade(wells - 4, **SPARE_WELLS)])
+    detail = f"A typical curve has {wells:.0f} wells at {doses:.0f} doses; 8 to 12 doses in duplicate are usual."
+    if status != "pass":
+        detail += " With so few, only large effects are called active, and intervals are wide."
+    ledger.check("Doses and replicates", status, detail)
+
+
+def _check_potencies(active: pd.DataFrame, ledger: Ledger) -> None:
+    if active.empty:
+        detail = (
+            "No curve is active, so no EC50 means anything. A known active compound would show that the assay works."
+        )
+        ledger.check("Potencies", "warn", detail)
+        return
+    beyond = active["beyond_doses"].mean()
+    with np.errstate(all="ignore"):
+        folds = (active["ec50_high"] / active["ec50_low"]).clip(upper=1e6).fillna(1e6)
+    fold = folds.median()
+    status = worst([grade(beyond, **BEYOND), grade(fold, **FOLD_RANGE)])
+    width = f"a {fold:.3g}-fold range" if fold < 1000 else "more than a 1000-fold range"
+    detail = (
+        f"A typical active curve's EC50 is known to within {width}, and {beyond:.0%} lie beyond the doses; "
+        f"under {FOLD_RANGE['warn']}-fold and {BEYOND['warn']:.0%} are usual. Those beyond are flagged."
+    )
+    if status != "pass":
+        detail += " Many curves do not level off: compare them by IC50 or by their mean response, or widen the doses."
+    ledger.check("Potencies", status, detail)
+
+
+def _check_shapes(active: pd.DataFrame, ledger: Ledger) -> None:
+    bells, lone = active["bell_shape"], active["one_well"]
+    ledger.check(
+        "Curve shapes",
+        grade((bells | lone).mean(), **ODD),
+        f"Of {counted(len(active), 'active curve')}, a bell shape shows in {bells.sum():,} and one well decides "
+        f"{lone.sum():,}; under {ODD['warn']:.0%} in all is usual. Any such curve is flagged: look at its wells.",
+    )
+
+
+def _check_baseline(fits: pd.DataFrame, titrations: Titrations, ledger: Ledger) -> None:
+    starts = fits.groupby("feature")["start"].median()
+    feature = (starts - 100).abs().idxmax()
+    status = grade(abs(starts[feature] - 100), **BASELINE)
+    detail = (
+        f"At its lowest dose, a typical curve of {titrations.scales.index[feature]} is at {starts[feature]:.0f}% of "
+        f"the controls; within {BASELINE['warn']}% of 100 is usual."
+    )
+    if status != "pass":
+        detail += (
+            " The doses start too high, or the controls are off, as at an edge. That shifts the IC50, not the EC50."
+        )
+    ledger.check("Lowest doses", status, detail)
+
+
+def _check_shared_trend(fits: pd.DataFrame, titrations: Titrations, ledger: Ledger) -> None:
+    """Position was not corrected. A gradient along the doses would tilt even the weakest curves, all the same way."""
+    size = fits["effect"].abs()
+    weak = fits[size <= size.groupby(fits["feature"]).transform("median")].groupby("feature")["effect"]
+    lean = weak.agg(lambda effect: abs(np.sign(effect).sum())) / np.sqrt(weak.size())
+    is_small = (weak.median().abs() < SMALL_EFFECT) | (titrations.scales != PERCENT).to_numpy()[lean.index]
+    tilted = lean[(weak.size() >= FEWEST_WEAK) & (lean >= np.minimum(SHARED_TREND_Z, np.sqrt(weak.size()))) & is_small]
+    cause = "Dose and place on the plate cannot be told apart, so no position effect was removed."
+    if tilted.empty:
+        ledger.check(
+            "Position effects", "pass", f"{cause} The weakest curves show no slight trend in common, as usual."
+        )
+        return
+    feature = tilted.idxmax()
+    ledger.check(
+        "Position effects",
+        "fail" if fits["active"][fits["feature"] == feature].mean() > 0.5 else "warn",
+        f"{cause} Even the weakest curves of {titrations.scales.index[feature]} share a trend, of "
+        f"{weak.median()[feature]:+.2g} ({titrations.scales.iloc[feature]}), where they are usually flat. An edge, a "
+        "gradient or the solvent may cause it: distrust active curves with an effect of that size.",
+    )

@@ -1,0 +1,1 @@
+"""The curves in words and figures."""

@@ -1,0 +1,53 @@
+"""The curves in a few sentences."""
+
+import pandas as pd
+
+from hcs_torch.errors import counted
+from hcs_torch.experiments.doses.method.analysis import FLAGS, DosesResult
+from hcs_torch.experiments.doses.options import DosesOptions
+
+NAMED = 3  # treatments
+
+
+def headline(result: DosesResult) -> dict[str, float]:
+    """The figures by which a sweep compares its jobs."""
+    active = result.curves[result.curves["active"]]
+    return {"curves": len(result.curves), "active": len(active), "flagged": int(active[FLAGS].any(axis=1).sum())}
+
+
+def summarise(result: DosesResult, options: DosesOptions) -> list[str]:
+    """What responds, how potently, and what to do next."""
+    curves = result.curves
+    active = curves[curves["active"]]
+    fitted = f"Fitted {counted(len(curves), 'curve')} for {counted(curves['treatment'].nunique(), 'treatment')}."
+    if active.empty:
+        return [
+            f"{fitted} None changes with the dose by more than noise would, so their EC50s mean nothing.",
+            "If you expected an effect, try higher doses or more replicates.",
+        ]
+    lines = [
+        f"{fitted} The response changes with the dose in {counted(len(active), 'curve')} of "
+        f"{counted(active['treatment'].nunique(), 'treatment')}; expect at most {100 * options.fdr:g}% of these to be "
+        "chance. The EC50s of the other curves mean nothing."
+    ]
+    flagged = active[FLAGS].any(axis=1)
+    if not flagged.all():
+        best = active[~flagged].drop_duplicates("treatment").head(NAMED)
+        several = len(result.titrations.scales) > 1
+        where = [*(["feature"] if several else []), *result.titrations.conditions]
+        lines.append(f"The most potent: {'; '.join(_potency(curve, where) for _, curve in best.iterrows())}.")
+    if flagged.any():
+        kinds = ("with an EC50 beyond the doses", "with a bell shape", "decided by one well")
+        doubts = [
+            f"{active[flag].sum():,} {kind}" for flag, kind in zip(FLAGS, kinds, strict=True) if active[flag].any()
+        ]
+        lines.append(f"Look at the wells of the flagged active curves before you quote them: {', '.join(doubts)}.")
+    return [*lines, "Confirm the best with a fresh dilution series centred on their EC50."]
+
+
+def _potency(curve: pd.Series, where: list[str]) -> str:
+    context = f" ({', '.join(curve[where])})" if where else ""
+    amount = f"{curve['ec50']:.2g} {curve['unit']}".strip()
+    interval = f"95% interval {curve['ec50_low']:.2g} to {curve['ec50_high']:.2g}"
+    is_bounded = curve["ec50_high"] < 1e4 * curve["ec50_low"]
+    return f"{curve['treatment']}{context} with an EC50 of {amount} ({interval if is_bounded else 'poorly determined'})"

@@ -1,0 +1,194 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from hcs_torch.errors import InputError
+from hcs_torch.experiments.doses.api import doses
+from hcs_torch.experiments.doses.method.bands import wells_and_lines
+from hcs_torch.experiments.doses.simulate import LINES, compound_screen, response_table
+
+DOSE = (30 / 3.0 ** np.arange(9)).repeat(2)
+
+
+def falling(ec50, bottom=0, hill=1.0):
+    return bottom + (100 - bottom) / (1 + (DOSE / ec50) ** hill)
+
+
+def plain(noise=2, **responses):
+    random = np.random.default_rng(1)
+    parts = [{"treatment": name, "dose": DOSE, "response": random.normal(y, noise)} for name, y in responses.items()]
+    return pd.concat(map(pd.DataFrame, parts), ignore_index=True)
+
+
+def by_treatment(table, **settings):
+    return doses(table, normalize="none", **settings).curves.set_index("treatment")
+
+
+def statuses(result):
+    return result.checks.set_index("name")["status"]
+
+
+def left_out(result):
+    return [item for entry in result.ledger.left_out for item in entry.items]
+
+
+@pytest.fixture(scope="module")
+def screen():
+    return compound_screen()
+
+
+@pytest.fixture
+def one_line(screen):
+    return screen.wells.query("cell_line == 'parental'").drop(columns=["cell_line", "nuclear_area"])
+
+
+def test_the_demo_finds_its_curves(screen, device):
+    result = doses(device=device)
+    assert set(statuses(result)) == {"pass"}
+    curves = result.curves.merge(screen.truth, on="treatment", suffixes=("", "_true"))
+    assert len(curves) == 32 * 2 * 2
+    assert curves["active"][curves["killed"] > 0].all()
+    assert curves["active"][curves["killed"] == 0].sum() <= 2
+    real = curves[curves["killed"] > 0]
+    true_ec50 = real["ec50_true"] * real["cell_line"].map(LINES)
+    assert true_ec50.between(real["ec50_low"], real["ec50_high"]).mean() >= 0.85
+    assert ((real["effect"] < 0) == (real["feature"] == "viability")).all()
+    assert real["top"].median() == pytest.approx(100, abs=2)
+    assert (set(curves["unit"]), set(curves["scale"])) == ({"µM"}, {"% of control"})
+
+
+def test_potent_curves_lead_and_a_flat_offset_is_not_active():
+    curves = by_treatment(plain(offset=np.full(18, 70), weak=falling(5), potent=falling(0.03), mid=falling(1, 40)))
+    assert curves["active"].to_dict() == {"potent": True, "mid": True, "weak": True, "offset": False}
+    assert curves.index.tolist() == ["potent", "mid", "weak", "offset"]
+    assert curves.drop(columns=["ec50_low", "ec50_high"]).notna().all(axis=None)
+    assert not by_treatment(plain(12, weak=falling(5, 60)), fdr=1e-9)["active"].any()
+
+
+def test_ic50_area_and_effect_follow_from_the_curve():
+    table = plain(0, full=falling(0.4), partial=falling(0.4, 25), shallow=falling(0.4, 60), dead=falling(0.4) / 4)
+    curves = by_treatment(table).loc[["full", "partial", "shallow", "dead"]]
+    np.testing.assert_allclose(curves["ec50"], 0.4, rtol=1e-5)
+    np.testing.assert_allclose(curves["ic50"], [0.4, 0.8, np.inf, 0], rtol=1e-5)
+    fine = np.geomspace(DOSE.min(), DOSE.max(), 100_000)
+    assert curves["auc"]["full"] == pytest.approx(np.mean(100 / (1 + fine / 0.4)), rel=1e-4)
+    assert curves["effect"]["full"] == pytest.approx(falling(0.4)[0] - falling(0.4)[-1])
+    assert not curves[["beyond_doses", "bell_shape", "one_well"]].any(axis=None)
+    assert by_treatment(table, ic50_at=80)["ic50"]["full"] == pytest.approx(0.1)
+    for response in (table["response"] / 100, 100 - table["response"]):  # fractions, and percent inhibition
+        assert by_treatment(table.assign(response=response))["ic50"]["partial"] == pytest.approx(0.8)
+
+
+def test_odd_curves_are_flagged_and_ordinary_ones_are_not():
+    ordinary = {f"ordinary {number}": falling(0.05 * 1.1**number, 20, 1.3) for number in range(40)}
+    odd = {
+        "beyond": 100 - 2 * DOSE,
+        "bell": falling(0.05, hill=2) + 80 - falling(6, 20, 3) + 20,
+        "spike": np.where(np.arange(18) == 0, 0, 100),
+        "stray": falling(0.3) + 90 * (np.arange(18) == 4),
+    }
+    flags = by_treatment(plain(3, **ordinary, **odd))[["beyond_doses", "bell_shape", "one_well"]]
+    assert not flags.loc[list(ordinary)].any(axis=None)
+    assert flags["beyond_doses"]["beyond"]
+    assert flags.index[flags["bell_shape"]].tolist() == ["bell"]
+    assert sorted(flags.index[flags["one_well"]]) == ["spike", "stray"]
+    single_wells = plain(3, **ordinary, **odd)[::2]
+    flags = by_treatment(single_wells)
+    assert flags["one_well"]["spike"]
+    assert flags.index[flags["bell_shape"]].tolist() == ["bell"]
+
+
+def test_a_plain_table_gives_what_the_plate_reader_gives(tmp_path):
+    random = np.random.default_rng(1)
+    table = response_table(12, 8, 2, random.normal(0, 5, (12, 16)), random, active=0.8)[0]
+    table = pd.concat([table.assign(cell_line=line, area=random.normal(9, 1, len(table))) for line in ("A", "B")])
+    table = table.sample(frac=0.95, random_state=0)
+
+    def fitted(given, **settings):
+        curves = doses(given, normalize="none", **settings).curves.set_index(["treatment", "feature", "cell_line"])
+        return curves.sort_index()[["unit", "rss", "p", "active", "doses", "wells", "scale"]]
+
+    expected = fitted(table, features=["response", "area"])
+    table.rename(columns={"treatment": "Compound"}).to_csv(tmp_path / "t.csv", index=False, sep=";", decimal=",")
+    for given in (table, tmp_path / "t.csv"):
+        pd.testing.assert_frame_equal(fitted(given), expected, rtol=1e-3)
+
+
+def test_units_are_understood():
+    table = plain(potent=falling(0.3))
+    written = [f"{1000 * dose:.6g}nM" if dose < 1 else f"{dose:.6g} µM" for dose in table["dose"]]
+    curve = by_treatment(table.assign(dose=written)).iloc[0]
+    assert (curve["unit"], curve["ec50"]) == ("µM", pytest.approx(0.3, rel=0.1))
+    renamed = by_treatment(table.rename(columns={"dose": "Conc [nM]"})).iloc[0]
+    assert (renamed["unit"], renamed["ec50"]) == ("nM", pytest.approx(curve["ec50"], rel=1e-4))
+    named = by_treatment(table.rename(columns={"dose": "x"}), columns={"dose": "x"}).iloc[0]
+    assert named["ec50"] == renamed["ec50"]
+
+
+@pytest.mark.parametrize("settings", [{}, {"features": "response"}], ids=["plain", "by the plate reader"])
+def test_bad_doses_are_refused_or_listed(settings):
+    table = plain(first=falling(1), second=falling(2), short=falling(1))[:-14]
+    for dose, message in [(1.0, "the most doses is 1"), (np.log10(table["dose"]), "cannot be negative")]:
+        with pytest.raises(InputError, match=message):
+            doses(table.assign(dose=dose), normalize="none", **settings)
+    with pytest.raises(InputError, match="first has doses in"):
+        doses(
+            table.assign(dose=[f"{x} {'µM' if x > 1 else 'mg/mL'}" for x in table["dose"]]),
+            normalize="none",
+            **settings,
+        )
+    with pytest.raises(InputError, match=r"columns\.dose"):
+        doses(table.drop(columns="dose"), normalize="none", **settings)
+    table = table.astype({"dose": object})
+    table.loc[2, "dose"] = "high"
+    result = doses(table, normalize="none", **settings)
+    assert result.curves.set_index("treatment")["wells"].to_dict() == {"first": 17, "second": 18}
+    assert left_out(result) == ["row 3 first high", "short"]
+
+
+def test_controls_are_needed_unless_values_are_taken_as_they_are(one_line):
+    without = one_line[one_line["compound"] != "DMSO"]
+    with pytest.raises(InputError, match="negative_controls"):
+        doses(without)
+    assert doses(without, normalize="none").curves["top"].median() > 3000
+    renamed = doses(one_line.replace({"DMSO": "solvent"})).curves
+    pd.testing.assert_frame_equal(renamed, doses(one_line).curves)
+
+
+def test_a_signed_feature_is_fitted_as_z_scores(one_line):
+    centred = one_line["viability"] / one_line.groupby("plate")["viability"].transform("median") - 1
+    curves = doses(one_line.assign(viability=centred)).curves
+    assert set(curves["scale"]) == {"z"}
+    assert (curves["effect"][:10] < -8).all()
+
+
+def test_a_gradient_along_the_doses_fails_a_check(one_line):
+    step = (one_line["well"].str[1:].astype(int) - 3) % 10
+    tilted = one_line.assign(viability=one_line["viability"] * (1 - 0.02 * step * (one_line["compound"] != "DMSO")))
+    assert statuses(doses(tilted))["Position effects"] == "fail"
+
+
+def test_a_poor_design_and_a_screen_of_noise_say_so():
+    result = doses(plain(**{name: np.full(18, 100) for name in "abcdef"}).query("dose > 0.3")[::2], normalize="none")
+    assert statuses(result).to_dict() == {"Doses and replicates": "fail", "Potencies": "warn"}
+
+
+def test_the_band_holds_the_true_curve():
+    random = np.random.default_rng(2)
+    table, truth = response_table(300, 9, 2, random.normal(0, 3, (300, 18)), random, active=1)
+    result = doses(table, normalize="none")
+    wells, lines = wells_and_lines(result, np.arange(300))
+    true = truth.set_index("treatment").loc[result.curves["treatment"][lines["curve"]]].reset_index()
+    response = 100 - true["span"] * (1 - 1 / (1 + (lines["dose"] / true["ec50"]) ** true["hill"]))
+    assert 0.92 < response.between(lines["low"], lines["high"]).mean() < 0.98
+    first = table[table["treatment"] == result.curves["treatment"][0]]
+    assert wells["response"][wells["curve"] == 0].tolist() == first["response"].tolist()
+
+
+def test_hts007_from_its_plates(data):
+    result = doses(data / "arrayed/doses/hts007.csv.gz")
+    curves = result.curves.set_index(result.curves["treatment"] + "_" + result.curves["cell_line"])
+    theirs = pd.read_csv(data / "arrayed/doses/hts007_drc.csv", index_col=0)
+    assert len(curves) == 216
+    assert (curves["rss"] / 100**2 / theirs["best_rss"]).between(0.99, 1.01).mean() >= 0.98  # theirs are of fractions
+    assert curves["active"][theirs["ec50_high"] < 3 * theirs["ec50_low"]].all()
