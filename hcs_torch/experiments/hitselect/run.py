@@ -15,8 +15,8 @@ from hcs_torch.experiments.hitselect.method.analysis import HitselectResult, Scr
 from hcs_torch.experiments.hitselect.method.baselines import label_genes
 from hcs_torch.experiments.hitselect.method.library import arrange
 from hcs_torch.experiments.hitselect.method.robust import Loci
-from hcs_torch.experiments.hitselect.read.counts import given_counts, read_counts
-from hcs_torch.experiments.hitselect.read.design import plan, read_design
+from hcs_torch.experiments.hitselect.read.counts import given_counts, read_counts, read_design
+from hcs_torch.experiments.hitselect.read.design import plan
 from hcs_torch.experiments.hitselect.read.loci import copies_of, read_loci, slots_of
 from hcs_torch.experiments.hitselect.read.matrix import Counts
 from hcs_torch.experiments.hitselect.report.sections import sections
@@ -50,9 +50,9 @@ def _screen(config: HitselectConfig, files: Files, truth: PooledScreen | None, l
         if design is None and not (config.control or config.treated or config.separate):
             design = truth.design
     if "input" in files:
-        tables = read_counts(files["input"], config, ledger, config.decimal)
+        tables = read_counts(files["input"], config.columns, ledger, config.decimal, config.repeated_names)
     else:
-        tables = given_counts(truth.counts if truth else config.input, config, ledger)
+        tables = given_counts(truth.counts if truth else config.input, config.repeated_names, ledger)
     source = Counts(tables, config, ledger)
     contrasts = plan(source.samples, design, config, ledger)
     used = {name for contrast in contrasts for group in contrast.groups for name in group}

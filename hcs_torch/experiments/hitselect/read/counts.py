@@ -1,4 +1,4 @@
-"""Count tables of pooled screens as MAGeCK, BAGEL, drugZ and HiTSelect take them."""
+"""Count tables of pooled screens as MAGeCK, BAGEL, drugZ and HiTSelect take them, and tables of contrasts."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -9,8 +9,9 @@ from typing import Any
 import pandas as pd
 
 from hcs_torch.errors import InputError, some
-from hcs_torch.experiments.hitselect.options import HitselectOptions, refuse_reads
+from hcs_torch.experiments.hitselect.options import refuse_reads
 from hcs_torch.experiments.hitselect.read.columns import GENE_NAMES, GUIDE_NAMES, PAIR_NAMES, PEEK, CountTable, is_text
+from hcs_torch.experiments.hitselect.read.design import DESIGN_COLUMNS
 from hcs_torch.experiments.hitselect.read.samples import NUMBERED
 from hcs_torch.io.files import sheet_source
 from hcs_torch.io.reader.dialect import HEADER_SEARCH, sniff
@@ -26,9 +27,11 @@ from hcs_torch.tables.values import as_numbers, decimal_evidence, with_text_head
 COUNTS = "counts"  # the table that a run which has counted reads offers
 
 
-def read_counts(paths: Sequence[Path], options: HitselectOptions, ledger: Ledger, decimal: str) -> list[CountTable]:
+def read_counts(
+    paths: Sequence[Path], named: Mapping[str, str], ledger: Ledger, decimal: str = "auto", repeated: str = "replicates"
+) -> list[CountTable]:
     """Read every table of ``paths``. Among several, one that holds no guides with counts is passed over."""
-    known = {*GENE_NAMES, *chain(*PAIR_NAMES), *GUIDE_NAMES, *map(plain, options.columns.values())}
+    known = {*GENE_NAMES, *chain(*PAIR_NAMES), *GUIDE_NAMES, *map(plain, named.values())}
     paths = [path for path in paths if not _beside_counts(path)] or paths
     refuse_reads(paths)
 
@@ -39,8 +42,8 @@ def read_counts(paths: Sequence[Path], options: HitselectOptions, ledger: Ledger
             if not _has_counts(sheet):
                 refuse_reads(path.parent.iterdir() if len(paths) == 1 and not sheet.name else ())
             if (len(paths) == 1 and not sheet.name) or _has_counts(sheet):
-                frame = _read_sheet(sheet, known, ledger, decimal, options.repeated_names != "error")
-                found.append(CountTable(str(sheet), name, _with_repeats(frame, options, ledger)))
+                frame = _read_sheet(sheet, known, ledger, decimal, repeated != "error")
+                found.append(CountTable(str(sheet), name, _with_repeats(frame, repeated, ledger)))
             else:
                 ledger.leave_out("file", "holds no guides with counts", [sheet])
         return found
@@ -52,7 +55,7 @@ def read_counts(paths: Sequence[Path], options: HitselectOptions, ledger: Ledger
     return tables
 
 
-def given_counts(given: Any, options: HitselectOptions, ledger: Ledger) -> list[CountTable]:
+def given_counts(given: Any, repeated: str, ledger: Ledger) -> list[CountTable]:
     """A caller's DataFrame, a dict of them by sample, or the result of a run that offers counts."""
     if isinstance(given, Result):
         if not any(isinstance(offer, MatrixOffer) and offer.table == COUNTS for offer in given.offers()):
@@ -62,8 +65,8 @@ def given_counts(given: Any, options: HitselectOptions, ledger: Ledger) -> list[
     for key, frame in (given if isinstance(given, Mapping) and given else {"input": given}).items():
         if isinstance(frame, pd.DataFrame) and frame.index.names == [None] and frame.index.inferred_type == "string":
             frame = frame.rename_axis("index")  # ids without a name, which so become a column
-        frame = with_text_header(frame, "input", number_repeats=options.repeated_names != "error")
-        tables.append(CountTable(str(key), str(key), _with_repeats(frame, options, ledger)))
+        frame = with_text_header(frame, "input", number_repeats=repeated != "error")
+        tables.append(CountTable(str(key), str(key), _with_repeats(frame, repeated, ledger)))
     return tables
 
 
@@ -74,7 +77,7 @@ def _beside_counts(path: Path) -> bool:
     return offered and path.name in record["outputs"] and path.stem != COUNTS
 
 
-def _with_repeats(frame: pd.DataFrame, options: HitselectOptions, ledger: Ledger) -> pd.DataFrame:
+def _with_repeats(frame: pd.DataFrame, repeated: str, ledger: Ledger) -> pd.DataFrame:
     """Columns of one name arrive as NAME (1), NAME (2) and so on. Keep them so, or add them up."""
     groups: dict[str, list[str]] = {}
     for name in frame:
@@ -85,7 +88,7 @@ def _with_repeats(frame: pd.DataFrame, options: HitselectOptions, ledger: Ledger
             continue
         if is_text(frame[columns[0]]):
             frame = frame.rename(columns={columns[0]: name})
-        elif options.repeated_names == "sum":
+        elif repeated == "sum":
             ledger.note(f"The {len(columns)} columns named {name!r} were added up.")
             frame = frame.assign(**{columns[0]: _sum_of(frame[columns])}).drop(columns=columns[1:])
             frame = frame.rename(columns={columns[0]: name})
@@ -153,3 +156,12 @@ def _missing_header(sheet: Sheet, known: set[str]) -> list[str] | None:
             f"{sheet} seems to start with counts ({some(dialect.first)}); add a header: guide, gene, the samples"
         )
     return ["guide", "count"] if words == 1 else ["first", "second", "count"]
+
+
+def read_design(paths: Sequence[Path], ledger: Ledger) -> pd.DataFrame:
+    """The table of contrasts, all as text."""
+    if len(paths) > 1:
+        raise InputError(f"design names {len(paths)} files; name one")
+    sheet, *others = read_sheets(paths[0], ledger)
+    ledger.leave_out("sheet", "a design is read from the first sheet", others)
+    return read_table(sheet, ledger, known={name for names in DESIGN_COLUMNS.values() for name in names}).frame

@@ -1,8 +1,5 @@
 """The contrasts of a run, from ``control`` and ``treated`` or from a design table."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
@@ -11,8 +8,6 @@ from hcs_torch.experiments.hitselect.method.contrasts import Contrast
 from hcs_torch.experiments.hitselect.options import HitselectOptions
 from hcs_torch.experiments.hitselect.read.sample_sheet import contrasts_of_sheet
 from hcs_torch.experiments.hitselect.read.samples import in_rows, named_samples, title
-from hcs_torch.io.reader.sheets import read_sheets
-from hcs_torch.io.reader.table import read_table
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import candidates
 from hcs_torch.tables.values import as_numbers, as_text
@@ -26,15 +21,6 @@ DESIGN_COLUMNS = {
     "condition": ("condition", "role", "group", "treatment"),
 }
 ROLES = ("control", "treated", "initial")
-
-
-def read_design(paths: Sequence[Path], ledger: Ledger) -> pd.DataFrame:
-    """The table of contrasts, all as text."""
-    if len(paths) > 1:
-        raise InputError(f"design names {len(paths)} files; name one")
-    sheet, *others = read_sheets(paths[0], ledger)
-    ledger.leave_out("sheet", "a design is read from the first sheet", others)
-    return read_table(sheet, ledger, known={name for names in DESIGN_COLUMNS.values() for name in names}).frame
 
 
 def plan(samples: list[str], design: pd.DataFrame | None, options: HitselectOptions, ledger: Ledger) -> list[Contrast]:
