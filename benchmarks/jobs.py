@@ -1,6 +1,8 @@
 """Every job, by name."""
 
 from benchmarks.context import jobs as context
+from benchmarks.count import jobs as count
+from benchmarks.doses import jobs as doses
 from benchmarks.hitselect import jobs as hitselect
 from benchmarks.images import jobs as images
 from benchmarks.llda import jobs as llda
@@ -8,7 +10,7 @@ from benchmarks.mram import jobs as mram
 from benchmarks.phenotypes import jobs as phenotypes
 from benchmarks.scudo import jobs as scudo
 
-MODULES = (mram, hitselect, scudo, llda, phenotypes, images, context)
+MODULES = (count, doses, mram, hitselect, scudo, llda, phenotypes, images, context)
 
 JOBS = {name: job for module in MODULES for name, job in module.JOBS.items()}
 # For scripts/check-gpu: `load(device, scale)` simulates an input in memory, and returns the work to time.

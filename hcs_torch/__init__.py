@@ -11,6 +11,7 @@ __all__ = [
     "__version__",
     "context",
     "count",
+    "doses",
     "hitselect",
     "images",
     "llda",
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from hcs_torch import functional as functional
     from hcs_torch.experiments.context.api import context
     from hcs_torch.experiments.count.api import count
+    from hcs_torch.experiments.doses.api import doses
     from hcs_torch.experiments.hitselect.api import hitselect
     from hcs_torch.experiments.images.api import images
     from hcs_torch.experiments.llda.api import llda

@@ -5,6 +5,7 @@ Importing them loads neither torch nor pandas, so help and refusals come at once
 
 from hcs_torch.experiments.context.api import ContextConfig
 from hcs_torch.experiments.count.api import CountConfig
+from hcs_torch.experiments.doses.api import DosesConfig
 from hcs_torch.experiments.hitselect.api import HitselectConfig
 from hcs_torch.experiments.images.api import ImagesConfig
 from hcs_torch.experiments.llda.api import LldaConfig
@@ -19,6 +20,7 @@ CONFIGS = (
     HitselectConfig,
     PlatesConfig,
     MramConfig,
+    DosesConfig,
     ImagesConfig,
     PhenotypesConfig,
     ScudoConfig,
