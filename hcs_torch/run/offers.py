@@ -3,8 +3,9 @@
 A result lists its offers, and ``run.json`` repeats them for those who read its folder.
 """
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
 from hcs_torch.options import Names
 
@@ -19,9 +20,11 @@ class RankingOffer:
     rank: str = "rank"  # 1 is the best
     score: str | None = None  # how strong the evidence or the effect is
     fdr: str | None = None
+    hit: str | None = None  # true for a hit, where the FDR alone does not decide that
     two_ended: bool = False  # the last ranks are hits too, of the opposite kind
     trained: str | None = None  # true for an item that the ranking was fitted to
     left_out_rank: str | None = None  # the rank that such an item gets from a fit without it
+    end: str | None = None  # in an extract that holds only the two ends: "top" or "bottom"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,3 +48,41 @@ class NetworkOffer:
 
 Offer = RankingOffer | MatrixOffer | NetworkOffer
 KINDS: dict[str, type[Offer]] = {"ranking": RankingOffer, "matrix": MatrixOffer, "network": NetworkOffer}
+
+# What the runs of 0.1.0 and 0.2.0 offer, by experiment. Their records do not say.
+RELEASED: dict[str, tuple[Offer, ...]] = {
+    "hitselect": (
+        RankingOffer(table="genes", by=("contrast", "direction"), score="score", fdr="fdr"),
+        MatrixOffer(table="effects", sensitive="low"),
+    ),
+    "mram": (
+        RankingOffer(
+            table="genes",
+            by=("training_set",),
+            score="score",
+            two_ended=True,
+            trained="in_training_set",
+            left_out_rank="left_out_rank",
+            end="end",
+        ),
+    ),
+    "phenotypes": (NetworkOffer(table="edges", screened="wells"),),
+}
+
+
+def offers_of(record: Mapping[str, Any]) -> list[Offer]:
+    """The offers of the run whose ``run.json`` is ``record``. A table may lack a column that a step left out.
+
+    >>> [offer.table for offer in offers_of({"experiment": "hitselect", "outputs": ["genes.csv", "effects.csv"]})]
+    ['genes', 'effects']
+    """
+    if "offers" in record:
+        return [_offer(entry) for entry in record["offers"] if entry["kind"] in KINDS]
+    released = RELEASED.get(record.get("experiment", ""), ())
+    return [offer for offer in released if "outputs" not in record or f"{offer.table}.csv" in record["outputs"]]
+
+
+def _offer(entry: Mapping[str, Any]) -> Offer:
+    kind = KINDS[entry["kind"]]
+    given: dict[str, Any] = {key.name: entry[key.name] for key in fields(kind) if key.name in entry}
+    return kind(**given | {key: tuple(names) for key, names in given.items() if isinstance(names, list)})
