@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+from torch.linalg import solve_triangular
 
 from hcs_torch.cellular.treatments import CONTROL
 from hcs_torch.errors import counted, some
@@ -13,6 +14,7 @@ from hcs_torch.ledger import Ledger
 from hcs_torch.ops.density.pca import principal_components
 from hcs_torch.ops.plates.position import FEWEST_TREATMENTS, position_effects
 from hcs_torch.ops.plates.trend import trend_effects
+from hcs_torch.ops.profiles.prepare import shrunk_moment
 from hcs_torch.ops.segments import padded_members, take, take_padded
 from hcs_torch.ops.sort import median, robust_sd
 from hcs_torch.tables.doses import parse_doses
@@ -20,13 +22,16 @@ from hcs_torch.tables.roles import POSITIVE
 from hcs_torch.tables.values import natural_key
 
 CHECK = "Plate position"
-COMPONENTS = 32  # an artefact moves many features together, so one that matters shows in the first components
+FEWEST_COMPOUNDS = 5  # on a plate: the doses of fewer, however many, cannot outvote one compound's biology
+RIDGE = 0.05  # of the mean variance between neighbours
+COMPONENTS = 24  # an artefact moves many features together, so one that matters shows in the first components
 COMPONENT_WELLS = 5000  # enough to find those
 LEAST_EFFECT = 0.75  # SDs between wells; where a plate's largest effect is less, it is the treatments' scatter
 CONTROLS_VETO = 1.5  # a correction that multiplies the controls' variance by this much is no position
 ALONG = 0.7  # correlation of dose with row or column, at which the two cannot be told apart
 IN_BLOCKS = 0.15  # more than chance of neighbouring wells share their treatment
 FEWEST_PLACES = 3  # of a treatment whose wells can be said to be scattered
+NO_SHARE = 0.005  # of the variance
 MOSTLY = 0.5
 
 
@@ -40,23 +45,30 @@ class PlatePositions:
     @classmethod
     def of(cls, wells: pd.DataFrame) -> "PlatePositions":
         """Find the plates that can be corrected."""
-        samples = wells["treatment"].where(~wells["role"].isin([CONTROL, POSITIVE]))
-        treatments = samples.groupby(wells["plate"], sort=False).transform("nunique")
-        return cls(wells, ((treatments >= FEWEST_TREATMENTS) & (wells["row"] > 0)).to_numpy())
+        samples = wells[~wells["role"].isin([CONTROL, POSITIVE])]
+        counts = samples.groupby("plate", sort=False)[["treatment", "compound"]].nunique()
+        varied = counts.index[(counts["treatment"] >= FEWEST_TREATMENTS) & (counts["compound"] >= FEWEST_COMPOUNDS)]
+        return cls(wells, (wells["plate"].isin(varied) & (wells["row"] > 0)).to_numpy())
 
     def joint_effects(self, scores: Tensor) -> Tensor | None:
         """The effects on ``scores`` (wells, features), which share one scale and may hold NaN; None if there are none.
 
-        They are fitted to principal components, where a shift too small to see in any one feature adds up.
+        They are fitted along the directions in which wells vary most beside how neighbours differ. There a shift adds
+        up that is too small to see in any one feature.
         """
         if not self.fitted.any():
             return None
-        sample = scores[:: -(-len(scores) // COMPONENT_WELLS) | 1].nan_to_num()
+        plate = pd.factorize(self.wells["plate"].where(self.fitted))[0]
+        rows = np.flatnonzero(self.fitted & (plate % -(-self.fitted.sum() // COMPONENT_WELLS) == 0))
+        sample = scores[torch.tensor(rows, device=scores.device)].nan_to_num_()
         lengths = torch.linalg.vector_norm(sample, dim=1, keepdim=True)
-        sample = sample * (median(lengths[:, 0]) / lengths).nan_to_num_(1).clamp_(max=1)  # hits do not choose the axes
-        axes = principal_components(sample, 1.0, COMPONENTS).axes
-        effects = self.effects(axes @ scores.T)
-        return effects.T @ axes if effects.any() else None
+        sample *= (median(lengths[:, 0]) / lengths).nan_to_num_(1).clamp_(max=1)  # so that hits choose no axis
+        between_neighbours = shrunk_moment(sample.diff(dim=0))
+        between_neighbours.diagonal().add_(RIDGE)
+        root = torch.linalg.cholesky(between_neighbours).T
+        axes = principal_components(solve_triangular(root, sample, upper=True, left=False), 1.0, COMPONENTS).axes
+        effects = self.effects(solve_triangular(root, axes.T, upper=True).T @ scores.T)
+        return effects.T @ (axes @ root) if effects.any() else None
 
     def effects(self, values: Tensor) -> Tensor:
         """The effects on each of ``values`` (measures, wells) by itself: first smooth trends, then what is left."""
@@ -87,7 +99,7 @@ class PlatePositions:
         doubts = self._doubts(hit_share)
         if not self.fitted.any():
             found = "" if doubts else "Each treatment's wells are scattered, so position cannot favour one."
-        elif not share:
+        elif share < NO_SHARE:
             found = "No edge, row, column or regional effect was found, which is usual for an even plate."
         else:
             found = f"Position made {share:.0%} of the variance between wells; an even plate shows none."
@@ -107,7 +119,7 @@ class PlatePositions:
             plates = left["plate"].unique()
             doubts.append(
                 f"Position and treatment cannot be told apart on {counted(len(plates), 'plate')} ({some(plates, 3)}) "
-                f"with under {FEWEST_TREATMENTS} treatments in fixed places, so nothing was corrected there. Confirm "
+                "with few treatments, in fixed places, so nothing was corrected there. Confirm "
                 "the hits in another layout."
             )
         if self.fitted.any() and _doses_follow_position(wells[self.fitted]):

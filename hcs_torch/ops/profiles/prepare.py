@@ -99,13 +99,13 @@ def second_moment(profiles: Tensor) -> Tensor:
 
 def noise_covariance(centred: Tensor, control: Tensor) -> Tensor:
     """What whitening undoes: mostly the controls' covariance and partly all wells' second moment, plus a ridge."""
-    of_controls, of_all = _shrunk(centred[control]), _shrunk(centred)
+    of_controls, of_all = shrunk_moment(centred[control]), shrunk_moment(centred)
     mixed = of_controls.lerp_(of_all, ALL_WELLS_SHARE)
     mixed.diagonal().add_(RIDGE)
     return mixed
 
 
-def _shrunk(centred: Tensor) -> Tensor:
+def shrunk_moment(centred: Tensor) -> Tensor:
     """The second moment at a mean variance of 1, shrunk to the identity as far as it is sampling noise.
 
     The share is Ledoit and Wolf's for normal data. Features that are independent are thus left as they are.

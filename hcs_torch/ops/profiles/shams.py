@@ -18,11 +18,13 @@ from torch.nn.functional import embedding_bag, pad
 from hcs_torch import progress
 from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.profiles.similarity import unit_length
+from hcs_torch.ops.sort import MAD_TO_SD
 
 HIDDEN_SHARE = 0.2  # of a plate's controls; more are hidden, up to half, where replicates share a plate
 MOST_WELLS = 8  # of a sham; one that is smaller than its treatment varies more, which errs on the safe side
 MOST_PER_FOLD = 8  # shams of one arrangement
 WANTED_SHAMS, MOST_ROUNDS = 30, 8  # the controls are dealt afresh until an arrangement has about so many shams
+PAIRED_WELLS = 100  # of a fold, whose cosines show how unrelated wells vary
 FEWEST_CONTROLS = 4  # independent wells or positions behind a null; with fewer there is no p
 
 Prepare = Callable[[Tensor, Tensor], Tensor]  # the profiles of the hidden wells, given the visible controls
@@ -43,6 +45,11 @@ class Shams(NamedTuple):
     spread: np.ndarray  # of a new sham about that estimated mean
     freedom: np.ndarray
     wells: np.ndarray  # the mean size of its shams
+
+    def similarity(self) -> np.ndarray:
+        """The mean cosine of a typical sham."""
+        ratio = np.exp(self.mean * self.wells)
+        return (ratio - 1) / (ratio + self.wells - 1)
 
     def p_values(self, cosine: np.ndarray) -> np.ndarray:
         """The chance that a sham's replicates have so high a mean ``cosine`` (treatments,)."""
@@ -70,7 +77,7 @@ def sham_null(
     together = _wells_on_plate(lying.plate)
     hidden = _hidden_counts(controls, together)
     folds = list(_folds(plate, position, control, hidden, int(np.median(together.max(1))), rng))
-    scores, sizes = [], []
+    scores, sizes, cosines = [], [], []
     with progress.task("Scoring sham treatments", len(folds)) as advance:
         for rows in folds:
             visible = control.copy()
@@ -79,10 +86,11 @@ def sham_null(
             members = _sham_wells(lying, plate[rows], position[rows], len(controls))
             sizes.append((members < len(rows)).sum(2))
             scores.append(_score(unit, members, sizes[-1]))
+            cosines.append(_pair_cosines(unit))
             advance(1)
     if not folds:
         return Shams(*np.full((4, len(lying.of_treatment)), np.nan))
-    null = _summarise(np.hstack(scores), np.hstack(sizes), lying, controls)
+    null = _summarise(np.hstack(scores), np.hstack(sizes), _robust_sd(np.hstack(cosines)), lying, controls)
     # What a plate's wells share cannot be seen in a single hidden one.
     blind = ((together > 1) & (hidden[lying.plate] == 1)).any(1)
     return Shams(*(np.where(blind, np.nan, part)[lying.of_treatment] for part in null))
@@ -179,8 +187,24 @@ def _score(unit: Tensor, members: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return scores
 
 
-def _summarise(scores: np.ndarray, sizes: np.ndarray, lying: Arrangements, controls: np.ndarray) -> Shams:
-    """Each arrangement's own mean, and a variance pooled over those with as many wells, plates and positions."""
+def _pair_cosines(unit: Tensor) -> np.ndarray:
+    """The cosines between some of the hidden wells, wherever they lie."""
+    some = unit[:: -(-len(unit) // PAIRED_WELLS)]
+    return (some @ some.T).cpu().numpy()[np.triu_indices(len(some), 1)]
+
+
+def _robust_sd(values: np.ndarray) -> float:
+    return MAD_TO_SD * float(np.median(np.abs(values - np.median(values)))) if len(values) else 0.0
+
+
+def _summarise(
+    scores: np.ndarray, sizes: np.ndarray, pair_sd: float, lying: Arrangements, controls: np.ndarray
+) -> Shams:
+    """Each arrangement's own mean, and a variance pooled over those with as many wells, plates and positions.
+
+    Sharing a place can only add to either. So neither is let below that of unrelated wells, whose cosines have the
+    SD ``pair_sd``, as it would often be by chance among few shams.
+    """
     real, used = np.isfinite(scores), lying.plate >= 0
     shams = real.sum(1)
     mean = np.nansum(scores, 1) / shams.clip(1)
@@ -197,7 +221,8 @@ def _summarise(scores: np.ndarray, sizes: np.ndarray, lying: Arrangements, contr
     on_plate = np.zeros((design.max() + 1, len(controls) + 1))  # what a plate adds to the degrees of freedom
     np.maximum.at(on_plate, (design[:, None], lying.plate), ((independent - 1) * usable / spanned)[:, None])
     freedom = on_plate[:, :-1].sum(1)[design]
-    spread = np.sqrt(pooled[design] * (1 + 1 / independent.clip(1))).clip(1e-6)
-    known = usable & (freedom > FEWEST_CONTROLS - 1.5)
     wells = (sizes * real).sum(1) / shams.clip(1)
-    return Shams(*(np.where(known, part, np.nan) for part in (mean, spread, freedom, wells)))
+    unrelated = pair_sd**2 / (wells * (wells - 1) / 2).clip(1)
+    spread = np.sqrt(np.maximum(pooled[design], unrelated) * (1 + 1 / independent.clip(1))).clip(1e-6)
+    known = usable & (freedom > FEWEST_CONTROLS - 1.5)
+    return Shams(*(np.where(known, part, np.nan) for part in (mean.clip(0), spread, freedom, wells)))

@@ -1,0 +1,1 @@
+"""From a table of wells to profiles, activity, neighbours and mechanisms."""

@@ -1,0 +1,27 @@
+"""From the files of ``profiles`` through its method to what is written."""
+
+from functools import partial
+
+from hcs_torch.cellular.inputs import measurements, treatment_layout
+from hcs_torch.experiments.profiles.api import ProfilesConfig
+from hcs_torch.experiments.profiles.method import analysis
+from hcs_torch.experiments.profiles.report.summary import headline, summarise
+from hcs_torch.experiments.profiles.simulate import profile_screen
+from hcs_torch.ledger import Ledger
+from hcs_torch.run.config import Files, Outcome, table_files
+
+
+def analyse(config: ProfilesConfig, files: Files, ledger: Ledger) -> Outcome:
+    """Read the wells, or simulate some, and profile them."""
+    with ledger.stage("read"):
+        demo = profile_screen(seed=config.seed) if config.input is None else None
+        layout = treatment_layout(config.layout, config, files, ledger)
+        table = measurements(demo.wells if demo else config.input, config, config.features, files, ledger, wells=True)
+    result = analysis.analyse(table, layout, config, ledger)
+    return Outcome(
+        result=result,
+        files=table_files(result.tables(), large=["profiles"]),
+        summary=summarise(result, config, demo),
+        sections=partial(list),
+        figures=headline(result),
+    )
