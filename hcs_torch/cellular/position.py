@@ -22,6 +22,10 @@ from hcs_torch.tables.roles import POSITIVE
 from hcs_torch.tables.values import natural_key
 
 CHECK = "Plate position"
+METHOD = (
+    "Effects of plate position (a quadratic trend, and the rim, rows, columns and regions) were estimated robustly "
+    "from all wells and subtracted."
+)
 FEWEST_COMPOUNDS = 5  # on a plate: the doses of fewer, however many, cannot outvote one compound's biology
 RIDGE = 0.05  # of the mean variance between neighbours
 COMPONENTS = 24  # an artefact moves many features together, so one that matters shows in the first components
@@ -92,7 +96,10 @@ class PlatePositions:
             observed -= _medians(observed, tensor(pd.factorize(step)[0]))
         found = trend_effects(observed, *place, weight, apart=control)
         found += position_effects(observed - found, *place, treatment)
-        return effects.index_copy_(1, rows, found * _credible(observed, found, plate, control))
+        found *= _credible(observed, found, plate, control)
+        if _controls_lie_apart(wells):
+            found += control * _control_offsets(observed - found, found, plate, control)
+        return effects.index_copy_(1, rows, found)
 
     def check(self, share: float, corrected: bool, hit_share: float, ledger: Ledger) -> None:
         """Record the check. Position made a ``share`` of the variance between wells, and ``hit_share`` are hits."""
@@ -139,6 +146,7 @@ def share_of_variance(scores: Tensor, effects: Tensor | None) -> float:
     """How much of the variance of ``scores`` (wells, features) the ``effects`` make."""
     if effects is None:
         return 0.0
+    effects = effects[scores[:, 0].isfinite()]
     total = (scores - scores.nanmean(0)).square_().nanmean()
     return min(float((effects - effects.mean(0)).square_().mean() / total), 1.0)
 
@@ -162,6 +170,21 @@ def _credible(observed: Tensor, effects: Tensor, plate: Tensor, control: Tensor)
 
     borne_out = control_squares(observed - effects) <= CONTROLS_VETO * control_squares(observed)
     return take(large, plate) & borne_out[:, None]
+
+
+def _control_offsets(corrected: Tensor, effects: Tensor, plate: Tensor, control: Tensor) -> Tensor:
+    """How far the controls still lie from the typical treated well, up to half the largest effect on their plate.
+
+    Where they have columns of their own, their effect is a guess from the rest of the plate, and its error would set
+    every treatment apart. In a direction without effects, the difference is left as it is.
+    """
+    plates = int(plate.max()) + 1
+    controls, treated = (
+        median(take_padded(corrected, padded_members(plate.where(chosen, -1), plates)))
+        for chosen in (control, ~control)
+    )
+    limit = take_padded(effects, padded_members(plate, plates)).abs_().nan_to_num_().amax(2) / 2
+    return take((controls - treated).nan_to_num_().clamp_(-limit, limit), plate)
 
 
 def _dose_steps(wells: pd.DataFrame) -> pd.Series:

@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import networkx as nx
 import pytest
 
@@ -5,31 +8,49 @@ MARKUP = "=<img src=x onerror=alert(1)>&"
 
 
 @pytest.mark.browser
-def test_every_figure_is_drawn_and_names_stay_text(run, result, screen, drawn, open_report, tmp_path):
-    titles = open_report(result.folder).locator("h3").all_text_contents()
-    wanted = {
-        "Penetrance",
-        "Feature and well QC",
-        "Were there enough control cells?",
-        "Dendrogram",
-        "Phenotypic network",
-    }
-    assert wanted | {"Clusters in the principal components", "Share of cells in each cluster"} <= set(titles)
+def test_the_report_is_readable_and_a_card_has_the_evidence(result, read_report):
+    report = read_report(result.folder)
+    report.screenshot("/tmp/cells/ph.png", whole=True)
+    titles = set(report.page.locator("main h3").all_text_contents())
+    assert {"Cells and the boundary round the controls", "Control wells compared", "Phenotypic network"} <= titles
+    assert {"Penetrance by treatment", "Dendrogram", "Share of cells in each cluster"} <= titles
+    source, target = result.edges.loc[0, ["source", "target"]]
+    card = report.look_up(source)
+    assert target in card
+    assert result.wells.query("treatment == @source")["well"].iloc[0] in card
+    assert result.treatment_features.query("treatment == @source")["feature"].iloc[0] in card
+    assert "GENE01_2" in report.look_up("GENE01")
+    report.page.keyboard.press("Escape")
+    report.assert_readable(source, "GENE01")
 
-    layout = screen.layout.replace({"GENE01_1": MARKUP})[lambda own: own["gene"] < "GENE03"]
+
+@pytest.mark.browser
+def test_names_stay_text(run, result, screen, drawn, read_report, tmp_path):
+    layout = screen.layout.replace({"GENE01_1": MARKUP})[lambda wells: wells["gene"] < "GENE03"]
     run(drawn[0].replace({"P1-1": MARKUP}), layout.replace({"P1-1": MARKUP}), model=result, out=tmp_path)
-    assert MARKUP in open_report(tmp_path).locator("td").all_text_contents()
+    assert MARKUP in read_report(tmp_path).look_up(MARKUP)
     assert MARKUP in nx.read_graphml(tmp_path / "network.graphml")
     assert f'"\'{MARKUP}"' in (tmp_path / "edges.csv").read_text()
 
 
 @pytest.mark.browser
-def test_a_run_that_stops_says_how_far_it_got(run, plate, open_report, tmp_path):
+def test_without_clusters_hits_are_still_shown_and_the_methods_claim_no_network(run, plate, read_report, tmp_path):
+    run(plate, out=tmp_path)
+    report = read_report(tmp_path)
+    assert "size" in report.part("Features that differ most").inner_text()
+    assert report.part("Cells and the boundary").locator(".contourlevel path").count()
+    text = report.page.locator("main").inner_text()
+    assert "Benjamini-Hochberg FDR below 0.05" in text
+    assert "Hellinger" not in text
+
+
+def test_a_run_that_stops_says_how_far_it_got(run, plate, tmp_path):
     run(plate[180:], out=tmp_path)
-    assert "Cells were counted, but penetrance" in open_report(tmp_path).locator(".answer").inner_text()
+    assert "Cells were counted, but" in (tmp_path / "report.html").read_text()
 
 
-def test_the_demo_says_what_it_found(command):
-    status, said, _ = command("experiment=phenotypes", "report=false", "max_clusters=10", "starts=2")
+def test_the_demo_passes_its_checks_and_says_what_it_found(command):
+    status, said, _ = command("experiment=phenotypes", "report=false", "max_clusters=10", "starts=2", "out=demo")
     assert status == 0
     assert "18 of 18 active treatments (0 false), 21 of 21 edges (0 false), 5 of 5 unreliable" in said
+    assert {check["status"] for check in json.loads(Path("demo/run.json").read_text())["checks"]} == {"pass"}

@@ -26,11 +26,12 @@ class PhenotypesOptions(Options):
     features: Names = option((), "feature columns, by name or glob (default: every measurement)")
     exclude_features: Names = option((), "feature columns to leave out, by name or glob")
     scale: Literal["plate", "pooled"] = option("plate", "z-score by each plate's controls, or by all controls together")
+    position: bool = option(True, "subtract edge, row, column and regional effects of the plates")
     quality_features: Names = option((), "the features that tell a cell's quality (default: the nuclear ones)")
     good_labels: Names = option((), "the labels that mean a good cell (default: good, yes, 1, WS and the like)")
     feature_qc: bool = option(True, "remove features and control wells on which the control wells disagree")
     ks_margin: float = option(
-        0.1, "KS distance between control wells that is tolerated beyond sampling", least=0, most=1
+        0.1, "least KS distance between control wells that is tolerated beyond sampling", least=0, most=1
     )
     ks_agreement: float = option(0.8, "share of comparisons in which a feature or well must agree", least=0, most=1)
     nu: float = option(0.05, "share of control cells outside the boundary", least=0.001, most=0.5)
@@ -38,7 +39,8 @@ class PhenotypesOptions(Options):
         "calibrated", "cut where left-out control wells say, or at the SVM's own boundary"
     )
     control_cells: int = option(20_000, "most control cells that the boundary is fitted to", least=20)
-    min_penetrance: float = option(0.1, "share of cells outside at which a well or treatment is a hit", least=0, most=1)
+    fdr: float = option(0.05, "false discovery rate of hits, and of losses of cells", least=0, most=1)
+    min_penetrance: float = option(0.1, "share of cells outside that a hit needs, besides the FDR", least=0, most=1)
     min_cells: int = option(50, "fewest cells for which a hit is called", least=1)
     min_reagents: int = option(2, "hit reagents that validate a gene", least=1)
     signature_cells: Literal["outside", "all"] = option(
@@ -53,3 +55,4 @@ class PhenotypesOptions(Options):
     min_cluster_cells: int = option(100, "smaller clusters are dropped", least=1)
     replicate_distance: float = option(0.3, "largest Hellinger distance from a well to its replicates", least=0, most=1)
     edge_distance: float = option(0.2, "treatments closer than this Hellinger distance are linked", least=0, most=1)
+    max_neighbours: int = option(20, "a treatment is linked to at most so many of its nearest", least=1)

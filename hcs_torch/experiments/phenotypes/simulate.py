@@ -11,7 +11,7 @@ from hcs_torch.tables.wells import SHAPES, well_names
 
 CONTROL = "mock"
 FIELDS = 4
-OWN_NOISE = 0.2  # of a feature, beside the factors that features share
+FEATURE_NOISE = 0.2  # of a feature, beside the factors that features share
 WELL_SHIFT, BAD_FEATURE_SHIFT, BAD_WELL_SHIFT = 0.05, 0.7, 0.8  # in SDs of the cells
 SEPARATION = 1.6  # how far a phenotype moves each feature, in those SDs
 
@@ -45,7 +45,7 @@ class CellScreen:
             altered = self.mixtures.mul(self.penetrance, axis=0).loc[wells["treatment"]].to_numpy()
             phenotype = (rng.random((len(well), 1)) < altered[:, ::-1].cumsum(1)[well]).sum(1)
             factors = rng.standard_normal((len(well), len(self.loadings)), np.float32) + self.centres[phenotype]
-            values = factors @ self.loadings + OWN_NOISE * rng.standard_normal((len(well), width), np.float32)
+            values = factors @ self.loadings + FEATURE_NOISE * rng.standard_normal((len(well), width), np.float32)
             spoilt = (f"{plate} " + wells["well"]).isin(self.bad_wells).to_numpy()[:, None]
             offsets = rng.standard_normal((len(wells), width)) * np.where(spoilt, BAD_WELL_SHIFT, shift)
             values += offsets.astype(np.float32)[well] + 10
@@ -59,6 +59,13 @@ class CellScreen:
         """All plates' cells, and their phenotypes."""
         tables, phenotypes = zip(*self.plates(run), strict=True)
         return pd.concat(tables, ignore_index=True), np.concatenate(phenotypes)
+
+
+def demo_screen(seed: int) -> CellScreen:
+    """What a run without input analyses."""
+    return cell_screen(
+        wells=2, control_wells=12, cells=400, features=40, replicates=2, bad_features=4, bad_wells=1, seed=seed
+    )
 
 
 def cell_screen(
@@ -84,9 +91,9 @@ def cell_screen(
     genes = np.array([f"GENE{number + 1:02}" for number in gene], object)
     names = pd.Index([f"{name}_{at % 2 + 1}" for at, name in enumerate(genes)] + [CONTROL])
     kinds = np.zeros((max(phenotypes * 3 // 4, 1), phenotypes))
-    for at, own in enumerate(kinds):
+    for at, mixture in enumerate(kinds):
         first = at * phenotypes // len(kinds)
-        np.add.at(own, (first + np.array([0, 1, phenotypes // 2])) % phenotypes, [0.6, 0.3, 0.1])
+        np.add.at(mixture, (first + np.array([0, 1, phenotypes // 2])) % phenotypes, [0.6, 0.3, 0.1])
     mixtures = pd.DataFrame(kinds[np.append(gene - gene // 4, 0) % len(kinds)], names, range(1, phenotypes + 1))
     penetrance = pd.Series(np.append(rng.uniform(0.25, 0.65, treatments) * (gene % 4 < 3), 0), names)
 
@@ -111,5 +118,13 @@ def cell_screen(
     controls = layout[layout["treatment"] == CONTROL].sample(bad_wells, random_state=seed)
     spoilt = (controls["plate"] + " " + controls["well"]).tolist()
     return CellScreen(
-        layout, penetrance, mixtures, header, header[features - bad_features :], spoilt, loadings, centres, cells
+        layout=layout,
+        penetrance=penetrance,
+        mixtures=mixtures,
+        features=header,
+        bad_features=header[features - bad_features :],
+        bad_wells=spoilt,
+        loadings=loadings,
+        centres=centres,
+        cells_per_well=cells,
     )

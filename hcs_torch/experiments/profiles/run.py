@@ -5,6 +5,7 @@ from functools import partial
 from hcs_torch.cellular.inputs import measurements, treatment_layout
 from hcs_torch.experiments.profiles.api import ProfilesConfig
 from hcs_torch.experiments.profiles.method import analysis
+from hcs_torch.experiments.profiles.report.sections import sections
 from hcs_torch.experiments.profiles.report.summary import headline, summarise
 from hcs_torch.experiments.profiles.simulate import profile_screen
 from hcs_torch.ledger import Ledger
@@ -22,6 +23,6 @@ def analyse(config: ProfilesConfig, files: Files, ledger: Ledger) -> Outcome:
         result=result,
         files=table_files(result.tables(), large=["profiles"]),
         summary=summarise(result, config, demo),
-        sections=partial(list),
+        sections=partial(sections, result, config),
         figures=headline(result),
     )

@@ -97,6 +97,8 @@ def _lay_out(
     plates = []
     for start in range(0, len(order), room):
         held = order[start : start + room]
-        plates += [np.append([-1] * controls, rng.permutation(held) if lie == "shuffled" else held) for _ in range(copies)]
+        plates += [
+            np.append([-1] * controls, rng.permutation(held) if lie == "shuffled" else held) for _ in range(copies)
+        ]
     plate = np.arange(len(plates)).repeat([len(held) for held in plates])
     return plate, np.concatenate([places[: len(held)] for held in plates]), np.concatenate(plates)

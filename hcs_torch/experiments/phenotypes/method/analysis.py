@@ -1,61 +1,33 @@
 """Single-cell phenotyping from end to end."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 import pandas as pd
 
+from hcs_torch.cellular.position import PlatePositions
 from hcs_torch.cellular.treatments import CONTROL, is_named, mark_controls
 from hcs_torch.cellular.wells import find_wells
 from hcs_torch.errors import InputError, some
-from hcs_torch.experiments.phenotypes.method import clusters, controls, network, penetrance, quality, replicates
+from hcs_torch.experiments.phenotypes.method import (
+    checks,
+    clusters,
+    controls,
+    hits,
+    network,
+    penetrance,
+    portraits,
+    quality,
+    replicates,
+)
 from hcs_torch.experiments.phenotypes.method.cells import Cells, choose_features, drop_incomplete
 from hcs_torch.experiments.phenotypes.method.model import Examples, PhenotypeModel
+from hcs_torch.experiments.phenotypes.method.result import PhenotypesResult
 from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.device import choose_device
-from hcs_torch.run.result import Result, empty_table
 from hcs_torch.tables.cell_table import CellTable
 
 _NAMED_BY_USERS = ("cells", "distances", "floors")  # tables whose columns may have any name
-_OPTIONAL = ("gene", "reagent", "condition", "replicate", "source_gene", "target_gene")  # columns, dropped if blank
-
-
-@dataclass(repr=False)
-class PhenotypesResult(Result):
-    """The tables of a run, named as their files are. One that could not be computed is empty: see ``stopped``."""
-
-    ledger: Ledger
-    model: PhenotypeModel | None = None
-    stopped: str = ""  # what could not be computed, and why
-    features: list[str] = field(default_factory=list)  # those in use
-    cells: pd.DataFrame = empty_table()
-    wells: pd.DataFrame = empty_table()
-    treatments: pd.DataFrame = empty_table()
-    genes: pd.DataFrame = empty_table()
-    plates: pd.DataFrame = empty_table()
-    quality: pd.DataFrame = empty_table()
-    quality_curve: pd.DataFrame = empty_table()
-    quality_sheet: pd.DataFrame = empty_table()
-    qc_path: pd.DataFrame = empty_table()
-    control_curve: pd.DataFrame = empty_table()
-    bic: pd.DataFrame = empty_table()
-    components: pd.DataFrame = empty_table()
-    clusters: pd.DataFrame = empty_table()
-    cluster_features: pd.DataFrame = empty_table()
-    importance: pd.DataFrame = empty_table()
-    dendrogram: pd.DataFrame = empty_table()
-    typical_cells: pd.DataFrame = empty_table()
-    cell_map: pd.DataFrame = empty_table()  # the first components of some clustered cells
-    signatures: pd.DataFrame = empty_table("plate", "well", "treatment", "cluster", "cells", "share")
-    treatment_signatures: pd.DataFrame = empty_table()
-    distances: pd.DataFrame = empty_table("treatment")
-    floors: pd.DataFrame = empty_table()
-    nodes: pd.DataFrame = empty_table()
-    edges: pd.DataFrame = empty_table(*network.EDGE_COLUMNS[:6])
-    unconfirmed_edges: pd.DataFrame = empty_table()
-    replicate_pairs: pd.DataFrame = empty_table()  # the points behind `agreement`
-    agreement: pd.DataFrame = empty_table()
+_OPTIONAL = ("gene", "reagent", "condition", "dose", "replicate", "source_gene", "target_gene")  # dropped if blank
 
 
 def analyse(
@@ -66,55 +38,105 @@ def analyse(
     options: PhenotypesOptions,
     ledger: Ledger,
 ) -> PhenotypesResult:
-    """Clean the cells, score them against the controls, cluster the unusual ones, and link the treatments."""
-    result = PhenotypesResult(ledger)
+    """Clean the cells, score them against the controls, test the treatments, cluster the hits' cells and link them."""
+    result = PhenotypesResult(ledger, fitted=model is None)
     with ledger.stage("arrange"):
         cells, measured = _arrange(table, layout, model, options, ledger)
-        result.features = drop_incomplete(cells, model.control.features if model else measured, model is not None)
+        wanted = model.control.features if model else measured
+        result.features, lacking = drop_incomplete(cells, wanted, keep_all=model is not None)
         cells.sort(result.features)
+        positions = PlatePositions.of(cells.wells)
     with ledger.stage("cell quality"):
         examples, per_cell = _judge_quality(cells, labels, model, options, result)
-    pooled = options.scale == "pooled"
     scored = (
-        controls.apply_controls(cells, model.control, pooled)
+        controls.apply_controls(cells, model.control, positions, options)
         if model
-        else controls.fit_controls(cells, result.features, options)
+        else controls.fit_controls(cells, result.features, positions, options)
     )
-    outside = None if isinstance(scored, str) else cells.where(scored.scores < scored.model.cut)
-    with ledger.stage("penetrance"):
-        calls = not isinstance(scored, str) and not scored.model.doubt
-        result.wells = penetrance.well_table(cells, outside, calls, options)
-        result.treatments = penetrance.treatment_table(result.wells, calls, options, ledger)
-    cluster, scores, cut = np.zeros(len(table), np.int16), np.full(len(table), np.nan), 0.0
+    cluster, scores = np.zeros(len(table), np.int16), np.full(len(table), np.nan)
     if isinstance(scored, str):
+        _count(cells, None, positions, options, result)
         result.stopped = (
             f"Cells were counted, but penetrance, clusters and the network could not be computed: {scored}."
         )
+        checks.check_control_cells(result.wells, 0, scored, ledger)
     else:
-        assert outside is not None
-        scores, cut, result.features = scored.scores, scored.model.cut, scored.model.features
-        result.qc_path, result.control_curve, result.wells["in_model"] = scored.qc_path, scored.curve, scored.in_model
-        result.genes = penetrance.gene_table(result.treatments, options)
-        result.plates = penetrance.plate_table(result.wells, options.nu, ledger)
-        settings = {key: getattr(options, key) for key in options.FITTED}
-        settings |= {"control": sorted(set(cells.wells["treatment"][cells.wells["role"] == CONTROL]))}
-        result.model = model or PhenotypeModel(scored.model, None, examples, settings | {"seed": options.seed})
-        cluster = _phenotypes(cells, scored, outside, model is not None, options, result)
+        scores, result.features = scored.scores - scored.model.cut, scored.model.features
+        result.model = model or PhenotypeModel(scored.model, None, examples, _settled(cells.wells, options))
+        with ledger.stage("penetrance"):
+            _count(cells, cells.where(scores < 0), positions, options, result)
+            _test(scored, positions, options, result)
+        with ledger.stage("describe"):
+            result.treatment_features = portraits.treatment_features(scored.well_means.means, result.wells)
+            result.example_cells = portraits.example_cells(cells, scored, result.hits, options.seed)
+            result.projection = portraits.project(cells, scored, result.hits, options.seed)
+        cluster = _phenotypes(cells, scored, options, result)
+        checks.check_replicates(result.agreement, len(result.hits), ledger)
+    checks.check_gaps(result.wells, lacking, options.fdr, ledger)
     per_cell |= {
         "left_out": pd.Categorical.from_codes(cells.reason, cells.reasons),
-        "control_score": scores - cut,
-        "outside": pd.arrays.BooleanArray(scores < cut, np.isnan(scores)),
+        "control_score": scores,
+        "outside": pd.arrays.BooleanArray(scores < 0, np.isnan(scores)),
         "cluster": pd.arrays.IntegerArray(cluster, cluster == 0),
     }
     result.cells = _cell_table(cells, per_cell, measured)
-    for name, own in result.tables().items():
-        if blank := [
-            column
-            for column in _OPTIONAL
-            if column in own and name not in _NAMED_BY_USERS and (own[column] == "").all()
-        ]:
-            setattr(result, name, own.drop(columns=blank))
+    _drop_blank_columns(result)
     return result
+
+
+def _settled(wells: pd.DataFrame, options: PhenotypesOptions) -> dict[str, object]:
+    """The settings that a model carries to later plates."""
+    control = sorted(set(wells["treatment"][wells["role"] == CONTROL]))
+    return {key: getattr(options, key) for key in options.FITTED} | {"control": control, "seed": options.seed}
+
+
+def _count(
+    cells: Cells,
+    outside: np.ndarray | None,
+    positions: PlatePositions,
+    options: PhenotypesOptions,
+    result: PhenotypesResult,
+) -> None:
+    """Add the wells and the treatments to ``result``, with their losses of cells."""
+    result.wells = penetrance.well_table(cells, outside)
+    treatments = penetrance.treatment_table(result.wells, cells.ledger)
+    result.treatments = hits.call_cell_loss(
+        result.wells, treatments, positions if options.position else None, options.fdr
+    )
+
+
+def _test(
+    scored: controls.Scored, positions: PlatePositions, options: PhenotypesOptions, result: PhenotypesResult
+) -> None:
+    """Add the hits, the genes and the plates to ``result``, and check what they rest on."""
+    ledger, doubt = result.ledger, scored.model.doubt
+    vars(result).update(scored.tables)
+    result.wells = wells = result.wells.assign(in_model=scored.in_model, **scored.well_means.shifts)
+    if result.fitted or doubt:
+        checks.check_control_cells(wells, len(result.features), doubt, ledger)
+    if not doubt:
+        treatments, null = hits.call_hits(wells, result.treatments, positions if options.position else None, options)
+        checks.check_control_wells(wells, null, ledger)
+        of_a_hit = wells["treatment"].map(treatments.set_index("treatment")["hit"]).astype("boolean")
+        reached = penetrance.reaches_the_cut(wells, options)
+        wells["hit"] = (reached & of_a_hit).where(reached.notna() & of_a_hit.notna())
+        small = wells[(wells["role"] != CONTROL) & (wells["cells"] < options.min_cells)]
+        ledger.leave_out("well", f"no hit call: under {options.min_cells} cells", small["plate"] + " " + small["well"])
+        hit_wells = wells.groupby("treatment")["hit"].sum().astype(int)
+        result.treatments = treatments.assign(hit_wells=treatments["treatment"].map(hit_wells))
+        result.null_source = null.source if null else ""
+    result.genes = penetrance.gene_table(result.treatments, options)
+    result.plates = penetrance.plate_table(wells, options.nu, ledger)
+    hit_share = len(result.hits) / max(result.treatments["hit"].count(), 1)
+    positions.check(scored.well_means.share, options.position, hit_share, ledger)
+    checks.check_positives(result.treatments, result.plates, options, ledger)
+
+
+def _drop_blank_columns(result: PhenotypesResult) -> None:
+    for name, table in result.tables().items():
+        optional = () if name in _NAMED_BY_USERS else table.columns.intersection(_OPTIONAL)
+        if blank := [column for column in optional if (table[column] == "").all()]:
+            setattr(result, name, table.drop(columns=blank))
 
 
 def _arrange(
@@ -126,9 +148,9 @@ def _arrange(
 ) -> tuple[Cells, list[str]]:
     """The cells in their wells, and the columns that measure them."""
     control = options.control or tuple(model.settings["control"] if model else ())
-    wells, about = find_wells(table.labels, layout, options.columns, control, ledger)
-    if len(wells) > 1 and len(wells) >= (about["well"] >= 0).sum():
-        raise InputError("the input has one row a well; give a row for each cell, or use experiment=mram for wells")
+    wells, about = find_wells(table.labels, layout, options.columns, control, ledger, empty_wells=True)
+    if len(wells) > 1 and np.bincount(about["well"] + 1)[1:].max() == 1:
+        raise InputError("the input has one row a well; give a row for each cell, or use experiment=profiles")
     control = options.control or tuple(name for name in control if is_named(wells, name))
     loss = f"{len(table):,} cells in {len(wells):,} wells were read, but without controls no penetrance can be computed"
     wells = mark_controls(wells, control, options.positive_controls, loss, ledger)
@@ -168,17 +190,11 @@ def _judge_quality(
 
 
 def _phenotypes(
-    cells: Cells,
-    scored: controls.Scored,
-    outside: np.ndarray,
-    saved: bool,
-    options: PhenotypesOptions,
-    result: PhenotypesResult,
+    cells: Cells, scored: controls.Scored, options: PhenotypesOptions, result: PhenotypesResult
 ) -> np.ndarray:
     """Add the clusters, signatures, network and replicate agreement to ``result``; return each cell's cluster."""
     assert result.model
-    ledger, wells, features, every = cells.ledger, result.wells, result.features, options.signature_cells == "all"
-    copies = replicates.find_replicates(cells, options.seed)
+    outside, copies = cells.where(scored.scores < scored.model.cut), replicates.find_replicates(cells, options.seed)
     result.replicate_pairs = replicates.penetrance_pairs(cells, outside, copies, options.min_cells)
     result.agreement = replicates.agreement(result.replicate_pairs)
     if doubt := scored.model.doubt:
@@ -187,57 +203,73 @@ def _phenotypes(
             "Add control wells, or choose fewer features."
         )
         return np.zeros(len(cells.well), np.int16)
-    hit = wells["hit"].fillna(False).to_numpy(bool)
-    rows = cells.rows(wells["role"] != CONTROL) if every else outside[hit[cells.well[outside]]]
-    found: clusters.Clustered | str
-    with ledger.stage("clusters"):
-        if not len(rows):
-            found = (
-                "every well is a control"
-                if (wells["role"] == CONTROL).all()
-                else f"no treated well of {options.min_cells} cells or more reaches {options.min_penetrance:.0%}"
-            )
-        elif not saved:
-            found = clusters.find_clusters(cells, rows, features, scored.scale, options)
-        elif result.model.clusters:
-            found = clusters.assign_clusters(cells, rows, features, scored.scale, result.model.clusters)
-            found = found if found.cluster.any() else "no cell falls in one of the model's clusters"
-        else:
-            found = "the model has no clusters"
+    with cells.ledger.stage("clusters"):
+        found = _cluster(cells, outside, scored, options, result)
     if isinstance(found, str):
-        remedy = " signature_cells=all also finds shifts that stay inside the boundary."
-        remedy = "" if every or saved or (wells["role"] == CONTROL).all() else remedy
+        could_help = options.signature_cells != "all" and result.fitted and (result.wells["role"] != CONTROL).any()
+        remedy = " signature_cells=all also finds shifts that stay inside the boundary." if could_help else ""
         result.stopped = f"Penetrance was computed, but no clusters, signatures or network: {found}.{remedy}"
         return np.zeros(len(cells.well), np.int16)
     result.model.clusters, result.bic = found.model, found.bic
-    with ledger.stage("describe"):
-        vars(result).update(clusters.describe_clusters(cells, found, features, scored.scale, options.seed))
+    with cells.ledger.stage("describe"):
+        vars(result).update(clusters.describe_clusters(cells, found, result.features, scored.scale, options.seed))
+    with cells.ledger.stage("network"):
+        _link(cells, found.cluster, copies, options, result)
+    return found.cluster
 
-    with ledger.stage("network"):
-        counts = network.count_clusters(cells, found.cluster, len(result.clusters), copies.half)
-        result.signatures = network.signature_table(wells[["plate", "well", "treatment"]], counts.sum(1))
-        hits = result.treatments["treatment"][result.treatments["hit"].fillna(False)]
-        eligible = wells["hit"].notna() if every else wells["treatment"].isin(hits)
-        wells["replicate_distance"], kept = network.reproducible_wells(
-            cells, counts.sum(1), eligible.to_numpy(), options
-        )
-        wells["in_network"] = kept
-        if kept.any():
-            tables, pairs = network.link_treatments(cells, counts, kept, copies, result.treatments, options)
-            vars(result).update(tables)
-            result.replicate_pairs = pd.concat([result.replicate_pairs, pairs], ignore_index=True)
-            result.agreement = replicates.agreement(result.replicate_pairs)
+
+def _cluster(
+    cells: Cells, outside: np.ndarray, scored: controls.Scored, options: PhenotypesOptions, result: PhenotypesResult
+) -> clusters.Clustered | str:
+    """The clusters of the outside cells of hit wells, or of all treated cells; or why there are none."""
+    assert result.model
+    wells, treated = result.wells, result.wells["role"] != CONTROL
+    chosen = (wells["hit"] if result.null_source else penetrance.reaches_the_cut(wells, options)).fillna(False)
+    every = options.signature_cells == "all"
+    rows = cells.rows(treated) if every else outside[chosen.to_numpy(bool)[cells.well[outside]]]
+    if not treated.any():
+        return "every well is a control"
+    if not len(rows):
+        if penetrance.reaches_the_cut(wells, options).any():
+            return "no treatment is a hit"
+        return f"no treated well of {options.min_cells} cells or more reaches {options.min_penetrance:.0%}"
+    if result.fitted:
+        return clusters.find_clusters(cells, rows, result.features, scored.scale, options)
+    if not result.model.clusters:
+        return "the model has no clusters"
+    found = clusters.assign_clusters(cells, rows, result.features, scored.scale, result.model.clusters)
+    return found if found.cluster.any() else "no cell falls in one of the model's clusters"
+
+
+def _link(
+    cells: Cells,
+    cluster: np.ndarray,
+    copies: replicates.Replicates,
+    options: PhenotypesOptions,
+    result: PhenotypesResult,
+) -> None:
+    """Add the signatures and the network to ``result``."""
+    wells, every = result.wells, options.signature_cells == "all"
+    counts = network.count_clusters(cells, cluster, len(result.clusters), copies.half)
+    result.signatures = network.signature_table(wells[["plate", "well", "treatment"]], counts.sum(1))
+    eligible = penetrance.reaches_the_cut(wells, options).notna() if every else wells["treatment"].isin(result.hits)
+    wells["replicate_distance"], kept = network.reproducible_wells(cells, counts.sum(1), eligible.to_numpy(), options)
+    wells["in_network"] = kept
+    if kept.any():
+        tables, pairs = network.link_treatments(cells, counts, kept, copies, result.treatments, options)
+        vars(result).update(tables)
+        result.replicate_pairs = pd.concat([result.replicate_pairs, pairs], ignore_index=True)
+        result.agreement = replicates.agreement(result.replicate_pairs)
     if len(result.nodes) < 2:
-        few_hits = not every and len(hits) < 2
-        count = "only one" if (len(hits) if few_hits else kept.any()) else "no"
+        few_hits = not every and len(result.hits) < 2
+        count = "only one" if (len(result.hits) if few_hits else kept.any()) else "no"
         lack = "is a hit" if few_hits else f"has two wells within {options.replicate_distance:g} of each other"
         result.stopped = f"Penetrance, clusters and signatures were computed, but no network: {count} treatment {lack}."
-    return found.cluster
 
 
 def _cell_table(cells: Cells, found: dict[str, object], measured: list[str]) -> pd.DataFrame:
     """Every cell of the input with what was found, then its objects' numbers and its features, which are not copied."""
-    own = {**dict(cells.names(slice(None)).items()), **cells.positions(), **found}
+    about = {**dict(cells.names(slice(None)).items()), **cells.positions(), **found}
     objects = [name for name in cells.numbers if name.endswith("_Number_Object_Number")]
-    features = {f"{name} (feature)" if name in own else name: cells.numbers[name] for name in (*objects, *measured)}
-    return pd.DataFrame(own | features, copy=False)
+    features = {f"{name} (feature)" if name in about else name: cells.numbers[name] for name in (*objects, *measured)}
+    return pd.DataFrame(about | features, copy=False)

@@ -46,7 +46,7 @@ def draw_boundary(
         most = min(options.control_cells, TIGHT_CELLS) if tight else options.control_cells
         fitted = some_rows(np.arange(len(rows)), most, options.seed)
         raw, plate = cells.values(rows[fitted], features), cells.plate(rows[fitted])
-        x = torch.stack([own.apply(raw, plate) for own in (*scales, scale)])
+        x = torch.stack([each.apply(raw, plate) for each in (*scales, scale)])
         x = (x / TIGHT_GRID).round_().mul_(TIGHT_GRID) if tight else x
         used = torch.tensor(fold[fitted] != np.arange(len(x))[:, None], device=cells.device)
         used |= ~used.any(1, keepdim=True)  # should one well hold all sampled cells
@@ -54,8 +54,8 @@ def draw_boundary(
         if (violation := float(found.violation.max())) > CURVE_TOLERANCE:
             cells.ledger.note(f"The control model did not converge (violation {violation:.2g}); its scores are rough.")
         scores = np.full(len(cells.well), np.nan)
-        for at, own in enumerate(scales):
-            scores[rows[fold == at]] = score(cells, rows[fold == at], features, Boundary.of(found, x, at), own)
+        for at, fold_scale in enumerate(scales):
+            scores[rows[fold == at]] = score(cells, rows[fold == at], features, Boundary.of(found, x, at), fold_scale)
         return Boundary.of(found, x, len(scales)), scores
 
     tight = options.boundary == "calibrated" and len(features) <= FLAT_FEATURES
@@ -65,10 +65,10 @@ def draw_boundary(
     if not tight and np.mean(np.abs(scores[rows]) < FLAT) > FLAT_SHARE:
         boundary, scores = fit(tight := True)
     cut = min(float(np.quantile(scores[rows], options.nu)), -ON_THE_BOUNDARY)
-    own = score(cells, rows, features, boundary, scale)
+    fitted_scores = score(cells, rows, features, boundary, scale)
     if not tight:  # support vectors share the score 0 without being alike
-        own[own > -FLAT] = np.nan
-    return boundary, _clear_of_ties(cut, own, cells.plate_of_well[cells.well[rows]], options.nu), scores
+        fitted_scores[fitted_scores > -FLAT] = np.nan
+    return boundary, _clear_of_ties(cut, fitted_scores, cells.plate_of_well[cells.well[rows]], options.nu), scores
 
 
 def _clear_of_ties(cut: float, scores: np.ndarray, plate: np.ndarray, nu: float) -> float:
@@ -77,9 +77,9 @@ def _clear_of_ties(cut: float, scores: np.ndarray, plate: np.ndarray, nu: float)
     Cells with the same counts are all inside or all outside. The cut goes half way down to the next score, so that
     the slightly different scale of a later plate does not carry them over it.
     """
-    for own in (scores[plate == number] for number in np.unique(plate)):
-        values, counts = np.unique(own[~np.isnan(own)].round(5), return_counts=True)
-        common = (counts >= max(TIE_SHARE * len(own), TIE_CELLS)) & (counts.cumsum() > nu * len(own))
+    for on_plate in (scores[plate == number] for number in np.unique(plate)):
+        values, counts = np.unique(on_plate[~np.isnan(on_plate)].round(5), return_counts=True)
+        common = (counts >= max(TIE_SHARE * len(on_plate), TIE_CELLS)) & (counts.cumsum() > nu * len(on_plate))
         if common.any():
             at = common.argmax()
             cut = min(cut, float(values[at] + (values[at - 1] if at else -1)) / 2 - ON_THE_BOUNDARY)
@@ -89,8 +89,8 @@ def _clear_of_ties(cut: float, scores: np.ndarray, plate: np.ndarray, nu: float)
 def score(cells: Cells, rows: np.ndarray, features: list[str], boundary: Boundary, scale: Scale) -> np.ndarray:
     """The scores of the cells ``rows``."""
 
-    def block_scores(own: np.ndarray) -> np.ndarray:
-        return boundary.score(cells.z(own, features, scale)).cpu().numpy()
+    def block_scores(block: np.ndarray) -> np.ndarray:
+        return boundary.score(cells.z(block, features, scale)).cpu().numpy()
 
     return np.concatenate([np.empty(0), *cells.in_blocks(block_scores, rows, len(features), "Scoring cells")])
 
@@ -105,8 +105,8 @@ def control_curve(cells: Cells, folds: Folds, features: list[str], options: Phen
     found = fit_one_class(x, used, options.nu, CURVE_TOLERANCE)
     boundaries = [Boundary.of(found, x, at) for at in range(len(x))]
 
-    def probe(own: np.ndarray) -> Tensor:
-        z = cells.z(some_rows(own, PROBE_CELLS, seed), features, scale)
+    def probe(probed: np.ndarray) -> Tensor:
+        z = cells.z(some_rows(probed, PROBE_CELLS, seed), features, scale)
         return torch.stack([boundary.score(z) for boundary in boundaries])
 
     controls, treated = probe(folds.rows[first]), probe(cells.rows(cells.wells["role"] != CONTROL))
@@ -115,5 +115,5 @@ def control_curve(cells: Cells, folds: Folds, features: list[str], options: Phen
         "treated_paper": treated < -CURVE_MARGIN,
         "treated_calibrated": treated < quantile(controls, options.nu)[:, None].clamp(max=-CURVE_MARGIN),
     }
-    shares = {name: own.double().mean(1).cpu().numpy() for name, own in outside.items()}
+    shares = {name: flags.double().mean(1).cpu().numpy() for name, flags in outside.items()}
     return pd.DataFrame({"control_cells": sizes, **shares})

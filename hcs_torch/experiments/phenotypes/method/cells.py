@@ -13,11 +13,13 @@ from torch import Tensor
 from hcs_torch.errors import InputError, some
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.blocks import in_blocks
+from hcs_torch.ops.dispatch import tuned
 from hcs_torch.tables.cell_table import CellTable, is_label, is_place
 from hcs_torch.tables.columns import select
 
 MISSING_LIMITS = (0.05, 0.01, 0.002, 0.0)  # shares of cells that a feature may lack, tried in turn ...
 MOST_INCOMPLETE = 0.1  # ... until no more cells than this lack any
+NEARLY_ALWAYS = 0.9  # a feature that more cells lack would hide what the others show
 MOST_LISTED = 50_000  # cells left out for one reason; beyond that they are counted by well
 SAMPLE_CELLS = 20_000  # enough to see that a column never changes within a well
 COUNTING = 0.8  # a column that rises by 1 in this share of its rows numbers them, whatever it is called
@@ -59,6 +61,7 @@ class Cells:
         self.reasons = ["", "in no known well"]
         self.reason = (self.well < 0).astype(np.int8)  # why each cell is left out: a place in `reasons`
         self.order = np.arange(len(self.well))
+        self.offsets: dict[str, np.ndarray] = {}  # by feature: what position adds to each well
 
     def sort(self, features: Sequence[str]) -> None:
         """Order the usable cells by well and then by their values, so that no draw depends on the order of the rows."""
@@ -105,12 +108,12 @@ class Cells:
 
     def names(self, rows: np.ndarray | slice) -> pd.DataFrame:
         """The plate, well, field, cell and treatment of the cells ``rows``."""
-        own = {
+        columns = {
             key: pd.Categorical(self.wells[key]).take(self.well[rows], allow_fill=True)
             for key in ("plate", "well", "treatment")
         }
-        own |= {key: self.about[key].array[rows] for key in ("field", "cell")}
-        return pd.DataFrame(own)[["plate", "well", "field", "cell", "treatment"]]
+        columns |= {key: self.about[key].array[rows] for key in ("field", "cell")}
+        return pd.DataFrame(columns)[["plate", "well", "field", "cell", "treatment"]]
 
     def positions(self) -> dict[str, np.ndarray]:
         """Where each cell lies in its field, if the input says."""
@@ -118,10 +121,13 @@ class Cells:
         return {axis: self.numbers[name] for axis, name in names.items() if name}
 
     def raw(self, rows: np.ndarray, features: Sequence[str]) -> np.ndarray:
-        """The values (cells, features) of the cells ``rows``, as a view of an array that holds a feature a row."""
+        """The values (cells, features) of the cells ``rows``, less their offsets. Each feature is contiguous."""
         values = np.empty((len(features), len(rows)), np.float32)
+        well = self.well[rows].astype(np.intp) if self.offsets else None
         for line, name in zip(values, features, strict=True):
             line[:] = self.numbers[name].take(rows)
+            if well is not None and name in self.offsets:
+                line -= self.offsets[name].take(well)
         return values.T
 
     def values(self, rows: np.ndarray, features: Sequence[str]) -> Tensor:
@@ -137,12 +143,12 @@ class Cells:
         return torch.tensor(self.plate_of_well[self.well[rows]], device=self.device)
 
     def in_blocks(self, work: Callable[[np.ndarray], Result], rows: np.ndarray, width: int, title: str) -> list[Result]:
-        """Call ``work`` on blocks of the cells ``rows``, of which it reads ``width`` features.
+        """Call ``work`` on blocks of the cells ``rows``, of which it reads ``width`` features."""
+        return in_blocks(lambda block: work(rows[block]), len(rows), self.bytes_each(width), self.device, title)
 
-        Each block is first gathered in host memory, so a GPU's are smaller than it has room for.
-        """
-        each = cell_bytes(width) * (1 if self.device.type == "cpu" else HOST_SHARE)
-        return in_blocks(lambda block: work(rows[block]), len(rows), each, self.device, title)
+    def bytes_each(self, width: int) -> int:
+        """A cell's room in a block. That is first gathered in host memory, so a GPU's is smaller than would fit."""
+        return cell_bytes(width) * tuned(self.device, cpu=1, gpu=HOST_SHARE)
 
 
 def cell_bytes(width: int) -> int:
@@ -187,40 +193,52 @@ def choose_features(table: CellTable, cells: Cells, wanted: Sequence[str], unwan
     return names
 
 
-def drop_incomplete(cells: Cells, features: list[str], keep_all: bool) -> list[str]:
-    """Drop the features that many cells lack, unless told to ``keep_all``, and then the cells that lack any other."""
+def drop_incomplete(cells: Cells, features: list[str], keep_all: bool) -> tuple[list[str], np.ndarray]:
+    """Drop the features that many cells lack, unless told to ``keep_all``, and then the cells that lack any other.
+
+    Returns the features that are left, and how many cells of each well lacked a value.
+    """
     usable = cells.reason == 0
-    gaps = {name: np.flatnonzero(~np.isfinite(cells.numbers[name])).astype(np.int32) for name in features}
-    gaps = {name: own for name, rows in gaps.items() if len(own := rows[usable[rows]])}
-    share = {name: len(gaps.get(name, ())) / usable.sum() for name in features}
-
-    def incomplete(names: list[str]) -> np.ndarray:
-        lacking = np.zeros(len(usable), bool)
-        for name in names:
-            lacking[gaps.get(name, slice(0))] = True
-        return lacking
-
-    if gaps and not keep_all:
-        plate = cells.plate_of_well[cells.well]
-        sizes = np.bincount(plate[usable], minlength=len(cells.plates))
-        lost = {
-            name
-            for name, rows in gaps.items()
-            if (np.bincount(plate[rows], minlength=len(sizes)) >= sizes.clip(1)).any()
-        }
-        measured = [name for name in features if name not in lost] or [name for name in features if share[name] < 1]
-        kept = [name for name in measured if share[name] <= 0.5] or measured
-        for limit in MISSING_LIMITS:
-            fewer = [name for name in measured if share[name] <= limit]
-            if 2 * len(fewer) < len(measured):
-                break
-            kept = fewer
-            if incomplete(kept).sum() <= MOST_INCOMPLETE * usable.sum():
-                break
-        cells.ledger.leave_out("feature", "missing for a whole plate", sorted(set(features) - set(measured)))
-        cells.ledger.leave_out("feature", "missing in too many cells", sorted(set(measured) - set(kept)))
-        features = kept
-    cells.leave_out(np.flatnonzero(incomplete(features)), "a value is missing")
-    if not features or not len(cells.rows()):
+    gaps = {name: np.flatnonzero(~np.isfinite(cells.numbers[name]) & usable).astype(np.int32) for name in features}
+    measured = features if keep_all else _measured_on_every_plate(cells, gaps)
+    kept = features if keep_all else _mostly_complete({name: gaps[name] for name in measured}, usable)
+    cells.ledger.leave_out("feature", "missing for a whole plate", sorted(set(features) - set(measured)))
+    cells.ledger.leave_out("feature", "missing in too many cells", sorted(set(measured) - set(kept)))
+    informative = [gaps[name] for name in measured if len(gaps[name]) < NEARLY_ALWAYS * usable.sum()]
+    lacking = cells.count(_union(informative, len(usable)))
+    cells.leave_out(_union([gaps[name] for name in kept], len(usable)), "a value is missing")
+    if not kept or not len(cells.rows()):
         raise InputError("no cell has a value for every feature; choose features that all cells have with features")
-    return features
+    return kept, lacking
+
+
+def _union(gaps: list[np.ndarray], cells: int) -> np.ndarray:
+    lacking = np.zeros(cells, bool)
+    for rows in gaps:
+        lacking[rows] = True
+    return np.flatnonzero(lacking)
+
+
+def _measured_on_every_plate(cells: Cells, gaps: dict[str, np.ndarray]) -> list[str]:
+    """The features of ``gaps`` that no plate lacks altogether; failing any, those that some cell has."""
+    sizes = np.bincount(cells.plate_of_well, cells.count(cells.rows()))
+
+    def is_lost(rows: np.ndarray) -> bool:
+        return bool((np.bincount(cells.plate_of_well, cells.count(rows)) >= sizes.clip(1)).any())
+
+    everywhere = [name for name, rows in gaps.items() if not (len(rows) and is_lost(rows))]
+    return everywhere or [name for name, rows in gaps.items() if len(rows) < sizes.sum()]
+
+
+def _mostly_complete(gaps: dict[str, np.ndarray], usable: np.ndarray) -> list[str]:
+    """The features under the loosest limit that leaves most cells complete, but never fewer than half of them."""
+    count = usable.sum()
+    kept = [name for name, rows in gaps.items() if len(rows) <= count / 2] or list(gaps)
+    for limit in MISSING_LIMITS:
+        fewer = [name for name, rows in gaps.items() if len(rows) <= limit * count]
+        if 2 * len(fewer) < len(gaps):
+            break
+        kept = fewer
+        if len(_union([gaps[name] for name in kept], len(usable))) <= MOST_INCOMPLETE * count:
+            break
+    return kept

@@ -93,10 +93,10 @@ def assign_clusters(
     """Put each of the cells ``rows`` in its likeliest component's cluster."""
     cluster, density = np.zeros(len(cells.well), np.int16), np.full(len(cells.well), np.nan, np.float32)
 
-    def assign(own: np.ndarray) -> None:
-        scores = model.components.project(cells.z(own, features, scale).clamp_(-Z_CLIP, Z_CLIP))
+    def assign(block: np.ndarray) -> None:
+        scores = model.components.project(cells.z(block, features, scale).clamp_(-Z_CLIP, Z_CLIP))
         highest, component = model.mixture.log_densities(scores).max(1)
-        cluster[own], density[own] = model.cluster[component].cpu().numpy(), highest.cpu().numpy()
+        cluster[block], density[block] = model.cluster[component].cpu().numpy(), highest.cpu().numpy()
 
     cells.in_blocks(assign, rows, len(features), "Assigning cells")
     return Clustered(model, cluster, density, pd.DataFrame())
@@ -109,15 +109,17 @@ def describe_clusters(
     model, count = found.model, int(found.model.cluster.max())
     clustered = cells.where(found.cluster > 0)
     members = [clustered[found.cluster[clustered] == number] for number in range(1, count + 1)]
-    rows = np.concatenate([some_rows(own, DESCRIBED_CELLS, seed) for own in members])
+    rows = np.concatenate([some_rows(group, DESCRIBED_CELLS, seed) for group in members])
     x, cluster = cells.z(rows, features, scale).clamp_(-Z_CLIP, Z_CLIP), found.cluster[rows].astype(np.int64)
-    sizes = pd.Series([len(own) for own in members], range(1, count + 1))
+    sizes = pd.Series([len(group) for group in members], range(1, count + 1))
     apart = _set_apart(pd.DataFrame(x.cpu().numpy().astype(np.float64), columns=features).groupby(cluster), sizes)
     marks = apart[(apart["rank"] == 1) | ((apart["rank"] <= 3) & (apart["effect"].abs() >= CLEAR_EFFECT))]
     marks = (marks["feature"] + np.where(marks["effect"] > 0, " high", " low")).groupby(marks["cluster"]).agg("; ".join)
     marks = marks.mask(apart["mean_z"].abs().groupby(apart["cluster"]).max() < LIKE_CONTROLS, "centred on the controls")
     clusters = pd.DataFrame({"cells": sizes, "share": sizes / sizes.sum(), "set_apart_by": marks})
-    typical = np.concatenate([own[np.argsort(-found.density[own], kind="stable")[:TYPICAL_CELLS]] for own in members])
+    typical = np.concatenate(
+        [group[np.argsort(-found.density[group], kind="stable")[:TYPICAL_CELLS]] for group in members]
+    )
     scores = model.components.project(x)[:, :MAP_COMPONENTS].cpu().numpy()
     shares = model.components.shares.cpu().numpy()
     return {
@@ -127,7 +129,7 @@ def describe_clusters(
         "dendrogram": _dendrogram(model.mixture.means[model.cluster.argsort()[-count:]].cpu().numpy()),
         "components": pd.DataFrame({"component": range(1, len(shares) + 1), "variance_share": shares}),
         "typical_cells": cells.names(typical).assign(cluster=found.cluster[typical]),
-        "cell_map": pd.DataFrame({"cluster": cluster, **{f"PC{at}": own for at, own in enumerate(scores.T, 1)}}),
+        "cell_map": pd.DataFrame({"cluster": cluster, **{f"PC{at}": axis for at, axis in enumerate(scores.T, 1)}}),
     }
 
 

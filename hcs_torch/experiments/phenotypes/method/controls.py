@@ -1,34 +1,37 @@
 """The control model: which cells, wells and features it rests on, and the scores that it gives."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 import torch
 
+from hcs_torch.cellular.position import PlatePositions
 from hcs_torch.cellular.treatments import CONTROL
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.phenotypes.method.boundary import Folds, control_curve, draw_boundary, score
 from hcs_torch.experiments.phenotypes.method.cells import Cells, Scale
 from hcs_torch.experiments.phenotypes.method.model import ControlModel
+from hcs_torch.experiments.phenotypes.method.position import WellMeans, correct_position
 from hcs_torch.experiments.phenotypes.method.reproducibility import FEWEST_WELLS, select_reproducible
 from hcs_torch.experiments.phenotypes.method.scaling import FEWEST_CONTROLS, Moments
 from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
 
 FEWEST_FOLDS, MOST_FOLDS = 5, 20
 FOLD_CELLS = 20_000  # over all folds: the cells that a fold's model lacks matter most, and cost least, when few
-ENOUGH_CONTROLS = 8000  # cells; the paper saw penetrance rise with fewer
 
 
-class Scored(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Scored:
     """The model, the scale of these plates, and each cell's score (NaN if it is left out)."""
 
     model: ControlModel
     scale: Scale
     scores: np.ndarray
     in_model: np.ndarray  # (wells,)
-    qc_path: pd.DataFrame
-    curve: pd.DataFrame
+    well_means: WellMeans
+    tables: dict[str, pd.DataFrame]  # on QC and on the number of control cells, by their names in the result
 
 
 def usable_controls(cells: Cells, pooled: bool) -> np.ndarray | str:
@@ -52,83 +55,127 @@ def usable_controls(cells: Cells, pooled: bool) -> np.ndarray | str:
     return cells.rows(is_control)
 
 
-def fit_controls(cells: Cells, features: list[str], options: PhenotypesOptions) -> Scored | str:
-    """Scale, choose the reproducible features and wells, fit and calibrate the boundary, and score every cell."""
+def fit_controls(
+    cells: Cells, features: list[str], positions: PlatePositions, options: PhenotypesOptions
+) -> Scored | str:
+    """Scale, correct for position, choose the reproducible features and wells, fit the boundary, and score."""
     ledger, pooled = cells.ledger, options.scale == "pooled"
     if isinstance(rows := usable_controls(cells, pooled), str):
         return rows
-    by_wells = int(np.count_nonzero(cells.count(rows))) >= FEWEST_WELLS
-    folds = int(np.clip(FOLD_CELLS // len(rows), FEWEST_FOLDS, MOST_FOLDS))
-    part = 0 if by_wells else np.random.default_rng(options.seed).permutation(len(rows)) % folds
-    keys, group = np.unique(cells.well[rows].astype(np.int64) * folds + part, return_inverse=True)
-    moments, everyone = Moments.of(cells, rows, group, features, pooled), np.ones(len(keys), bool)
-
-    def keep(kept: np.ndarray, reason: str = "") -> None:
-        nonlocal features, moments
-        ledger.leave_out("feature", reason, np.array(features, object)[~kept] if reason else ())
-        features, moments = [name for name, stays in zip(features, kept, strict=True) if stays], moments.features(kept)
-
-    keep(moments.varying(everyone), "constant in the controls")
+    groups = _Groups.of(cells, rows, options.seed)
+    moments = Moments.of(cells, rows, groups.group, features, pooled).with_units(cells, features)
+    informative = moments.varying(groups.every) | (moments.unit > 0)
+    ledger.leave_out("feature", "the same in all cells of a plate", _among(features, ~informative))
+    features, moments = _among(features, informative), moments.features(informative)
     if not features:
-        return "every feature is constant in the control cells"
-    doubt = ""
-    if len(rows) < len(features):
-        count = counted(len(rows), "control cell")
-        doubt = f"{count} are far too few to learn what is normal in {len(features):,} features"
+        return "every feature is the same in all cells"
+    doubt = (
+        f"{counted(len(rows), 'control cell')} are far too few to learn what is normal in {len(features):,} features"
+    )
+    doubt = doubt if len(rows) < len(features) else ""
+
+    with ledger.stage("position"):
+        scale = moments.scale(groups.every)
+        well_means = correct_position(cells, features, moments.unit == 0, scale, positions, options.position)
+        if cells.offsets:
+            moments = replace(Moments.of(cells, rows, groups.group, features, pooled), unit=moments.unit)
     with ledger.stage("feature QC"):
-        selection = select_reproducible(cells, rows, features, moments.scale(everyone), options)
-    keep(selection.features)
-    groups = selection.wells[keys // folds]
-    scale = moments.scale(groups, moments.scale(everyone))
-    rows, group = rows[groups[group]], group[groups[group]]
-    fold_of = (groups.cumsum() - 1) % folds if by_wells else keys % folds  # wells are in order, so plates are dealt out
-    fold, folds = fold_of[group], int(fold_of[groups].max()) + 1
-    dealt = Folds(rows, fold, [moments.scale(groups & (fold_of != at), scale) for at in range(folds)])
-    _remark(cells, rows, by_wells, pooled)
+        selection = select_reproducible(cells, rows, features, moments.scale(groups.every), options)
+    features, moments = _among(features, selection.features), moments.features(selection.features)
+    scale, folds = groups.deal(rows, moments, selection.wells)
+    _remark(cells, folds.rows, groups.are_wells, pooled)
 
     with ledger.stage("control model"):
-        boundary, cut, scores = draw_boundary(cells, dealt, features, scale, options)
-        curve = control_curve(cells, dealt, features, options)
+        boundary, cut, scores = draw_boundary(cells, folds, features, scale, options)
+        curve = control_curve(cells, folds, features, options)
     with ledger.stage("score"):
         others = np.flatnonzero((cells.reason == 0) & np.isnan(scores))
         scores[others] = score(cells, others, features, boundary, scale)
-    plates = torch.tensor(np.unique(cells.plate_of_well[cells.well[rows]]), device=cells.device)
+    plates = torch.tensor(np.unique(cells.plate_of_well[cells.well[folds.rows]]), device=cells.device)
     typical = Scale(*(part[plates].mean(0, keepdim=True) for part in scale))
-    model = ControlModel(features, boundary, cut, typical, doubt)
-    return Scored(model, scale, scores, selection.wells, selection.path, curve)
+    return Scored(
+        model=ControlModel(features=features, boundary=boundary, cut=cut, scale=typical, doubt=doubt),
+        scale=scale,
+        scores=scores,
+        in_model=selection.wells,
+        well_means=well_means,
+        tables={"qc_path": selection.path, "control_cdfs": selection.cdfs, "control_curve": curve},
+    )
 
 
-def apply_controls(cells: Cells, model: ControlModel, pooled: bool) -> Scored | str:
+def _among(features: list[str], chosen: np.ndarray) -> list[str]:
+    return list(compress(features, chosen))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Groups:
+    """The control cells in the units that are dealt to folds: wells, or random parts of them if they are too few."""
+
+    group: np.ndarray  # of each control cell
+    well: np.ndarray  # of each group
+    part: np.ndarray  # of each group, within its well
+    folds: int
+    are_wells: bool
+
+    @classmethod
+    def of(cls, cells: Cells, rows: np.ndarray, seed: int) -> "_Groups":
+        are_wells = int(np.count_nonzero(cells.count(rows))) >= FEWEST_WELLS
+        folds = int(np.clip(FOLD_CELLS // len(rows), FEWEST_FOLDS, MOST_FOLDS))
+        part = 0 if are_wells else np.random.default_rng(seed).permutation(len(rows)) % folds
+        keys, group = np.unique(cells.well[rows].astype(np.int64) * folds + part, return_inverse=True)
+        return cls(group=group, well=keys // folds, part=keys % folds, folds=folds, are_wells=are_wells)
+
+    @property
+    def every(self) -> np.ndarray:
+        return np.ones(len(self.well), bool)
+
+    def deal(self, rows: np.ndarray, moments: Moments, kept_wells: np.ndarray) -> tuple[Scale, Folds]:
+        """The scale that the kept wells give, and their cells in folds. Wells are in order, so plates are dealt out."""
+        kept = kept_wells[self.well]
+        scale = moments.scale(kept, moments.scale(self.every))
+        fold = (kept.cumsum() - 1) % self.folds if self.are_wells else self.part
+        scales = [moments.scale(kept & (fold != at), scale) for at in range(fold[kept].max() + 1)]
+        return scale, Folds(rows=rows[kept[self.group]], fold=fold[self.group[kept[self.group]]], scales=scales)
+
+
+def apply_controls(
+    cells: Cells, model: ControlModel, positions: PlatePositions, options: PhenotypesOptions
+) -> Scored | str:
     """Score later plates, each scaled by its own controls, or all as the model's plates were if they have none."""
-    saved = Scale(*(part.expand(len(cells.plates), -1) for part in model.scale))
+    saved, pooled = Scale(*(part.expand(len(cells.plates), -1) for part in model.scale)), options.scale == "pooled"
     rows = usable_controls(cells, pooled)
     if isinstance(rows, str) and not pooled:
         return f"each plate is scaled by its own controls, and {rows}, or scale=pooled to use the model's scale"
     if isinstance(rows, str):
-        scale = saved
         cells.ledger.note(
             "Without controls, cells were scaled as the model's were: a change of staining will pass for a phenotype."
         )
-    else:
+
+    def scale_and_varying() -> tuple[Scale, np.ndarray]:
+        if isinstance(rows, str):
+            return saved, np.ones(len(model.features), bool)
         group = np.unique(cells.well[rows], return_inverse=True)[1]
-        scale = Moments.of(cells, rows, group, model.features, pooled).scale(np.ones(group.max() + 1, bool), saved)
+        moments, every = Moments.of(cells, rows, group, model.features, pooled), np.ones(group.max() + 1, bool)
+        return moments.scale(every, saved), moments.varying(every)
+
+    scale, varying = scale_and_varying()
+    with cells.ledger.stage("position"):
+        well_means = correct_position(cells, model.features, varying, scale, positions, options.position)
+        scale = scale_and_varying()[0] if cells.offsets else scale
     scores = np.full(len(cells.well), np.nan)
     with cells.ledger.stage("score"):
         scores[cells.rows()] = score(cells, cells.rows(), model.features, model.boundary, scale)
-    return Scored(model, scale, scores, np.zeros(len(cells.wells), bool), pd.DataFrame(), pd.DataFrame())
+    in_model = np.zeros(len(cells.wells), bool)
+    return Scored(model=model, scale=scale, scores=scores, in_model=in_model, well_means=well_means, tables={})
 
 
 def _remark(cells: Cells, rows: np.ndarray, by_wells: bool, pooled: bool) -> None:
-    note, count = cells.ledger.note, counted(len(rows), "control cell")
-    if len(rows) < ENOUGH_CONTROLS:
-        note(
-            f"There are {count}; the paper needed {ENOUGH_CONTROLS:,}. See whether the report's curve has levelled off."
-        )
     lone = np.bincount(cells.plate_of_well, cells.count(rows) > 0) == 1
     if not by_wells:
-        note(
+        cells.ledger.note(
             f"With under {FEWEST_WELLS} control wells, the boundary was calibrated on left-out cells, which cannot "
             "show how wells differ: penetrance may be too high."
         )
     elif lone.any() and not pooled:
-        note(f"Plates scaled by a single control well may show too high a penetrance: {some(cells.plates[lone])}.")
+        plates = some(cells.plates[lone])
+        cells.ledger.note(f"Plates scaled by a single control well may show too high a penetrance: {plates}.")

@@ -68,7 +68,13 @@ class PhenotypeModel:
         def group(kind: Any) -> Any:
             return kind(*(torch.tensor(arrays[f"{kind.__name__}.{key}"], device=device) for key in kind._fields))
 
-        control = ControlModel(details["features"], group(Boundary), details["cut"], group(Scale), details["doubt"])
+        control = ControlModel(
+            features=details["features"],
+            boundary=group(Boundary),
+            cut=details["cut"],
+            scale=group(Scale),
+            doubt=details["doubt"],
+        )
         clusters = examples = None
         if "cluster" in arrays:
             clusters = ClusterModel(group(Components), group(Mixture), torch.tensor(arrays["cluster"], device=device))

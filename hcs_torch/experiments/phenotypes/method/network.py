@@ -9,6 +9,7 @@ from hcs_torch.errors import counted, some
 from hcs_torch.experiments.phenotypes.method.cells import Cells, some_rows
 from hcs_torch.experiments.phenotypes.method.replicates import TECHNICAL, Replicates, paired
 from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
+from hcs_torch.ledger import Ledger
 from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.density.hellinger import hellinger, paired_hellinger, sampling_floor
 from hcs_torch.ops.graphs import maps
@@ -16,7 +17,7 @@ from hcs_torch.ops.segments import Segments
 from hcs_torch.ops.sort import sort
 
 NOISY_CELLS = 100  # with fewer in a signature, sampling alone comes near both cut-offs
-MOST_SQUARE = 3000  # treatments in distances.csv
+MOST_SQUARE = 500  # treatments in distances.csv, which grows as their square
 MOST_COMPARED = 200  # treatments whose distances are compared between replicates
 LANDMARKS = 200
 
@@ -51,8 +52,8 @@ def reproducible_wells(
     # The first of a well's sorted distances is to itself. Of two middle ones the lower counts, or one bad well of
     # three would condemn all.
     medians = [sort(hellinger(slab.permute(1, 2, 0)))[..., slab.shape[2] // 2] for slab in segments.slabs(laid_out)]
-    medians = [own if own.shape[1] > 1 else own * torch.nan for own in medians]
-    distance[rows[segments.order.cpu().numpy()]] = torch.cat([own.flatten() for own in medians]).cpu().numpy()
+    medians = [slab if slab.shape[1] > 1 else slab * torch.nan for slab in medians]
+    distance[rows[segments.order.cpu().numpy()]] = torch.cat([slab.flatten() for slab in medians]).cpu().numpy()
 
     passed = pd.Series(distance <= options.replicate_distance)
     kept = passed & (passed.groupby(wells["treatment"]).transform("sum") > 1)
@@ -101,7 +102,7 @@ def link_treatments(
             "noise; see their floor."
         )
 
-    edges = _edges(parts, distances, nodes, options.edge_distance)
+    edges = _edges(parts, distances, nodes, options, cells.ledger)
     confirmed = edges["technical"] & edges["biological"].fillna(True).astype(bool)
     if len(edges) and edges["biological"].isna().any():
         count = counted(int(edges["biological"].isna().sum()), "close pair")
@@ -135,9 +136,27 @@ def _square(values: Tensor, names: pd.Index) -> pd.DataFrame:
     return pd.concat([pd.Series(names, name="treatment"), pd.DataFrame(values.cpu().numpy(), columns=header)], axis=1)
 
 
-def _edges(parts: Tensor, distances: Tensor, nodes: pd.DataFrame, limit: float) -> pd.DataFrame:
+def _close_pairs(distances: Tensor, options: PhenotypesOptions, ledger: Ledger) -> tuple[Tensor, Tensor]:
+    """The pairs (pairs, 2) within the distance, of which one is among the other's nearest, and their distances."""
+    count = len(distances)
+    nearest = maps.nearest(distances, min(options.max_neighbours + 1, count - 1))
+    source = torch.arange(count, device=distances.device)[:, None].expand_as(nearest)
+    close = distances.gather(1, nearest) < options.edge_distance
+    if bool(close[:, options.max_neighbours :].any()):
+        ledger.note(
+            f"Each treatment was linked to its {options.max_neighbours} nearest alone, though more are close; "
+            "max_neighbours allows more."
+        )
+    close[:, options.max_neighbours :] = False
+    keys = (torch.minimum(source, nearest) * count + torch.maximum(source, nearest))[close].unique()
+    return torch.stack([keys // count, keys % count], 1), distances.flatten()[keys]
+
+
+def _edges(
+    parts: Tensor, distances: Tensor, nodes: pd.DataFrame, options: PhenotypesOptions, ledger: Ledger
+) -> pd.DataFrame:
     """The close pairs, and whether both halves of a biological replicate, and two such replicates, show them."""
-    pairs, lengths = maps.edges(distances, np.nextafter(limit, -1))
+    (pairs, lengths), limit = _close_pairs(distances, options, ledger), options.edge_distance
     if not len(pairs):
         return pd.DataFrame(columns=EDGE_COLUMNS).astype({"technical": bool, "biological": "boolean"})
 
@@ -154,7 +173,7 @@ def _edges(parts: Tensor, distances: Tensor, nodes: pd.DataFrame, limit: float) 
         )
 
     checks = in_blocks(check, len(pairs), 200 * parts[0].numel(), parts.device, "Confirming edges")
-    floor, technical, close, measured = (torch.cat(own).cpu().numpy() for own in zip(*checks, strict=True))
+    floor, technical, close, measured = (torch.cat(blocks).cpu().numpy() for blocks in zip(*checks, strict=True))
     ends = pairs.cpu().numpy().T
     biological = pd.Series(close > 1, dtype="boolean").where(measured > 1)
     columns = [*nodes["treatment"].to_numpy()[ends], lengths.cpu().numpy(), floor, technical, biological]
@@ -169,7 +188,7 @@ def _distance_pairs(parts: Tensor, names: pd.Index, replicates: Replicates, seed
 
     def between(counts: Tensor) -> list[pd.Series]:
         lengths = hellinger(counts.transpose(0, 1)).cpu().numpy()[:, first, second]
-        return [pd.Series(own, names[first] + " - " + names[second]) for own in lengths]
+        return [pd.Series(replicate, names[first] + " - " + names[second]) for replicate in lengths]
 
     halves, batches = between(parts.sum(1)), between(parts.sum(2))
     tables = [paired(title, "distance", batches[a], batches[b]) for title, a, b in replicates.pairs()]

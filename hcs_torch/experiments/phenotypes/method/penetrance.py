@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import stdtrit
 
 from hcs_torch.cellular.treatments import CONTROL
 from hcs_torch.errors import some
@@ -14,6 +15,7 @@ from hcs_torch.tables.roles import POSITIVE
 
 Z_95 = 1.959964
 UNEVEN_LOSS = 0.2  # a treatment that loses this much more of its cells than the typical one may be losing a phenotype
+ABOUT_A_WELL = ["plate", "well", "treatment", "gene", "reagent", "condition", "dose", "replicate", "role"]
 LOSSES = {"incomplete": "a value is missing", "poor_quality": "poor quality"}
 
 
@@ -31,63 +33,63 @@ def wilson(share: pd.Series, cells: pd.Series) -> dict[str, pd.Series]:
     }
 
 
-def well_table(cells: Cells, outside: np.ndarray | None, calls: bool, options: PhenotypesOptions) -> pd.DataFrame:
-    """A row a well. Without ``outside``, the rows of the cells that are, it has only the counts.
-
-    Without ``calls``, no well is said to be a hit or not.
-    """
-    wells = cells.wells.assign(cells_read=cells.count(np.flatnonzero(cells.well >= 0)))
+def well_table(cells: Cells, outside: np.ndarray | None) -> pd.DataFrame:
+    """A row a well. Without ``outside``, the rows of the cells that are, it has only the counts."""
+    wells = cells.wells[ABOUT_A_WELL].assign(cells_read=cells.count(np.flatnonzero(cells.well >= 0)))
     for column, reason in LOSSES.items():
         if reason in cells.reasons:
             wells[column] = cells.count(np.flatnonzero(cells.reason == cells.reasons.index(reason)))
     wells["cells"] = cells.count(cells.rows())
     wells["outside"] = pd.array([pd.NA] * len(wells) if outside is None else cells.count(outside), "Int64")
     wells["penetrance"] = wells["outside"].astype(float) / wells["cells"]
-    wells = wells.assign(**wilson(wells["penetrance"], wells["cells"]), hit=_hits(wells, calls, options))
-    small = wells[(wells["role"] != CONTROL) & (wells["cells"] < options.min_cells)]
-    if calls:
-        reason = f"no hit call: under {options.min_cells} cells"
-        cells.ledger.leave_out("well", reason, small["plate"] + " " + small["well"])
-    return wells
+    return wells.assign(**wilson(wells["penetrance"], wells["cells"]), hit=_no_calls(wells))
 
 
-def _hits(table: pd.DataFrame, calls: bool, options: PhenotypesOptions) -> pd.Series:
-    called = (table["role"] != CONTROL) & (table["cells"] >= options.min_cells) & table["penetrance"].notna()
-    return (table["penetrance"] >= options.min_penetrance).astype("boolean").where(called & calls)
+def _no_calls(table: pd.DataFrame) -> pd.Series:
+    return pd.Series(pd.NA, table.index, "boolean")
 
 
-def treatment_table(wells: pd.DataFrame, calls: bool, options: PhenotypesOptions, ledger: Ledger) -> pd.DataFrame:
-    """A row a treatment, the most penetrant first. Its interval widens as its wells disagree."""
-    from scipy.special import stdtrit
+def reaches_the_cut(wells: pd.DataFrame, options: PhenotypesOptions) -> pd.Series:
+    """Whether each treated well has ``min_penetrance``; blank if its cells are too few to say."""
+    called = (wells["role"] != CONTROL) & (wells["cells"] >= options.min_cells) & wells["penetrance"].notna()
+    return (wells["penetrance"] >= options.min_penetrance).astype("boolean").where(called)
 
-    groups, scored = wells.groupby("treatment"), wells[wells["cells"] > 0].groupby("treatment")
-    table = (
-        groups[["gene", "reagent", "condition", "role"]]
-        .first()
-        .assign(wells=groups.size(), cells=groups["cells"].sum())
-    )
+
+def treatment_table(wells: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
+    """A row a treatment, the most penetrant first, as yet untested."""
+    groups = wells.groupby("treatment")
+    table = groups[["gene", "reagent", "condition", "dose", "role"]].first()
+    table = table.assign(wells=groups.size(), cells=groups["cells"].sum())
     table["cells_per_well"] = table["cells"] / table["wells"]
     table["cells_cv"] = groups["cells"].std() / table["cells_per_well"]
     for column in (name for name in LOSSES if name in wells):
-        share = table[f"{column}_share"] = groups[column].sum() / groups["cells_read"].sum()
-        typical = share[table["role"] == CONTROL].mean() if (table["role"] == CONTROL).any() else share.median()
-        if len(uneven := share[share > typical + UNEVEN_LOSS].sort_values(ascending=False)):
-            listed = some(f"{name} ({value:.0%})" for name, value in uneven.items())
-            ledger.note(
-                f"Far more cells than the usual {typical:.0%} were left out of {listed} "
-                f"({LOSSES[column]}); that may itself be a phenotype."
-            )
-    share = table["penetrance"] = groups["outside"].sum(min_count=1).astype(float) / table["cells"]
-    table["sd"] = scored["penetrance"].std()
-
-    # Korn and Graubard's effective number of cells, from the variance between wells.
-    count = scored.size().reindex(table.index)
-    misfit = (wells["outside"].astype(float) - wells["treatment"].map(share) * wells["cells"]) ** 2
-    between = misfit.groupby(wells["treatment"]).sum() / table["cells"] ** 2 * count / (count - 1)
-    effective = share * (1 - share) / between * (Z_95 / stdtrit(count - 1, 0.975)) ** 2
-    table = table.assign(**wilson(share, np.fmin(effective.where(effective > 0), table["cells"])))
-    table = table.assign(hit_wells=groups["hit"].sum().astype(int), hit=_hits(table, calls, options))
+        table[f"{column}_share"] = groups[column].sum() / groups["cells_read"].sum()
+    if "poor_quality_share" in table:
+        _note_uneven_quality(table["poor_quality_share"], table["role"] == CONTROL, ledger)
+    table["penetrance"] = groups["outside"].sum(min_count=1).astype(float) / table["cells"]
+    table["sd"] = groups["penetrance"].std()
+    table = table.assign(**wilson(table["penetrance"], _effective_cells(wells, table)))
+    table = table.assign(p=np.nan, fdr=np.nan, hit_wells=0, hit=_no_calls(table))
     return table.reset_index().sort_values("penetrance", ascending=False, kind="stable", ignore_index=True)
+
+
+def _note_uneven_quality(share: pd.Series, is_control: pd.Series, ledger: Ledger) -> None:
+    typical = share[is_control].mean() if is_control.any() else share.median()
+    if len(uneven := share[share > typical + UNEVEN_LOSS].sort_values(ascending=False)):
+        listed = some(f"{name} ({value:.0%})" for name, value in uneven.items())
+        ledger.note(
+            f"Far more cells than the usual {typical:.0%} were left out of {listed} (poor quality); that may itself "
+            "be a phenotype."
+        )
+
+
+def _effective_cells(wells: pd.DataFrame, treatments: pd.DataFrame) -> pd.Series:
+    """Korn and Graubard's effective number of cells, which falls as a treatment's wells disagree."""
+    share, count = treatments["penetrance"], (wells["cells"] > 0).groupby(wells["treatment"]).sum()
+    misfit = (wells["outside"].astype(float) - wells["treatment"].map(share) * wells["cells"]) ** 2
+    between = misfit.groupby(wells["treatment"]).sum() / treatments["cells"] ** 2 * count / (count - 1)
+    effective = share * (1 - share) / between * (Z_95 / stdtrit(count - 1, 0.975)) ** 2
+    return np.fmin(effective.where(effective > 0), treatments["cells"])
 
 
 def gene_table(treatments: pd.DataFrame, options: PhenotypesOptions) -> pd.DataFrame:
@@ -130,12 +132,12 @@ def plate_table(wells: pd.DataFrame, expected: float, ledger: Ledger) -> pd.Data
     if positives.empty:
         return plates.reset_index()
 
-    def padded(own: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-        return own.assign(nth=own.groupby(keys).cumcount()).pivot(index=keys, columns="nth", values="penetrance")
+    def padded(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+        return rows.assign(nth=rows.groupby(keys).cumcount()).pivot(index=keys, columns="nth", values="penetrance")
 
     positive = padded(positives, ["plate", "treatment"])
     negative = padded(scored[scored["role"] == CONTROL], ["plate"]).reindex(positive.index.get_level_values("plate"))
-    z_prime, ssmd = separation(*(torch.tensor(own.to_numpy(float), device="cpu") for own in (positive, negative)))
+    z_prime, ssmd = separation(*(torch.tensor(side.to_numpy(float), device="cpu") for side in (positive, negative)))
     quality = pd.DataFrame(
         {"z_prime": z_prime.numpy(), "ssmd": ssmd.numpy()}, positive.index.set_names("positive", level=1)
     )

@@ -18,6 +18,7 @@ from hcs_torch.ops.density.pca import principal_components
 from hcs_torch.tables.cell_table import CELL_NAMES
 from hcs_torch.tables.columns import candidates, find_well_columns, plain, select
 from hcs_torch.tables.values import as_numbers, as_text, plain_number
+from hcs_torch.tables.vocabulary import yes_or_no
 from hcs_torch.tables.wells import positions, split_wells, well_names
 
 TREES = 300
@@ -29,8 +30,8 @@ SAME_PLACE = 2.0  # pixels: a nucleus whose centre has moved further has another
 LABEL_NAMES = ("quality", "qualitylabel", "label", "class", "good", "verdict")
 SPLIT_NAMES = ("split", "case", "set")
 _NUCLEAR = re.compile(r"(?i)^(filtered|all)?_?nuc")
-_GOOD = re.compile(r"g(ood)?|y(es)?|true|1|ok(ay)?|pass|keep|high(quality)?|ws|wellsegmented")
-_BAD = re.compile(r"b(ad)?|no?|false|0|fail|drop|reject|low(quality)?|poor|ps|poorlysegmented")
+_GOOD = re.compile(r"g(ood)?|ok(ay)?|pass|keep|high(quality)?|ws|wellsegmented")
+_BAD = re.compile(r"b(ad)?|fail|drop|reject|low(quality)?|poor|ps|poorlysegmented")
 
 
 class Labelled(NamedTuple):
@@ -83,27 +84,33 @@ def match_labels(labels: pd.DataFrame, cells: Cells, features: list[str], option
             + (f", and {counted((~found).sum(), 'cell')} that it lacks" if not found.all() else "")
             + f"; label at least {FEWEST_EXAMPLES} of each"
         )
-    test = None
-    for name in candidates(labels.columns, SPLIT_NAMES):
-        split = as_text(labels[name]).str.casefold()[found]
-        if set(split) == {"train", "test"}:
-            test = (split == "test").to_numpy()
-            if len(set(zip(test, good, strict=True))) < 4:
-                raise InputError(
-                    f"quality_labels needs good and bad cells in both parts of {name}; or remove that column"
-                )
-    return Labelled(Examples(features, _finite(values), good), test)
+    return Labelled(Examples(features, _finite(values), good), _test_rows(labels[found], good))
+
+
+def _test_rows(labels: pd.DataFrame, good: np.ndarray) -> np.ndarray | None:
+    """The labels that the user has marked as test, if a column divides them into train and test."""
+    splits = {name: as_text(labels[name]).str.casefold() for name in candidates(labels.columns, SPLIT_NAMES)}
+    name = next((name for name, split in splits.items() if set(split) == {"train", "test"}), None)
+    if name is None:
+        return None
+    test = (splits[name] == "test").to_numpy()
+    if len(set(zip(test, good, strict=True))) < 4:
+        raise InputError(f"quality_labels needs good and bad cells in both parts of {name}; or remove that column")
+    return test
 
 
 def _verdicts(said: pd.Series, good_labels: Sequence[str]) -> np.ndarray:
     if good_labels:
         return said.isin(select(said.unique(), good_labels, "good_labels", "label")).to_numpy()
-    words = {text: plain(plain_number(text)) for text in said.unique()}
-    if unknown := [
-        text for text, word in words.items() if not (_GOOD.fullmatch(word) or _BAD.fullmatch(word)) or text[0] == "-"
-    ]:
+    verdicts = {text: _verdict(text) for text in said.unique()}
+    if unknown := [text for text, verdict in verdicts.items() if verdict is None]:
         raise InputError(f"quality_labels holds {some(map(repr, unknown))}; write good or bad, or set good_labels")
-    return said.isin([text for text, word in words.items() if _GOOD.fullmatch(word)]).to_numpy()
+    return said.map(verdicts).to_numpy(bool)
+
+
+def _verdict(label: str) -> bool | None:
+    word = plain(label)
+    return True if _GOOD.fullmatch(word) else False if _BAD.fullmatch(word) else yes_or_no(plain_number(label))
 
 
 def _find_cells(labels: pd.DataFrame, cells: Cells) -> np.ndarray:

@@ -45,7 +45,7 @@ def find_replicates(cells: Cells, seed: int) -> Replicates:
     label = wells["replicate"]
     if label.nunique() < 2 or label.groupby(wells["plate"]).nunique().max() > 1:
         treated = wells[wells["role"] != CONTROL].groupby("plate", sort=False)["treatment"]
-        contents = treated.agg(lambda own: hash(frozenset(own)))
+        contents = treated.agg(lambda names: hash(frozenset(names)))
         copy = wells["plate"].map(contents.groupby(contents).cumcount()).fillna(0).astype(int) + 1
         label = "copy " + copy.astype(str)
     batch, names = pd.factorize(label)
@@ -56,7 +56,7 @@ def penetrance_pairs(cells: Cells, outside: np.ndarray, replicates: Replicates, 
     """Penetrance in one replicate against another: of treated wells for the halves, and else of treatments."""
     wells, rows = cells.wells, cells.rows()
     treated, names = (wells["role"] != CONTROL).to_numpy(), (wells["plate"] + " " + wells["well"]).to_numpy()
-    counts = [[cells.count(own[replicates.half[own] == half]) for own in (outside, rows)] for half in (0, 1)]
+    counts = [[cells.count(chosen[replicates.half[chosen] == half]) for chosen in (outside, rows)] for half in (0, 1)]
     first, second = (
         pd.Series(out / np.where(treated & (2 * size >= fewest), size, np.nan), names) for out, size in counts
     )
@@ -78,8 +78,8 @@ def paired(comparison: str, measure: str, first: pd.Series, second: pd.Series) -
 def agreement(pairs: pd.DataFrame) -> pd.DataFrame:
     """Pearson's r and its square for each comparison and measure; blank where the points are too few."""
     rows = []
-    for (comparison, measure), own in pairs.groupby(["comparison", "measure"], sort=False):
-        defined = len(own) >= FEWEST_POINTS and own[["first", "second"]].nunique().min() > 1
-        r = own["first"].corr(own["second"]) if defined else np.nan
-        rows.append((comparison, measure, len(own), r, r**2))
+    for (comparison, measure), points in pairs.groupby(["comparison", "measure"], sort=False):
+        defined = len(points) >= FEWEST_POINTS and points[["first", "second"]].nunique().min() > 1
+        r = points["first"].corr(points["second"]) if defined else np.nan
+        rows.append((comparison, measure, len(points), r, r**2))
     return pd.DataFrame(rows, columns=["comparison", "measure", "points", "r", "r_squared"])

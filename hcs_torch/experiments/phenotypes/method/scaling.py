@@ -11,10 +11,12 @@ from hcs_torch.experiments.phenotypes.method.cells import Cells, Scale
 
 FEWEST_CONTROLS = 20  # cells; with fewer, not even one is expected outside, and a spread is a guess
 TAIL_SHARE = 0.005  # of a plate's control cells, at either end, that may be wild
+UNSEEN_Z = 10.0  # of a typical cell that has what no control cell has
+ROUNDING = 1e-5  # relative; a smaller difference from a constant is none
 WILD_WIDTHS = 2  # how far beyond the others a wild value lies, in their range: 13 SDs from a normal mean
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Moments:
     """Sums over groups of control cells, from which the scale of any set of groups follows.
 
@@ -25,6 +27,7 @@ class Moments:
     count: np.ndarray  # (groups, 1)
     mean: np.ndarray  # (groups, features)
     squares: np.ndarray  # (groups, features) about the group's mean
+    unit: np.ndarray  # (features,) the spread of one that is constant in the controls; 0 if it is so in all cells
     plates: int
     pooled: bool  # all plates share one scale
     device: torch.device
@@ -39,18 +42,38 @@ class Moments:
         rows, group, wild = rows[order], group[order], []
         starts = np.flatnonzero(np.diff(plate[group])) + 1
         for at, name in enumerate(features):
-            values = cells.numbers[name][rows].astype(np.float64)
+            values = cells.raw(rows, [name])[:, 0].astype(np.float64)
             if sum(map(_cap_wild_values, np.split(values, starts))):
                 wild.append(name)
             mean[at] = np.bincount(group, values) / count
             squares[at] = np.bincount(group, (values - mean[at][group]) ** 2)
         if wild:
             cells.ledger.note(f"A few wild control values were capped in working out the scale of {some(wild)}.")
-        return cls(plate, count[:, None], mean.T, squares.T, len(cells.plates), pooled, cells.device)
+        return cls(
+            plate=plate,
+            count=count[:, None],
+            mean=mean.T,
+            squares=squares.T,
+            unit=np.zeros(len(features)),
+            plates=len(cells.plates),
+            pooled=pooled,
+            device=cells.device,
+        )
+
+    def with_units(self, cells: Cells, features: Sequence[str]) -> "Moments":
+        """Give each feature that is constant in the controls a spread, by which cells that differ lie far outside."""
+        everyone, rows = np.ones(len(self.count), bool), cells.rows()
+        centres, unit = self._sums(everyone)[1].astype(np.float32), np.zeros(len(features))
+        plate = 0 if self.pooled else cells.plate_of_well[cells.well[rows]]
+        for at in np.flatnonzero(~self.varying(everyone)):
+            deviations = np.abs(cells.numbers[features[at]][rows] - centres[plate, at])
+            real = deviations > ROUNDING * np.abs(centres[:, at]).max()
+            unit[at] = np.median(deviations[real]) / UNSEEN_Z if real.any() else 0
+        return replace(self, unit=unit)
 
     def features(self, kept: np.ndarray) -> "Moments":
         """The sums of the ``kept`` features."""
-        return replace(self, mean=self.mean[:, kept], squares=self.squares[:, kept])
+        return replace(self, mean=self.mean[:, kept], squares=self.squares[:, kept], unit=self.unit[kept])
 
     def varying(self, groups: np.ndarray) -> np.ndarray:
         """Which features take more than one value on some plate, in the chosen ``groups``."""
@@ -63,14 +86,16 @@ class Moments:
         """
         count, mean, squares = self._sums(groups)
         shared = squares.sum(0) / max((count - 1).clip(0).sum(), 1)
+        shared = np.where(shared > 0, shared, self.unit**2)
         spread = np.sqrt(np.where(squares > 0, squares / (count - 1).clip(1), shared))
         at = np.zeros(self.plates, np.int64) if self.pooled else np.arange(self.plates)
-        own = Scale(*(torch.tensor(part[at], dtype=torch.float32, device=self.device) for part in (mean, spread)))
+        found = Scale(*(torch.tensor(part[at], dtype=torch.float32, device=self.device) for part in (mean, spread)))
         if fallback is None:
-            return own
+            return found
         enough = torch.tensor(count[at] >= FEWEST_CONTROLS / 2, device=self.device)
         return Scale(
-            own.centre.where(enough, fallback.centre), own.spread.where(enough & (own.spread > 0), fallback.spread)
+            found.centre.where(enough, fallback.centre),
+            found.spread.where(enough & (found.spread > 0), fallback.spread),
         )
 
     def _sums(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ import torch
 
 from hcs_torch.cellular.treatments import CONTROL
 from hcs_torch.errors import counted, some
-from hcs_torch.experiments.phenotypes.method.analysis import PhenotypesResult
+from hcs_torch.experiments.phenotypes.method.result import PhenotypesResult
 from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
 from hcs_torch.experiments.phenotypes.simulate import CellScreen
 from hcs_torch.ops import partitions
@@ -14,38 +14,23 @@ Truth = tuple[CellScreen, np.ndarray]  # the screen, and each cell's phenotype
 
 
 def summarise(result: PhenotypesResult, options: PhenotypesOptions, truth: Truth | None) -> list[str]:
-    """What was analysed, the hits, the phenotypes and the network; or how far the analysis got."""
+    """What was analysed, the hits, the phenotypes and what to do next; or how far the analysis got."""
     wells = result.wells
     lines = [
         f"Used {wells['cells'].sum():,} of {counted(len(result.cells), 'cell')} and "
         f"{counted(len(result.features), 'feature')}, "
         f"from {counted(len(wells), 'well')} on {counted(wells['plate'].nunique(), 'plate')}."
     ]
-    for row in result.quality.itertuples():
+    lines += [
+        f"{wells['poor_quality'].sum():,} cells of poor quality were removed. Of {row.held_out:,} labelled cells set "
+        f"aside as a test, {row.recall:.0%} of the good ones were kept, and {row.precision:.0%} of those kept were good."
+        for row in result.quality.itertuples()
+    ]
+    lines += [*_hits(result, options), *_cell_loss(result), *_phenotypes(result), *filter(None, [result.stopped])]
+    if len(result.hits):
         lines.append(
-            f"Cell quality: precision {row.precision:.1%}, recall {row.recall:.1%} and average precision "
-            f"{row.average_precision:.3f} on {row.held_out:,} held-out cells; "
-            f"{wells['poor_quality'].sum():,} cells removed."
+            "Next, look up each hit to see that its wells agree and which features changed, and look at its images."
         )
-    if result.model:
-        lines += _penetrance(result, options)
-    if len(result.clusters):
-        line = f"{result.clusters['cells'].sum():,} cells form {len(result.clusters)} phenotype clusters."
-        if len(result.nodes) > 1:
-            edges = result.edges
-            closest = f"; closest: {some(edges['source'][:3] + ' - ' + edges['target'][:3])}" if len(edges) else ""
-            line += f" {len(result.nodes):,} treatments have {counted(len(edges), 'confirmed edge')}{closest}."
-        lines.append(line)
-    agreed = result.agreement.dropna()
-    if len(agreed):
-        kinds = agreed.groupby([agreed["comparison"].str.partition(":")[0], "measure"], sort=False)["r"].median()
-        figures = (
-            f"{kind} penetrance R² {r**2:.2f}" if measure == "penetrance" else f"{kind} distance R {r:.2f}"
-            for (kind, measure), r in kinds.items()
-        )
-        lines.append(f"Replicates: {', '.join(figures)}.")
-    if result.stopped:
-        lines.append(result.stopped)
     return lines if truth is None else [*lines, _found(result, *truth)]
 
 
@@ -57,36 +42,51 @@ def headline(result: PhenotypesResult) -> dict[str, float]:
         return {**figures}
     controls = wells[(wells["role"] == CONTROL) & (wells["cells"] > 0)]
     share = {"control_penetrance": float(controls["outside"].sum() / controls["cells"].sum())} if len(controls) else {}
-    hits = int(result.treatments["hit"].sum())
-    return {**figures, **share, "hits": hits, "clusters": len(result.clusters), "edges": len(result.edges)}
+    found = {"hits": len(result.hits), "cell_loss": int(result.treatments["cell_loss"].sum())}
+    return {**figures, **share, **found, "clusters": len(result.clusters), "edges": len(result.edges)}
 
 
-def _penetrance(result: PhenotypesResult, options: PhenotypesOptions) -> list[str]:
-    assert result.model
-    controls = result.wells[(result.wells["role"] == CONTROL) & (result.wells["cells"] > 0)]
+def _hits(result: PhenotypesResult, options: PhenotypesOptions) -> list[str]:
     treated = result.treatments[result.treatments["role"] != CONTROL].dropna(subset="penetrance")
-    kept = controls[controls["in_model"]] if controls["in_model"].any() else controls
-    hits, lines = treated[treated["hit"].fillna(False)], []
-    if len(controls):
-        share, overall = (own["outside"].sum() / own["cells"].sum() for own in (kept, controls))
-        removed = f" ({overall:.1%} with the wells that QC removed)" if len(kept) < len(controls) else ""
-        lines.append(
-            f"Control ({some(controls['treatment'].unique(), 3)}): {share:.1%} of {kept['cells'].sum():,} cells "
-            f"are outside the boundary{removed}."
-        )
-    if len(treated) and not result.model.control.doubt:
-        highest = (hits if len(hits) else treated).head(5)
-        listed = some(f"{row.treatment} {row.penetrance:.0%}" for row in highest.itertuples())
-        lines.append(
-            f"Hits, at {options.min_penetrance:.0%} penetrance: {len(hits):,} of {counted(len(treated), 'treatment')}. "
-            f"The highest: {listed}."
-        )
+    if not result.model or result.model.control.doubt or treated.empty:
+        return []
+    controls = result.wells[result.wells["role"] == CONTROL]
+    usual = (
+        f", against {controls['penetrance'].median():.0%} in a typical control well" if controls["cells"].any() else ""
+    )
+    hits, tested = treated[treated["hit"].fillna(False)], counted(int(treated["hit"].count()), "tested treatment")
+    highest = some(f"{row.treatment} {row.penetrance:.0%}" for row in (hits if len(hits) else treated)[:5].itertuples())
+    shares = f"The highest shares of unusual cells (penetrance): {highest}{usual}."
+    if not result.null_source:
+        return [f"No hit was called, as the control wells are too few to show what chance does. {shares}"]
+    lines = [
+        f"Hits: {len(hits):,} of {tested}. A hit makes at least {options.min_penetrance:.0%} of its cells look unlike "
+        f"the controls, and more than chance allows at an FDR of {100 * options.fdr:g}%.",
+        shares,
+    ]
     if len(result.genes):
         genes = result.genes["gene"][result.genes["validated"].fillna(False)].unique()
         lines.append(
             f"{counted(len(genes), 'gene')} validated by {counted(options.min_reagents, 'reagent')}: {some(genes)}."
         )
     return lines
+
+
+def _cell_loss(result: PhenotypesResult) -> list[str]:
+    lost = result.treatments[result.treatments["cell_loss"]].sort_values("cell_ratio")
+    listed = some((f"{row.treatment} ({row.cell_ratio:.0%} left)" for row in lost.itertuples()), 10)
+    return [f"{counted(len(lost), 'treatment')} lost over half the cells: {listed}."] if len(lost) else []
+
+
+def _phenotypes(result: PhenotypesResult) -> list[str]:
+    if result.clusters.empty:
+        return []
+    line = f"{result.clusters['cells'].sum():,} cells form {len(result.clusters)} phenotype clusters."
+    if len(result.nodes) > 1:
+        edges = result.edges
+        closest = f"; closest: {some(edges['source'][:3] + ' - ' + edges['target'][:3])}" if len(edges) else ""
+        line += f" Among {len(result.nodes):,} treatments, {counted(len(edges), 'pair')} look alike{closest}."
+    return [line]
 
 
 def adjusted_rand(result: PhenotypesResult, planted: np.ndarray) -> float:
@@ -98,7 +98,7 @@ def adjusted_rand(result: PhenotypesResult, planted: np.ndarray) -> float:
 
 def _found(result: PhenotypesResult, screen: CellScreen, planted: np.ndarray) -> str:
     active = set(screen.penetrance.index[screen.penetrance > 0])
-    hits = set(result.treatments["treatment"][result.treatments["hit"].fillna(False)])
+    hits = set(result.hits)
     edges = set(zip(result.edges["source"], result.edges["target"], strict=True))
     removed, flaws = set(result.qc_path.get("removed", ())), {*screen.bad_features, *screen.bad_wells}
     match = (

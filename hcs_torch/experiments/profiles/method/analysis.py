@@ -45,7 +45,7 @@ def analyse(rows: CellTable, layout: pd.DataFrame | None, options: ProfilesOptio
         return ProfilesResult(
             ledger=ledger,
             profiles=_profile_table(table, profiles),
-            wells=_well_table(table, profiles, precision),
+            wells=_well_table(preparation, profiles, precision),
             activity=_without_blanks(ranked.assign(rank=np.arange(1, len(ranked) + 1))).reset_index(drop=True),
             neighbours=similar.with_names(neighbours, activity),
             edges=similar.edge_table(neighbours, activity),
@@ -53,8 +53,6 @@ def analyse(rows: CellTable, layout: pd.DataFrame | None, options: ProfilesOptio
             mechanisms=mechanisms,
             features=table.features,
             means=means.cpu().numpy()[ranked.index],
-            rows_read=len(rows),
-            position_share=share * corrected,
         )
 
 
@@ -70,10 +68,12 @@ def _profile_table(table: WellTable, profiles: torch.Tensor) -> pd.DataFrame:
     return pd.concat([names, pd.DataFrame(profiles.T.contiguous().cpu().numpy().T, columns=header, copy=False)], axis=1)
 
 
-def _well_table(table: WellTable, profiles: torch.Tensor, precision: np.ndarray) -> pd.DataFrame:
-    lengths = torch.linalg.vector_norm(profiles, dim=1).cpu().numpy()
+def _well_table(preparation: Preparation, profiles: torch.Tensor, precision: np.ndarray) -> pd.DataFrame:
+    table, lengths = preparation.table, torch.linalg.vector_norm(profiles, dim=1).cpu().numpy()
     usual = np.median(lengths[table.is_control] if table.is_control.any() else lengths)
     wells = _well_names(table.wells).join(table.wells[["role", "batch", "rows"]])
+    if preparation.position_shift is not None:
+        wells["position_shift"] = preparation.position_shift.cpu().numpy()
     return _without_blanks(wells.assign(strength=lengths / (usual or 1), average_precision=precision))
 
 

@@ -61,9 +61,7 @@ def check_replicates(activity: pd.DataFrame, ledger: Ledger) -> None:
     ledger.check("Replicate agreement", "pass" if sound else "warn", " ".join(sentences) or "None could be tested.")
 
 
-def check_batches(
-    table: WellTable, profiles: Tensor, means: Tensor, activity: pd.DataFrame, ledger: Ledger
-) -> None:
+def check_batches(table: WellTable, profiles: Tensor, means: Tensor, activity: pd.DataFrame, ledger: Ledger) -> None:
     """Whether plates still differ in their controls, and whether treatments are alike merely for sharing a batch."""
     kind = "batch" if table.wells["batch"].nunique() > 1 else "plate"
     if table.wells["plate"].nunique() == 1 and kind == "plate":

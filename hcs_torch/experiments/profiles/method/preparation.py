@@ -25,6 +25,7 @@ class Preparation:
     options: ProfilesOptions
     usual: Tensor | None  # each feature's spread over all wells, if the profiles are to be normalised
     position_share: float  # of the variance between wells
+    position_shift: Tensor | None  # (wells,) the root mean square of what was subtracted, in SDs
     positions: PlatePositions
 
     @classmethod
@@ -36,15 +37,18 @@ class Preparation:
         if usual is None and table.values.sum().isnan():
             typical = median(table.values[table.control].T) if table.is_control.any() else table.values.nanmean(0)
             table.values = table.values.where(~table.values.isnan(), typical.nan_to_num())
-        positions, share = PlatePositions.of(table.wells), 0.0
+        positions, share, shift = PlatePositions.of(table.wells), 0.0, None
         if usual is not None and options.position:
             centres, spread = prepare.fit_scale(table.values, table.plate, table.control, usual)
             scores = prepare.standardise(table.values, table.plate, centres, spread)
             effects = positions.joint_effects(scores)
             share = share_of_variance(scores, effects)
             if effects is not None:
+                shift = torch.linalg.vector_norm(effects, dim=1) / effects.shape[1] ** 0.5
                 table.values -= effects.mul_(spread)
-        return cls(table=table, options=options, usual=usual, position_share=share, positions=positions)
+        return cls(
+            table=table, options=options, usual=usual, position_share=share, position_shift=shift, positions=positions
+        )
 
     @property
     def corrects_position(self) -> bool:

@@ -24,8 +24,6 @@ class ProfilesResult(Result):
     mechanisms: pd.DataFrame = empty_table()
     features: list[str] = field(default_factory=list)  # those in use
     means: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # of each row of `activity`, at length 1
-    rows_read: int = 0
-    position_share: float = 0.0  # of the variance between wells, where that was subtracted
 
     def offers(self) -> list[Offer]:
         """The ranking by activity, the active treatments that look alike, and the wells' profiles."""

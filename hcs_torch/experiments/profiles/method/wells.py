@@ -113,7 +113,9 @@ def _aggregate(columns: list[np.ndarray], well: np.ndarray, how: str, device: to
         gathered = torch.from_numpy(np.stack([column.take(rows) for column in columns[block]])).to(device)
         gathered.nan_to_num_(torch.nan, torch.nan, torch.nan)
         if len(rows) > wells.count:
-            gathered = wells.join([slab.nanmean(2) if how == "mean" else median(slab) for slab in wells.slabs(gathered)])
+            gathered = wells.join(
+                [slab.nanmean(2) if how == "mean" else median(slab) for slab in wells.slabs(gathered)]
+            )
         values[:, block] = gathered.T
     return values
 

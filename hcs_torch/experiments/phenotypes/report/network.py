@@ -1,0 +1,81 @@
+"""The report's account of the network, and of the signatures behind it."""
+
+import pandas as pd
+
+from hcs_torch.experiments.phenotypes.method.result import PhenotypesResult
+from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
+from hcs_torch.experiments.phenotypes.report.clusters import cluster_names
+from hcs_torch.report import Figure, Lines, Menu, Network, Part, Plot, Table
+from hcs_torch.report.figures import colours_of, named_ticks
+
+MENU_SIGNATURES = 40  # the others are on their cards
+HEAT_MAP_TREATMENTS = 24
+DRAWN_EDGES = 6000
+EDGE_COLUMNS = ["source", "target", "distance", "floor", "technical", "biological"]
+
+
+def network_parts(result: PhenotypesResult, options: PhenotypesOptions) -> list[Part]:
+    """The network, the distances behind it, and the signatures behind those."""
+    parts = [_network(result, options)] if len(result.nodes) > 1 else list[Part]()
+    if len(result.distances) > 1:
+        parts.append(_distances(result))
+    names = result.treatments["treatment"]
+    first = names[names.isin(result.signatures["treatment"])][:MENU_SIGNATURES]
+    parts.append(Menu("Signature of", "treatment", [_signatures(first.to_frame().merge(result.signatures))]))
+    for title, file, edges in (
+        ("Edges", "edges.csv", result.edges),
+        ("Close pairs that the replicates do not confirm", "unconfirmed_edges.csv", result.unconfirmed_edges),
+    ):
+        parts += [Table(title, edges[EDGE_COLUMNS], wide=True, file=file)] if len(edges) else []
+    return parts
+
+
+def card_parts(result: PhenotypesResult) -> list[Part]:
+    """A treatment's signature and neighbours."""
+    parts: list[Part] = [_signatures(result.signatures)] if len(result.signatures) else []
+    if len(edges := result.edges):
+        ends = ({"source": "treatment", "target": "neighbour"}, {"target": "treatment", "source": "neighbour"})
+        both = pd.concat([edges.rename(columns=names) for names in ends]).sort_values("distance", kind="stable")
+        parts.append(Table("Looks like", both[["treatment", "neighbour", "distance", "floor"]], file="edges.csv"))
+    return parts
+
+
+def _signatures(signatures: pd.DataFrame) -> Plot:
+    named = signatures.assign(
+        cluster=cluster_names(signatures["cluster"]), well=signatures["plate"] + " " + signatures["well"]
+    )
+    lines = Lines(named, "cluster", "share", name="well")
+    return Plot("Share of cells in each cluster", [lines], "A line is a well.", file="signatures.csv")
+
+
+def _network(result: PhenotypesResult, options: PhenotypesOptions) -> Part:
+    nodes = result.nodes.sort_values("penetrance", ascending=False)[
+        ["treatment", "x", "y", "penetrance", "main_cluster"]
+    ]
+    caption = (
+        f"A line joins treatments whose signatures lie within {options.edge_distance:g} of each other, in the "
+        "replicates too. The colour is the cluster that holds most of a treatment's cells."
+    )
+    if len(result.edges) > DRAWN_EDGES:
+        caption += f" The {DRAWN_EDGES:,} shortest lines are drawn."
+    return Network(
+        "Phenotypic network",
+        nodes.assign(main_cluster=cluster_names(nodes["main_cluster"])),
+        result.edges[:DRAWN_EDGES][["source", "target", "distance"]],
+        caption,
+        colour="main_cluster",
+        colours=colours_of(cluster_names(result.clusters["cluster"])),
+        file="edges.csv",
+    )
+
+
+def _distances(result: PhenotypesResult) -> Figure:
+    nodes = result.nodes.nlargest(HEAT_MAP_TREATMENTS, "penetrance").sort_values(["main_cluster", "x"])
+    values = result.distances.iloc[nodes.index, nodes.index + 1].to_numpy(float)
+    heat = {"type": "heatmap", "z": values, "zmin": 0, "zmax": 1, "colorscale": "Blues", "colorbar": {"thickness": 12}}
+    axis = named_ticks(nodes["treatment"], 20, tickfont={"size": 10})
+    caption = "0 is the same signature, and 1 no cluster in common."
+    if len(nodes) < len(result.nodes):
+        caption += f" The {HEAT_MAP_TREATMENTS} most penetrant are shown."
+    layout = {"xaxis": axis | {"tickangle": -90}, "yaxis": axis | {"autorange": "reversed"}, "height": 480}
+    return Figure("Hellinger distances", [heat], layout, caption)
