@@ -71,7 +71,7 @@ def test_positions_numbers_and_doses_are_no_features(run, plate):
 def test_a_feature_without_spread_is_dropped_not_blown_up(run, plate, left_out):
     flat = np.where(plate["treatment"] == "DMSO", 0.1, 0.1 + 1e-7 * (plate.index % 2))
     found = run(plate.assign(flat=flat))
-    assert left_out(found, "constant in the controls") == ["flat"]
+    assert left_out(found, "the same in all cells of a plate") == ["flat"]
     same(found, run(plate))
 
 

@@ -41,7 +41,7 @@ def profile_screen(
     drift: float = 0.0,
     seed: int = 0,
 ) -> ProfileScreen:
-    """Each compound at two doses. A mechanism moves some features by ``effect`` SDs, and by 0.7 of that at the low dose.
+    """Each compound at two doses. A mechanism moves some features by ``effect`` SDs, or 0.7 of it at the low dose.
 
     Replicates lie on copies of a plate, in ``alike`` or ``shuffled`` places, or ``together`` on one plate. In SDs of
     each feature, every position has a lasting ``well_shift``, the outer wells an ``edge_shift``, and the last column

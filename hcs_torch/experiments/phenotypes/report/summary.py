@@ -23,7 +23,7 @@ def summarise(result: PhenotypesResult, options: PhenotypesOptions, truth: Truth
     ]
     lines += [
         f"{wells['poor_quality'].sum():,} cells of poor quality were removed. Of {row.held_out:,} labelled cells set "
-        f"aside as a test, {row.recall:.0%} of the good ones were kept, and {row.precision:.0%} of those kept were good."
+        f"aside as a test, {row.recall:.0%} of the good ones were kept, and {row.precision:.0%} of the kept were good."
         for row in result.quality.itertuples()
     ]
     lines += [*_hits(result, options), *_cell_loss(result), *_phenotypes(result), *filter(None, [result.stopped])]

@@ -30,7 +30,7 @@ class ProfilesResult(Result):
         item = "gene" if "gene" in self.activity else "treatment"
         tested = self.activity["p"].notna().any()
         return [
-            *([RankingOffer(table="activity", item=item, score="similarity", fdr="fdr")] if tested else []),
+            *([RankingOffer(table="activity", item=item, score="similarity", fdr="fdr", hit="active")] if tested else []),
             NetworkOffer(table="edges", screened="activity"),
             MatrixOffer(table="profiles", rows="samples", names=("plate", "well"), group="treatment"),
         ]
