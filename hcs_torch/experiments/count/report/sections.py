@@ -66,7 +66,7 @@ def report(result: CountResult, options: CountOptions) -> Report:
     )
     unmapped = Table(
         "Commonest unmapped sequences",
-        result.unmapped,
+        result.unmapped.sort_values("share", ascending=False, kind="stable"),
         "Estimated from a few thousand unmapped reads of each file. A common one is an empty vector, a primer dimer "
         "or a guide that the library lacks.",
         wide=True,

@@ -23,6 +23,7 @@ NUMBERS = [
     *("ec50", "ec50_low", "ec50_high", "unit", "hill", "top", "bottom", "ic50", "auc", "effect", "rss", "p", "fdr"),
     *("active", *FLAGS, "doses", "wells", "lowest_dose", "highest_dose", "scale"),
 ]
+WIDEST = 1000.0  # an interval of more than this many fold says nothing of potency
 TOO_FEW = f"under {FEWEST_DOSES} doses or {PARAMETERS + 1} wells with a value"
 
 
@@ -46,10 +47,7 @@ def fit_screen(titrations: Titrations, options: DosesOptions, ledger: Ledger) ->
         fits = _without_unfitted(fits, titrations, ledger)
         fits = fits.assign(**measures(fits, titrations.scales, options, ledger))
         check_curves(fits, titrations, options, ledger)
-        # Of the active curves, those whose EC50 can be trusted come first.
-        standing = np.where(fits["active"], fits["beyond_doses"] | fits["one_well"], 2)
-        fits = fits.take(np.lexsort([np.where(fits["active"], fits["ec50"], fits["p"]), standing]))
-        fits = fits.reset_index(drop=True)
+        fits = _best_first(fits)
     staged = titrations.plates
     return DosesResult(
         curves=_labelled(fits, titrations),
@@ -95,6 +93,18 @@ def _without_unfitted(fits: pd.DataFrame, titrations: Titrations, ledger: Ledger
     feature, titration = np.nonzero(unfitted & ~lost & ~lost_feature[:, None])
     ledger.leave_out("curve", TOO_FEW, map("{}, {}".format, titrations.names(titration), features[feature]))
     return fits[~unfitted.ravel()].reset_index(drop=True) if unfitted.any() else fits
+
+
+def is_determined(curves: pd.DataFrame) -> pd.Series:
+    """Whether each curve's EC50 can be quoted."""
+    return (curves["ec50_high"] / WIDEST < curves["ec50_low"]) & ~curves[FLAGS].any(axis=1)
+
+
+def _best_first(fits: pd.DataFrame) -> pd.DataFrame:
+    """Active curves by their EC50, those in doubt after the others; then the inactive ones by their p."""
+    standing = np.where(fits["active"], ~is_determined(fits), 2)
+    order = np.lexsort([np.where(fits["active"], fits["ec50"], fits["p"]), standing])
+    return fits.take(order).reset_index(drop=True)
 
 
 def _labelled(fits: pd.DataFrame, titrations: Titrations) -> pd.DataFrame:

@@ -9,9 +9,8 @@ from hcs_torch.experiments.doses.method.analysis import DosesResult
 from hcs_torch.experiments.doses.method.measures import response_at
 from hcs_torch.ops.curves.fit import PARAMETERS
 
-POINTS = 25  # along a line
+POINTS = 37  # along a line
 BELOW_LOWEST = 10.0  # dose 0 is drawn this many times below the lowest dose
-MARGIN = 0.25  # of the responses' range; a band is cut this far beyond them, where a step makes it vast
 
 
 def wells_and_lines(result: DosesResult, curves: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -34,13 +33,13 @@ def wells_and_lines(result: DosesResult, curves: np.ndarray) -> tuple[pd.DataFra
             "well": titrations.well_names(rows[present]),
         }
         wells.append(pd.DataFrame({"curve": curves[chosen].repeat(present.sum(1)), **columns}))
-        line = _line(fits, np.where(present, dose, np.nan), np.where(present, response, np.nan))
+        line = _line(fits, np.where(present, dose, np.nan))
         lines.append(line.assign(curve=curves[chosen].repeat(POINTS)))
     return pd.concat(wells, ignore_index=True), pd.concat(lines, ignore_index=True)
 
 
-def _line(fits: pd.DataFrame, dose: np.ndarray, response: np.ndarray) -> pd.DataFrame:
-    """Pointwise 95% limits by the delta method. ``dose`` and ``response`` are (curves, wells), NaN for no well."""
+def _line(fits: pd.DataFrame, dose: np.ndarray) -> pd.DataFrame:
+    """Pointwise 95% limits by the delta method. ``dose`` is (curves, wells), NaN for no well."""
     along = np.geomspace(fits["lowest_dose"], fits["highest_dose"], POINTS)
     fitted, freedom = response_at(fits, along).T, fits["wells"].to_numpy() - PARAMETERS
     at_wells, on_line = np.nan_to_num(_gradient(fits, dose)), _gradient(fits, along.T)
@@ -48,9 +47,11 @@ def _line(fits: pd.DataFrame, dose: np.ndarray, response: np.ndarray) -> pd.Data
     size = np.linalg.norm(at_wells, axis=1, keepdims=True).clip(min=1e-12)
     leverage = np.square((on_line / size) @ np.linalg.pinv(at_wells / size, rcond=1e-8)).sum(2)
     reach = np.sqrt(leverage) * (stdtrit(freedom, 0.975) * np.sqrt(fits["rss"].to_numpy() / freedom))[:, None]
-    least, most = np.nanmin(response, 1, keepdims=True), np.nanmax(response, 1, keepdims=True)
-    low = np.maximum(fitted - reach, least - MARGIN * (most - least))
-    high = np.minimum(fitted + reach, most + MARGIN * (most - least))
+    # The true curve never turns back, so a limit at one dose holds on one side of it too. That tames a step's band.
+    downwards = np.where(fits["bottom"] <= fits["top"], 1, -1)[:, None]
+    upper = downwards * np.minimum.accumulate(downwards * fitted + reach, axis=1)
+    lower = downwards * np.maximum.accumulate((downwards * fitted - reach)[:, ::-1], axis=1)[:, ::-1]
+    low, high = np.minimum(lower, upper), np.maximum(lower, upper)
     columns = {"dose": along.T, "response": fitted, "low": low, "high": high}
     return pd.DataFrame({name: values.ravel() for name, values in columns.items()})
 

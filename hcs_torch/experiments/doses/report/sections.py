@@ -50,8 +50,9 @@ TERMS = {
 def report(result: DosesResult, options: DosesOptions) -> Report:
     """Everything below the checks and the summary."""
     curves, titrations = result.curves.head(MOST_LISTED), result.titrations
+    curves = curves if (curves["unit"] != "").any() else curves.assign(unit=None)  # an empty column is not shown
     conditions = dict.fromkeys(titrations.conditions, "A condition, under each of whose values a curve is fitted.")
-    caption = "Active curves come first, the most potent at the top. Click a treatment to see its curves."
+    caption = "Active curves with a clear EC50 come first, the most potent at the top. Click a treatment to see its curves."
     if len(curves) < len(result.curves):
         caption += f" These are the first {len(curves):,} of {len(result.curves):,}; curves.csv has all."
     table = Table("Curves", curves, caption, wide=True, hit="active", file="curves.csv")
@@ -84,7 +85,7 @@ def _condition(result: DosesResult, curves: pd.DataFrame) -> pd.DataFrame:
 
 
 def _titled(name: str, units: pd.Series) -> str:
-    distinct = set(units.unique()) - {"", AS_GIVEN}
+    distinct = set(units.unique()) - {"", None, AS_GIVEN}
     return f"{name} ({' or '.join(sorted(distinct))})" if distinct else name
 
 

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from hcs_torch.errors import counted
-from hcs_torch.experiments.doses.method.analysis import FLAGS, DosesResult
+from hcs_torch.experiments.doses.method.analysis import FLAGS, DosesResult, is_determined
 from hcs_torch.experiments.doses.options import DosesOptions
 
 NAMED = 3  # treatments
@@ -30,13 +30,12 @@ def summarise(result: DosesResult, options: DosesOptions) -> list[str]:
         f"{counted(active['treatment'].nunique(), 'treatment')}; expect at most {100 * options.fdr:g}% of these to be "
         "chance. The EC50s of the other curves mean nothing."
     ]
-    flagged = active[FLAGS].any(axis=1)
-    if not flagged.all():
-        best = active[~flagged].drop_duplicates("treatment").head(NAMED)
+    best = active[is_determined(active)].drop_duplicates("treatment").head(NAMED)
+    if len(best):
         several = len(result.titrations.scales) > 1
         where = [*(["feature"] if several else []), *result.titrations.conditions]
-        lines.append(f"The most potent: {'; '.join(_potency(curve, where) for _, curve in best.iterrows())}.")
-    if flagged.any():
+        lines.append(f"The most potent with a clear EC50: {'; '.join(_potency(curve, where) for _, curve in best.iterrows())}.")
+    if active[FLAGS].any(axis=None):
         kinds = ("with an EC50 beyond the doses", "with a bell shape", "decided by one well")
         doubts = [
             f"{active[flag].sum():,} {kind}" for flag, kind in zip(FLAGS, kinds, strict=True) if active[flag].any()
@@ -49,5 +48,4 @@ def _potency(curve: pd.Series, where: list[str]) -> str:
     context = f" ({', '.join(curve[where])})" if where else ""
     amount = f"{curve['ec50']:.2g} {curve['unit']}".strip()
     interval = f"95% interval {curve['ec50_low']:.2g} to {curve['ec50_high']:.2g}"
-    is_bounded = curve["ec50_high"] < 1e4 * curve["ec50_low"]
-    return f"{curve['treatment']}{context} with an EC50 of {amount} ({interval if is_bounded else 'poorly determined'})"
+    return f"{curve['treatment']}{context} with an EC50 of {amount} ({interval})"
