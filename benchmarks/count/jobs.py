@@ -1,6 +1,7 @@
 """The jobs of ``count``."""
 
 import gzip
+import os
 import shutil
 import subprocess
 import sys
@@ -45,6 +46,9 @@ def _counts(path: Path, separator: str) -> np.ndarray:
 def whole_command(setting: Setting) -> Work:
     import pandas as pd
 
+    if hasattr(os, "sched_setaffinity") and not setting.tiny:
+        # Unpacking has threads of its own, which must share the allowed cores.
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: setting.threads])
     folder = setting.folder
     run = command(setting, "experiment=count", f"input={folder / 'reads'}", f"library={folder / 'library.csv'}")
     answer = {
