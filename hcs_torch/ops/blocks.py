@@ -91,9 +91,6 @@ def parallel_map(work: Callable[[Item], Result], items: Sequence[Item], device: 
         return list(pool.map(in_callers_mode, items))
 
 
-side_by_side = parallel_map
-
-
 def in_blocks(
     work: Callable[[slice], Result], count: int, bytes_each: int, device: torch.device, title: str
 ) -> list[Result]:
