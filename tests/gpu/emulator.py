@@ -38,7 +38,7 @@ def _storage(tensor):
 
 
 def _on_gpu(value):
-    return isinstance(value, torch.Tensor) and hasattr(_storage(value), "on_gpu")
+    return isinstance(value, torch.Tensor) and not value.is_mkldnn and hasattr(_storage(value), "on_gpu")
 
 
 def _leaves(value):

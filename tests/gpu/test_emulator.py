@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 
+from hcs_torch.ops.products import inner
 from tests.gpu.emulator import EmulatedGpu
 
 
@@ -73,3 +74,7 @@ def test_a_long_sort_puts_a_nan_with_its_sign_bit_first(gpu, length, sign, place
 
 def test_a_cast_to_integers_saturates(gpu):
     assert torch.tensor([math.inf, 1e10, 2.5, -1e10], device="cuda").int().tolist() == [2**31 - 1] * 2 + [2, -(2**31)]
+
+
+def test_the_cpus_own_products_still_run_beside_it(gpu):
+    assert (inner(torch.ones(200, 200), torch.ones(200, 200)) == 200).all()
