@@ -29,13 +29,14 @@ METHOD = (
 FEWEST_COMPOUNDS = 5  # on a plate: the doses of fewer, however many, cannot outvote one compound's biology
 RIDGE = 0.05  # of the mean variance between neighbours
 COMPONENTS = 24  # an artefact moves many features together, so one that matters shows in the first components
+HIT_LENGTH = 2.5  # times the usual length of a well's residual
 COMPONENT_WELLS = 5000  # enough to find those
 LEAST_EFFECT = 0.75  # SDs between wells; where a plate's largest effect is less, it is the treatments' scatter
 CONTROLS_VETO = 1.5  # a correction that multiplies the controls' variance by this much is no position
 ALONG = 0.7  # correlation of dose with row or column, at which the two cannot be told apart
 IN_BLOCKS = 0.15  # more than chance of neighbouring wells share their treatment
 FEWEST_PLACES = 3  # of a treatment whose wells can be said to be scattered
-NO_SHARE = 0.005  # of the variance
+NOTABLE_SHARE = 0.02  # of the variance; the fit finds up to so much in small screens that have none
 MOSTLY = 0.5
 
 
@@ -71,7 +72,11 @@ class PlatePositions:
         between_neighbours.diagonal().add_(RIDGE)
         root = torch.linalg.cholesky(between_neighbours).T
         axes = principal_components(solve_triangular(root, sample, upper=True, left=False), 1.0, COMPONENTS).axes
-        effects = self.effects(solve_triangular(root, axes.T, upper=True).T @ scores.T)
+        components = solve_triangular(root, axes.T, upper=True).T @ scores.T
+        effects = self.effects(components)
+        if effects.any():  # a hit that is mild in each component bends them all, so fit again without it
+            lengths = torch.linalg.vector_norm(components - effects - median(components - effects)[:, None], dim=0)
+            effects = self.effects(components.masked_fill(lengths > HIT_LENGTH * median(lengths), torch.nan))
         return effects.T @ (axes @ root) if effects.any() else None
 
     def effects(self, values: Tensor) -> Tensor:
@@ -106,13 +111,13 @@ class PlatePositions:
         doubts = self._doubts(hit_share)
         if not self.fitted.any():
             found = "" if doubts else "Each treatment's wells are scattered, so position cannot favour one."
-        elif share < NO_SHARE:
+        elif not share:
             found = "No edge, row, column or regional effect was found, which is usual for an even plate."
         else:
-            found = f"Position made {share:.0%} of the variance between wells; an even plate shows none."
+            found = f"Position made {share:.1%} of the variance between wells; under 1% is usual for even plates."
             if corrected:
                 found += " That was subtracted before anything was tested."
-            else:
+            elif share > NOTABLE_SHARE:
                 doubts.append("It was left in, as the settings ask, and may have made hits.")
         ledger.check(CHECK, "warn" if doubts else "pass", " ".join(filter(None, [found, *doubts])))
 

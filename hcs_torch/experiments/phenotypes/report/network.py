@@ -5,12 +5,12 @@ import pandas as pd
 from hcs_torch.experiments.phenotypes.method.result import PhenotypesResult
 from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
 from hcs_torch.experiments.phenotypes.report.clusters import cluster_names
-from hcs_torch.report import Figure, Lines, Menu, Network, Part, Plot, Table
+from hcs_torch.report import Choice, Figure, Lines, Network, Part, Plot, Table, label
 from hcs_torch.report.figures import colours_of, named_ticks
 
 MENU_SIGNATURES = 40  # the others are on their cards
 HEAT_MAP_TREATMENTS = 24
-DRAWN_EDGES = 6000
+DRAWN_EDGES, POLAR_WELLS = 6000, 12
 EDGE_COLUMNS = ["source", "target", "distance", "floor", "technical", "biological"]
 
 
@@ -21,7 +21,9 @@ def network_parts(result: PhenotypesResult, options: PhenotypesOptions) -> list[
         parts.append(_distances(result))
     names = result.treatments["treatment"]
     first = names[names.isin(result.signatures["treatment"])][:MENU_SIGNATURES]
-    parts.append(Menu("Signature of", "treatment", [_signatures(first.to_frame().merge(result.signatures))]))
+    signed = dict(iter(result.signatures[result.signatures["treatment"].isin(first)].groupby("treatment")))
+    draw = _polar if len(result.clusters) > 2 else _signatures  # two spokes are one line
+    parts.append(Choice("Signature of", {name: [draw(signed[name])] for name in first}))
     for title, file, edges in (
         ("Edges", "edges.csv", result.edges),
         ("Close pairs that the replicates do not confirm", "unconfirmed_edges.csv", result.unconfirmed_edges),
@@ -40,7 +42,28 @@ def card_parts(result: PhenotypesResult) -> list[Part]:
     return parts
 
 
-def _signatures(signatures: pd.DataFrame) -> Plot:
+def _polar(signatures: pd.DataFrame) -> Part:
+    """One treatment's wells, as the paper draws them."""
+    spokes = cluster_names(signatures["cluster"].unique())
+    shares = signatures["share"].to_numpy().reshape(-1, len(spokes))
+    wells = (signatures["plate"] + " " + signatures["well"])[:: len(spokes)]
+    ring = {"type": "scatterpolar", "theta": [*spokes, spokes[0]], "mode": "lines", "line": {"width": 1.5}}
+    traces = [
+        {**ring, "r": [*share, share[0]], "name": label(well, 24)}
+        for well, share in zip(wells[:POLAR_WELLS], shares, strict=False)
+    ]
+    radial = {"tickformat": ".0%", "tickfont": {"size": 10}, "nticks": 3, "angle": 45, "tickangle": 45}
+    layout = {
+        "polar": {"angularaxis": {"direction": "clockwise"}, "radialaxis": radial},
+        "height": 380,
+        "margin": {"t": 30, "b": 30},
+        "legend": {"orientation": "v", "x": 1.1, "yanchor": "top"},
+    }
+    caption = "A line is a well" + (f", of the first {POLAR_WELLS}." if len(wells) > POLAR_WELLS else ".")
+    return Figure("Share of cells in each cluster", traces, layout, caption)
+
+
+def _signatures(signatures: pd.DataFrame) -> Part:
     named = signatures.assign(
         cluster=cluster_names(signatures["cluster"]), well=signatures["plate"] + " " + signatures["well"]
     )

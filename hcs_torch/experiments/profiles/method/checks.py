@@ -16,7 +16,7 @@ FEWEST_IN_ALL = 12  # control wells, below which the shams are too few to be tru
 PLATE_SHARE = {"warn": 0.1, "fail": 0.5}  # of the controls' variance, left between plates
 SAME_BATCH = {"warn": 0.1, "fail": 0.4}  # extra cosine between different compounds that share a batch
 FEWEST_PAIRS, MOST_COMPARED = 30, 1000  # for that to mean anything; of active treatments
-CHECKED_WELLS = 1600  # of profiles that are taken as they are, searched for position effects
+CHECKED_WELLS = 1200  # of profiles that are taken as they are, searched for position effects
 
 
 def check_controls(table: WellTable, activity: pd.DataFrame, ledger: Ledger) -> None:
