@@ -15,6 +15,7 @@ from hcs_torch.ops.density.pca import principal_components
 from hcs_torch.ops.plates.position import FEWEST_TREATMENTS, position_effects
 from hcs_torch.ops.plates.trend import trend_effects
 from hcs_torch.ops.profiles.prepare import shrunk_moment
+from hcs_torch.ops.profiles.similarity import group_means
 from hcs_torch.ops.segments import padded_members, take, take_padded
 from hcs_torch.ops.sort import median, robust_sd
 from hcs_torch.tables.doses import parse_doses
@@ -29,7 +30,8 @@ METHOD = (
 FEWEST_COMPOUNDS = 5  # on a plate: the doses of fewer, however many, cannot outvote one compound's biology
 RIDGE = 0.05  # of the mean variance between neighbours
 COMPONENTS = 24  # an artefact moves many features together, so one that matters shows in the first components
-HIT_LENGTH = 2.5  # times the usual length of a well's residual
+HIT_LENGTH, ORDINARY_LENGTH = 2.5, 1.25  # times the usual residual: surely a hit, and surely none
+PATTERN_SHARE, MOST_PATTERNS = 0.95, 3  # of the effects' variance: their main patterns over the wells
 COMPONENT_WELLS = 5000  # enough to find those
 LEAST_EFFECT = 0.75  # SDs between wells; where a plate's largest effect is less, it is the treatments' scatter
 CONTROLS_VETO = 1.5  # a correction that multiplies the controls' variance by this much is no position
@@ -66,18 +68,42 @@ class PlatePositions:
         plate = pd.factorize(self.wells["plate"].where(self.fitted))[0]
         rows = np.flatnonzero(self.fitted & (plate % -(-self.fitted.sum() // COMPONENT_WELLS) == 0))
         sample = scores[torch.tensor(rows, device=scores.device)].nan_to_num_()
-        lengths = torch.linalg.vector_norm(sample, dim=1, keepdim=True)
-        sample *= (median(lengths[:, 0]) / lengths).nan_to_num_(1).clamp_(max=1)  # so that hits choose no axis
-        between_neighbours = shrunk_moment(sample.diff(dim=0))
+        between_neighbours = shrunk_moment(_no_longer_than_usual(sample.diff(dim=0)))
         between_neighbours.diagonal().add_(RIDGE)
         root = torch.linalg.cholesky(between_neighbours).T
-        axes = principal_components(solve_triangular(root, sample, upper=True, left=False), 1.0, COMPONENTS).axes
+        whitened = _no_longer_than_usual(solve_triangular(root, sample, upper=True, left=False))
+        axes = principal_components(whitened, 1.0, COMPONENTS).axes
         components = solve_triangular(root, axes.T, upper=True).T @ scores.T
         effects = self.effects(components)
-        if effects.any():  # a hit that is mild in each component bends them all, so fit again without it
-            lengths = torch.linalg.vector_norm(components - effects - median(components - effects)[:, None], dim=0)
-            effects = self.effects(components.masked_fill(lengths > HIT_LENGTH * median(lengths), torch.nan))
-        return effects.T @ (axes @ root) if effects.any() else None
+        if not effects.any():
+            return None
+        # A hit that is mild in each component bends them all, so fit again without it.
+        effects = self.effects(components.where(self._lengths(components - effects) <= HIT_LENGTH, torch.nan))
+        if not effects.any():
+            return None
+        in_features = effects.T @ (axes @ root)
+        patterns = principal_components(effects.T, PATTERN_SHARE, MOST_PATTERNS).axes @ effects
+        ordinary = self._lengths(components - effects) <= ORDINARY_LENGTH
+        return in_features.addmm_(patterns.T, self._slopes(scores - in_features, patterns, ordinary))
+
+    def _lengths(self, residual: Tensor) -> Tensor:
+        """How far each well of ``residual`` (measures, wells) lies from its plate's median; the usual well has 1."""
+        plate = torch.tensor(pd.factorize(self.wells["plate"])[0], device=residual.device)
+        lengths = torch.linalg.vector_norm(residual - _medians(residual, plate), dim=0)
+        return lengths / median(lengths)
+
+    def _slopes(self, residual: Tensor, patterns: Tensor, ordinary: Tensor) -> Tensor:
+        """How much of each of ``patterns`` (patterns, wells) is left in each feature of the ``ordinary`` wells.
+
+        Once a pattern is known, it can be measured in features where it was too faint to be found. Controls keep a
+        level of their own, so that what all treatments share is not taken for it.
+        """
+        codes = 2 * pd.factorize(self.wells["plate"])[0] + (self.wells["role"] == CONTROL).to_numpy()
+        group = torch.tensor(codes, device=residual.device).where(ordinary, -1)
+        centred = (patterns.T - group_means(patterns.T, group, int(codes.max()) + 1)[group]) * ordinary[:, None]
+        gram = centred.T @ centred
+        gram.diagonal().add_(1e-3 * patterns.square().sum(1))
+        return torch.linalg.solve(gram, centred.T @ residual.nan_to_num_())
 
     def effects(self, values: Tensor) -> Tensor:
         """The effects on each of ``values`` (measures, wells) by itself: first smooth trends, then what is left."""
@@ -99,11 +125,13 @@ class PlatePositions:
         observed = observed - _medians(observed, plate)
         if (step := _dose_steps(wells)).any():  # what high doses share is biology, wherever they lie
             observed -= _medians(observed, tensor(pd.factorize(step)[0]))
-        found = trend_effects(observed, *place, weight, apart=control)
+        found = torch.zeros_like(observed)
+        if wells["plate"].nunique() > 1:  # a trend too faint for any one plate shows in all together
+            copies = tensor(wells.groupby("treatment", sort=False)["plate"].transform("nunique"))
+            found += trend_effects(observed, plate * 0, *place[1:], weight / copies.where(~control, 1), apart=control)
+        found += trend_effects(observed - found, *place, weight, apart=control)
         found += position_effects(observed - found, *place, treatment)
         found *= _credible(observed, found, plate, control)
-        if _controls_lie_apart(wells):
-            found += control * _control_offsets(observed - found, found, plate, control)
         return effects.index_copy_(1, rows, found)
 
     def check(self, share: float, corrected: bool, hit_share: float, ledger: Ledger) -> None:
@@ -156,6 +184,12 @@ def share_of_variance(scores: Tensor, effects: Tensor | None) -> float:
     return min(float((effects - effects.mean(0)).square_().mean() / total), 1.0)
 
 
+def _no_longer_than_usual(rows: Tensor) -> Tensor:
+    """``rows`` cut to the median length, so that hits count for no more than other wells."""
+    lengths = torch.linalg.vector_norm(rows, dim=1, keepdim=True)
+    return rows * (median(lengths[:, 0]) / lengths).nan_to_num_(1).clamp_(max=1)
+
+
 def _medians(values: Tensor, group: Tensor) -> Tensor:
     """For each well of ``values`` (measures, wells), its group's median."""
     return take(median(take_padded(values, padded_members(group, int(group.max()) + 1))), group)
@@ -175,21 +209,6 @@ def _credible(observed: Tensor, effects: Tensor, plate: Tensor, control: Tensor)
 
     borne_out = control_squares(observed - effects) <= CONTROLS_VETO * control_squares(observed)
     return take(large, plate) & borne_out[:, None]
-
-
-def _control_offsets(corrected: Tensor, effects: Tensor, plate: Tensor, control: Tensor) -> Tensor:
-    """How far the controls still lie from the typical treated well, up to half the largest effect on their plate.
-
-    Where they have columns of their own, their effect is a guess from the rest of the plate, and its error would set
-    every treatment apart. In a direction without effects, the difference is left as it is.
-    """
-    plates = int(plate.max()) + 1
-    controls, treated = (
-        median(take_padded(corrected, padded_members(plate.where(chosen, -1), plates)))
-        for chosen in (control, ~control)
-    )
-    limit = take_padded(effects, padded_members(plate, plates)).abs_().nan_to_num_().amax(2) / 2
-    return take((controls - treated).nan_to_num_().clamp_(-limit, limit), plate)
 
 
 def _dose_steps(wells: pd.DataFrame) -> pd.Series:

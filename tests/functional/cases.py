@@ -52,6 +52,7 @@ CASES = {
         {"offsets": [0, 1]},
         {"mismatches": 2, "offsets": [-1], "before": "XYZ"},
     ),
+    "mean_average_precision": Case({"profiles": x, "treatment": np.arange(90) % 10 - 1}, {}, {}),
     "object_features": Case({"labels": blobs, "images": rng.random(blobs.shape)}, {}, {"grey_range": (1, 0)}),
     "one_class_svm": Case({"x": x}, {"nu": 0.2}, {"nu": 1}),
     "pareto_score": Case(

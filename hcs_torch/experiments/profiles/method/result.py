@@ -28,9 +28,9 @@ class ProfilesResult(Result):
     def offers(self) -> list[Offer]:
         """The ranking by activity, the active treatments that look alike, and the wells' profiles."""
         item = "gene" if "gene" in self.activity else "treatment"
-        tested = self.activity["p"].notna().any()
+        ranking = RankingOffer(table="activity", item=item, score="similarity", fdr="fdr", hit="active")
         return [
-            *([RankingOffer(table="activity", item=item, score="similarity", fdr="fdr", hit="active")] if tested else []),
+            *([ranking] if self.activity["p"].notna().any() else []),
             NetworkOffer(table="edges", screened="activity"),
             MatrixOffer(table="profiles", rows="samples", names=("plate", "well"), group="treatment"),
         ]
