@@ -18,6 +18,7 @@ __all__ = [
     "mram",
     "phenotypes",
     "plates",
+    "profiles",
     "scudo",
 ]
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from hcs_torch.experiments.mram.api import mram
     from hcs_torch.experiments.phenotypes.api import phenotypes
     from hcs_torch.experiments.plates.api import plates
+    from hcs_torch.experiments.profiles.api import profiles
     from hcs_torch.experiments.scudo.api import scudo
 else:
     # Loaded when first used, so that the command is ready for a Ctrl-C from its first instant.

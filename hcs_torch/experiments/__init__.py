@@ -12,6 +12,7 @@ from hcs_torch.experiments.llda.api import LldaConfig
 from hcs_torch.experiments.mram.api import MramConfig
 from hcs_torch.experiments.phenotypes.api import PhenotypesConfig
 from hcs_torch.experiments.plates.api import PlatesConfig
+from hcs_torch.experiments.profiles.api import ProfilesConfig
 from hcs_torch.experiments.scudo.api import ScudoConfig
 from hcs_torch.run.config import RunConfig
 
@@ -23,6 +24,7 @@ CONFIGS = (
     DosesConfig,
     ImagesConfig,
     PhenotypesConfig,
+    ProfilesConfig,
     ScudoConfig,
     LldaConfig,
     ContextConfig,
