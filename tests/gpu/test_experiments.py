@@ -13,6 +13,10 @@ from hcs_torch.experiments.scudo.simulate import patients
 
 # As docs/python.md lists them: the first arguments, and the tables to look at first.
 PROMISED = {
+    "count": ("input library", "counts samples"),
+    "plates": ("input layout", "scores plates"),
+    "doses": ("input layout", "curves plates"),
+    "profiles": ("input layout", "activity neighbours profiles"),
     "mram": ("input layout training", "evaluation hits weights"),
     "hitselect": ("input control treated", "genes samples"),
     "scudo": ("input labels test", "evaluation predictions"),
@@ -61,6 +65,8 @@ def test_a_function_and_its_result_are_as_documented(name):
     assert result.tables().keys() >= set(first)
     assert all(getattr(result, key) is table for key, table in result.tables().items())
     ledger = result.ledger
+    assert len(result.checks) >= 2
+    assert result.checks["status"].isin(["pass", "warn", "fail"]).all()
     assert ledger.device.startswith("cpu")
     assert ledger.seconds.keys() > {"import"}
     assert all(isinstance(note, str) for note in ledger.notes)
