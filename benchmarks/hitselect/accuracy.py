@@ -1,5 +1,6 @@
-"""HiTSelect's power and error rates, on real and simulated screens: ``python -m benchmarks.hitselect.accuracy``."""
+"""HiTSelect's power and error rates, on real dropout screens: ``python -m benchmarks.hitselect.accuracy``."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,9 @@ import pandas as pd
 from benchmarks.hitselect.jobs import A375, HAP1
 from benchmarks.job import real_data
 from hcs_torch import hitselect
-from hcs_torch.experiments.hitselect.simulate import CONTROL_GENE, pooled_screen
 
 FDR = 0.05
-SCREENS = {"HAP1": HAP1, "A375": A375}
+SCREENS = {"HAP1": HAP1, "A375": A375, "HT-29": "pooled/HT29-Brunello_counts.tsv.gz"}
 
 
 def table(name: str, separator: str = "\t") -> pd.DataFrame:
@@ -44,9 +44,11 @@ def mageck_dropout(screen: str) -> dict[str, float]:
     return essentials(genes.assign(hit=genes["neg|fdr"] <= FDR).sort_values("neg|rank"))
 
 
-def replicate_hits(counts: pd.DataFrame, seed: int) -> int:
-    """Enriched hits of the second treated replicate against the first."""
-    return ranked("enriched", counts, *counts.columns[3:5], seed=seed)["hit"].sum()
+def replicate_hits(counts: pd.DataFrame, replicates: list[str]) -> list[int]:
+    """The hits, in both directions, of each of ``replicates`` against each other."""
+    design = pd.DataFrame(combinations(replicates, 2), columns=["control", "treated"])
+    genes = hitselect(counts, design=design, baselines=False, progress=False).genes
+    return (genes["fdr"] <= FDR).groupby(genes["contrast"], sort=False).sum().tolist()
 
 
 def planted(a375: pd.DataFrame, seed: int) -> tuple[int, int]:
@@ -56,50 +58,27 @@ def planted(a375: pd.DataFrame, seed: int) -> tuple[int, int]:
     fold = np.ones(len(a375))
     for genes, guides, change in ((true, 3, 4), (stray, 1, 50)):
         fold[[row for gene in genes for row in rng.permutation(rows[gene])[:guides]]] = change
-    hit = ranked("enriched", a375.assign(RepB=a375["RepB"] * fold), "RepA", "RepB", seed=seed)["hit"]
+    hit = ranked("enriched", a375.assign(RepB=a375["RepB"] * fold), "RepA", "RepB")["hit"]
     return hit[true].sum(), hit[stray].sum()
 
 
-def trail_ranks(seed: int) -> list[int]:
+def trail_ranks() -> list[int]:
     """The ranks of three genes that TRAIL needs to kill."""
     files = [real_data("pooled/PBS-*"), real_data("pooled/TRAIL-*")]
-    return ranked("enriched", files, "PBS*", "TRAIL*", seed=seed).loc[["CASP8", "FADD", "BAX"], "rank"].tolist()
-
-
-def error_rates(
-    guides: Any, hits: float, runs: int, genes: int = 1000, controls: int = 0, enriched: float = 0.5, **settings: Any
-) -> dict:
-    """The mean share of false hits over ``runs`` simulated contrasts and both directions, its error, and the power."""
-    shares, found = [], []
-    for seed in range(runs):
-        screen = pooled_screen(genes=genes, guides=guides, hits=hits, controls=controls, enriched=enriched, seed=seed)
-        named = [CONTROL_GENE] if controls else []
-        result = hitselect(
-            screen.counts, design=screen.design, control_genes=named, baselines=False, seed=seed, **settings
-        )
-        for direction, rows in result.genes.groupby("direction"):
-            true = rows.loc[rows["fdr"] <= FDR, "gene"].isin(screen.hits(direction))
-            shares.append((~true).sum() / max(len(true), 1))
-            found += [true.sum() / len(screen.hits(direction))] if screen.hits(direction) else []
-    return {"fdr": np.mean(shares), "se": np.std(shares) / np.sqrt(len(shares)), "power": np.mean(found or [np.nan])}
+    return ranked("enriched", files, "PBS*", "TRAIL*").loc[["CASP8", "FADD", "BAX"], "rank"].tolist()
 
 
 def main() -> None:
     """Print every figure."""
-    for screen, name in SCREENS.items() if real_data(HAP1).exists() else ():
+    for screen, name in SCREENS.items():
         counts = table(name)
-        rows = {f"seed {seed}": dropout(counts, seed=seed) for seed in range(5)}
-        rows |= {variant: dropout(counts, variant=variant) for variant in ("paper", "program")}
-        print(screen, pd.DataFrame({**rows, "MAGeCK2": mageck_dropout(screen)}).T.round(4), sep="\n")
-        print("replicate against replicate:", *(replicate_hits(counts, seed) for seed in range(5)))
-        if screen == "A375":
-            print("planted true, off target:", *("{}/{}".format(*planted(counts, seed)) for seed in range(10)))
-            print("TRAIL ranks of CASP8, FADD, BAX:", *map(trail_ranks, range(5)))
-    sizes, shares = (2, 4, 10, 30, (2, 30)), (0, 0.02, 0.1)
-    rates = {(str(guides), hits): error_rates(guides, hits, 30) for guides in sizes for hits in shares}
-    rates["30, all hits depleted", 0.1] = error_rates(30, 0.1, 30, enriched=0)
-    rates["4, 100 control guides", 0.5] = error_rates(4, 0.5, 30, controls=100)
-    print("Simulated, by guides a gene and share of hits", pd.DataFrame(rates).T.round(3), sep="\n")
+        rows = {variant: dropout(counts, variant=variant) for variant in ("robust", "paper", "program")}
+        rows |= {"MAGeCK2": mageck_dropout(screen)} if screen != "HT-29" else {}
+        print(screen, pd.DataFrame(rows).T.round(4), sep="\n")
+        print("replicate against replicate:", *replicate_hits(counts, [*counts.columns[3:]]))
+    a375 = table(A375)
+    print("planted true, off target:", *("{}/{}".format(*planted(a375, seed)) for seed in range(10)))
+    print("TRAIL ranks of CASP8, FADD, BAX:", trail_ranks())
 
 
 if __name__ == "__main__":

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.hitselect.accuracy import FDR, essentials, ranked, table
+from benchmarks.hitselect.accuracy import FDR, SCREENS, essentials, ranked, replicate_hits, table
 from benchmarks.job import real_data
 from hcs_torch import hitselect
 from hcs_torch.experiments.hitselect.method.analysis import HitselectResult
 
-SHALEM, HT29 = "pooled/shalem_A375.tsv.gz", "pooled/HT29-Brunello_counts.tsv.gz"
+SHALEM, HT29 = "pooled/shalem_A375.tsv.gz", SCREENS["HT-29"]
 RESISTANCE = ["NF1", "NF2", "MED12", "CUL3", "TADA1", "TADA2B"]  # as Shalem et al. published them
 # Paralogues and a repair pathway that the literature expects to interact. The list is model-labelled.
 EXPECTED_PAIRS = {"BCL2L1 MCL1", "MAPK1 MAPK3", "MAP2K1 MAP2K2", "AKT1 AKT2", "BRCA1 PARP1", "BRCA2 PARP1"}
@@ -133,6 +133,8 @@ def najm_designs() -> tuple[pd.DataFrame, pd.DataFrame]:
 def main() -> None:
     """Print every figure."""
     print("Shalem, day 14:", essentials(ranked("depleted", real_data(SHALEM), "plasmid", "D14_*")))
+    pairs = [[f"{sample}_R1", f"{sample}_R2"] for sample in ("D7", "D14", "PLX7", "PLX14")]
+    print("Shalem, replicate against replicate:", *(replicate_hits(table(SHALEM), names) for names in pairs))
     print("RT112, CRISPR and shRNA:", rt112("CRISPRn-RT112.csv"), rt112("shRNA.RT112.csv"))
     for day in (7, 14):
         print(

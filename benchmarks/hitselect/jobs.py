@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 HAP1, A375 = "pooled/reads_hap1.txt.gz", "pooled/CRISPRn-A375.tsv.gz"
-CONTRASTS, MAGECK_CONTRASTS = 50, 2
+CONTRASTS, MAGECK_CONTRASTS, LINES = 50, 2, 400
 GENES, TINY_GENES = 20_000, 1600
 HAP1_CONTROLS = ("LacZ", "luciferase", "EGFP")  # with 96, 24 and 22 guides, they take most of MAGeCK's time
 THEIR_TOP, OUR_TOP = 0.025, 0.075  # shares of the genes: 500 and 1,500 of 20,000
@@ -52,6 +52,25 @@ def prepare_simulated(setting: Setting, guides: int | tuple[int, int], contrasts
     screen = pooled_screen(genes=genes, guides=guides, contrasts=contrasts, hits=0.1)
     control = ["control_1", "control_2"]
     _write(setting.folder, screen.counts, {drug: (control, [f"{drug}_1", f"{drug}_2"]) for drug in screen.effects})
+
+
+def prepare_lines(setting: Setting) -> None:
+    """Cell lines that need the same genes, more or less, each in two replicates against one plasmid pool."""
+    import pandas as pd
+
+    genes, lines = setting.size((17_500, LINES), tiny=(TINY_GENES // 8, 4))
+    rng, gene = np.random.default_rng(0), np.arange(genes).repeat(4)
+    plasmid = rng.lognormal(6, 0.6, len(gene))
+    loss = (rng.uniform(0.3, 2.5, genes) * (rng.random(genes) < 0.12))[gene] * rng.uniform(0.5, 1, len(gene))
+    counts = {
+        "guide": [f"g{at}" for at in range(len(gene))],
+        "gene": [f"G{at}" for at in gene],
+        "pDNA": rng.poisson(plasmid),
+    }
+    contrasts = {f"L{line}": (["pDNA"], [f"L{line}_A", f"L{line}_B"]) for line in range(lines)}
+    for (_, treated), strength in zip(contrasts.values(), rng.uniform(0.5, 1.5, lines), strict=True):
+        counts |= {name: (plasmid * rng.lognormal(-strength * loss, 0.3)).astype(np.int32) for name in treated}
+    _write(setting.folder, pd.DataFrame(counts), contrasts)
 
 
 def our_command(setting: Setting) -> Work:
@@ -173,6 +192,7 @@ JOBS = {
     ),
     "pooled_genome": Job(prepare=partial(prepare_simulated, guides=30, contrasts=1), ours=our_command, repeats=1),
     "pooled_uneven": Job(prepare=partial(prepare_simulated, guides=(1, 60), contrasts=1), ours=our_command, repeats=1),
+    "pooled_lines": Job(prepare=prepare_lines, ours=our_command, repeats=1),
     "pooled_scoring": Job(ours=partial(_in_memory, scoring), repeats=2),
     "pareto_sum": Job(ours=partial(_in_memory, pareto_sum), peers=(TORCH_FORM,)),
 }

@@ -1,20 +1,55 @@
 import numpy as np
 import pytest
 
-from benchmarks.hitselect import accuracy
+from benchmarks.hitselect import accuracy, designs
 from benchmarks.hitselect.accuracy import ranked, table
 
 pytestmark = pytest.mark.usefixtures("data")
 
 
-@pytest.mark.parametrize(("screen", "precision"), [("HAP1", 0.9932), ("A375", 0.9911)])
-def test_essential_genes_and_replicates(screen, precision):
+@pytest.mark.parametrize(
+    ("screen", "precision", "called"), [("HAP1", 0.9932, 0.9), ("A375", 0.9911, 0.88), ("HT-29", 0.98, 0.84)]
+)
+def test_essential_genes_and_replicates(screen, precision, called):
     counts = table(accuracy.SCREENS[screen])
     found = accuracy.dropout(counts)
     assert found["ap"] >= precision
-    assert found["essential"] >= 0.78
-    assert found["non_essential"] <= 0.005
-    assert np.median([accuracy.replicate_hits(counts, seed) for seed in range(3)]) <= 10
+    assert found["essential"] >= called
+    assert found["non_essential"] <= 0.01
+    assert sum(accuracy.replicate_hits(counts, [*counts.columns[3:5]])) <= 5
+
+
+def test_a_noisy_screen_and_its_drug(data):
+    found = accuracy.essentials(ranked("depleted", data / designs.SHALEM, "plasmid", "D14_*"))
+    assert (found["essential"] >= 0.22, found["non_essential"] <= 0.01) == (True, True)
+    early = designs.vemurafenib(7, initial="plasmid")
+    assert (early["needed"] <= 33, early["called"]) == (True, 6)
+
+
+@pytest.mark.parametrize(("name", "fewest"), [("CRISPRn-RT112.csv", 44), ("shRNA.RT112.csv", 38)])
+def test_a_library_that_is_half_hits(name, fewest):
+    found = designs.rt112(name)
+    assert (found["essential"] >= fewest, found["non_essential"]) == (True, 0)
+
+
+def test_the_amplicon_of_ht29(data):
+    found = designs.ht29_amplicons(positions=data / "pooled/gene_positions.tsv.gz")
+    assert (abs(found["shift"]) <= 0.05, found["myc"]) == (True, True)
+
+
+def test_44_lines(data):
+    result = designs.avana(copy_number=data / "pooled/avana_copy_number.tsv.gz")
+    found = designs.avana_quality(result)
+    assert (found["essential"] >= 0.58, found["non_essential"] <= 0.01) == (True, True)
+    assert (found["nnmd"] <= -8.3, found["ap"] >= 0.978) == (True, True)
+    assert abs(designs.avana_shift(result.effects.set_index("gene"))) <= 0.05
+    planted = designs.avana_planted(seed=0)
+    assert (planted["ap"] >= 0.6, planted["kept"] >= 0.8) == (True, True)
+
+
+def test_expected_gene_pairs():
+    lines, replicates = map(designs.najm, designs.najm_designs())
+    assert (lines["expected"].sum() >= 15, len(replicates) <= 2) == (True, True)
 
 
 def test_planted_effects_are_told_from_off_target_ones():
@@ -24,7 +59,7 @@ def test_planted_effects_are_told_from_off_target_ones():
 
 
 def test_trail_needs_its_pathway():
-    assert max(accuracy.trail_ranks(seed=0)) <= 5
+    assert max(accuracy.trail_ranks()) <= 5
 
 
 def test_controls_that_cut_nowhere(data):

@@ -30,16 +30,17 @@ def comparison(result: HitselectResult, contrasts: int, options: HitselectOption
     counts = counts.sort_values("direction", key=lambda direction: direction != lead, kind="stable")
 
     share = f"the first {100 * options.top:g}% of the genes"
-    histogram = Plot(
-        "Active guides of each method's first genes",
-        [Bars(counts, "active", "genes", colour="method")],
-        f"Among {share}. Genes with one active guide or none may be off target.",
-    )
+    about = f"Among {share}. A gene with one active guide or none may be off target."
+    histograms = [
+        Plot(f"Active guides by {method}", [Bars(rows, "active", "genes")], about, height=240)
+        for method, rows in counts.groupby("method", sort=False)
+    ]
     caption = (
-        f"Each list is {share}, hits or not: RIGER and RSA give no FDR. HiTSelect favours genes with many active "
-        "guides, so it should have the fewest on one guide. Only known hits (true_genes) show which ranking is best."
+        f"Each list is {share}, hits or not: RIGER and RSA give no FDR. Hits and active guides are judged by this "
+        "run's model, which favours HiTSelect. Only known hits (true_genes) can show which ranking is best."
     )
-    return [Table("Lists", lists, caption, wide=True), Menu("Direction", "direction", [histogram]), *_overlap(result)]
+    by_direction = Menu("Direction", "direction", [*histograms, *_overlap(result)])
+    return [Table("Lists", lists, caption, wide=True), by_direction]
 
 
 def _overlap(result: HitselectResult) -> list[Part]:

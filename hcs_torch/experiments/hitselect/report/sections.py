@@ -1,6 +1,6 @@
 """The sections of HiTSelect's report, and its cards."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -79,7 +79,7 @@ def _shown(result: HitselectResult, row: int, most: int, fdr: float) -> _Shown:
 
     used = scores.guide_effect[row].isfinite().numpy() & (kept & ~result.library.apart)[result.library.gene]
     guides = result.source.guides(rows, used[None])
-    guides = guides[["gene", "guide", "control", "treated", "log2_fold_change", "effect", "se", "active"]]
+    guides = guides[["gene", "guide", "control", "treated", "log2_fold_change", "effect", "active"]]
     treated = result.contrasts[row].treated if scores.by_replicate.numel() else []
     names = [free_name(name, [*guides, "hit", "contrast"]) for name in treated]
     replicates = {name: scores.by_replicate[row, at].numpy()[used] / np.float32(LN2) for at, name in enumerate(names)}
@@ -92,7 +92,13 @@ def _evidence(shown: _Shown) -> list[Part]:
     caption = "Trust a gene whose guides, and replicates, lie on the same side of 0."
     return [
         Plot(
-            "Guides and replicates", [points], caption, x_title="log2 fold change", x_lines={0: ""}, file="guides.csv"
+            "Guides and replicates",
+            [points],
+            caption,
+            x_title="log2 fold change",
+            x_lines={0: ""},
+            wide=True,
+            file="guides.csv",
         ),
         Table("Guides", shown.guides, wide=True, columns=columns, file="guides.csv"),
     ]
@@ -105,8 +111,15 @@ def _gene_table(genes: pd.DataFrame, whole: bool, fdr: float) -> Table:
     if not whole:
         caption += " These are the hits and the next best genes; genes.csv and guides.csv have all."
     points = Points(genes, "log2_fold_change", "active", name="gene", colour="direction", hover=["fdr"], jitter=True)
+    p_by_effect = volcano(genes, "log2_fold_change", fdr, colour="direction", colours=COLOURS, file="genes.csv")
+    both = genes.loc[genes["hit"], "direction"].nunique() > 1
     plots = [
-        volcano(genes, "log2_fold_change", fdr, colour="direction", colours=COLOURS, file="genes.csv"),
+        replace(
+            p_by_effect,
+            caption=f"{p_by_effect.caption} Each direction has its own FDR, and the line is the laxer one's.",
+        )
+        if both
+        else p_by_effect,
         Plot(
             "Active guides against effect",
             [points],
