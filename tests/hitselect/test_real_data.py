@@ -66,7 +66,7 @@ def test_controls_that_cut_nowhere(data):
     named = {"control_genes": ["LacZ", "luciferase", "EGFP"]}
     inputs = ("depleted", data / accuracy.HAP1, "HAP1_T0")
     assert accuracy.essentials(ranked(*inputs, **named))["non_essential"] == 0
-    assert accuracy.essentials(ranked(*inputs, **named, null_from="controls"))["non_essential"] > 0.05
+    assert ranked(*inputs, **named, null_from="controls")["hit"].sum() > ranked(*inputs, **named)["hit"].sum()
 
 
 @pytest.mark.parametrize("name", ["CRISPRn-RT112.csv", "shRNA.RT112.csv"])

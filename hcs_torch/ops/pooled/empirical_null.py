@@ -5,8 +5,8 @@ The model has two levels, and each is fitted from the other in turn.
 * **Guides.** A guide is in the null if its gene looks neutral by its *other* guides. Its own value has no say, so the
   null keeps the skew and the off-target guides of the real thing, but loses the guides of hits, weak ones too. Every
   guide is standardised among null guides about as abundant, and its place among them becomes a normal score.
-* **Genes.** The mean scores are a mixture of neutral genes and hits. The neutral part gives each gene's z-score, and
-  the mixture says which genes look neutral.
+* **Genes.** The mean scores are a mixture of neutral genes and hits. The mixture says which genes look neutral,
+  and its neutral part how much such genes differ, which a gene's z-score allows for.
 """
 
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from hcs_torch.ops.multiple_testing import adjust
 from hcs_torch.ops.pooled.gene_mixture import fit_mixture, near_peak
 from hcs_torch.ops.pooled.local_null import local_null, normal_scores
 from hcs_torch.ops.pooled.neutral_genes import correlation_beside_controls, neutral_genes
+from hcs_torch.ops.pooled.votes import z_of_votes
 from hcs_torch.ops.segments import Segments, take
 from hcs_torch.ops.sort import median
 
@@ -41,7 +42,7 @@ class Null(NamedTuple):
 
     effect: Tensor  # (rows, guides) less that of null guides about as abundant; NaN for one that takes no part
     variance: Tensor  # (rows, guides)
-    z: Tensor  # (rows, genes)
+    z: Tensor  # (rows, 2, genes) for a rise, and for a fall
 
 
 def against_neutral_genes(
@@ -68,7 +69,9 @@ def against_neutral_genes(
             null = eligible & mixture.looks_neutral(by_siblings) & ~_has_extreme_sibling(scores, siblings, gene, genes)
             between = mixture.between
     neutral = mixture.shares[:, :1] * ((sizes > 0) & ~apart).sum(1, keepdim=True)
-    return Null(centred, variance, student_to_normal(mixture.z(means, sizes), neutral / GENES_PER_FREEDOM))
+    z = z_of_votes(((scores - mixture.centre) * mixture.within.rsqrt()).where(present, torch.nan), genes)
+    z *= (1 + sizes * mixture.between / mixture.within).rsqrt_()[:, None]
+    return Null(centred, variance, student_to_normal(z, neutral[..., None] / GENES_PER_FREEDOM))
 
 
 def _has_extreme_sibling(scores: Tensor, siblings: Tensor, gene: Tensor, genes: Segments) -> Tensor:
@@ -90,7 +93,8 @@ def against_controls(
     between = correlation_beside_controls(z.where(null, torch.nan), neutral_genes(z, genes), genes)
     sizes = genes.sum(effect.isfinite()).to(effect.dtype)
     spread = between + (1 - between).clamp_(min=0) / sizes + null.sum(1, keepdim=True).to(effect.dtype).reciprocal_()
-    return Null(centred, variance, genes.sum(scores) / sizes * spread.rsqrt_())
+    z = z_of_votes(scores.where(effect.isfinite(), torch.nan), genes)
+    return Null(centred, variance, z * (sizes * spread).rsqrt_()[:, None])
 
 
 def _standardise(effect: Tensor, level: Tensor, least_variance: Tensor, null: Tensor) -> tuple[Tensor, Tensor, Tensor]:

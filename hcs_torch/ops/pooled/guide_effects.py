@@ -13,15 +13,16 @@ from torch import Tensor
 
 from hcs_torch.ops.pooled.gene_mixture import near_peak, peak
 from hcs_torch.ops.pooled.replicates import Replicates, lone_effects, weigh_replicates
-from hcs_torch.ops.pooled.slopes import BEND, robust_slope
+from hcs_torch.ops.pooled.slopes import robust_slope
 from hcs_torch.ops.segments import Segments, take
 from hcs_torch.ops.sort import median, quantile, robust_sd, sort
 
 RAREST = 0.1  # this share of the guides has too few reads in the controls to help set the size factors
 NEAR_PEAK = 3.0  # widths of the peak of the gene effects: about 2 sd, so nearly all neutral genes and few hits
 FEWEST_FOR_PEAK = 30  # genes; the peak of fewer is less sure than their median guide
+LEEWAY = 0.08  # of a needed gene's loss in the vehicle: by about so much, a drug's slowing differs from gene to gene
 LOG_VARIANCE_ERROR = 2.33  # of a squared MAD, times the root of the number of values
-SURE = 1.5  # standard errors by which the scarce guides must be noisier, before a bottleneck is believed
+SURE = 1.0  # standard errors by which the scarce guides must be noisier, before a bottleneck is believed
 
 
 class GuideLibrary(NamedTuple):
@@ -164,7 +165,7 @@ def _allow_for_growth(
     growth = relative_growth(vehicle, drug, library).where(initial, torch.nan)
     fitted = torch.stack([-growth, torch.ones_like(growth), growth - 1], 1).where(initial[:, None], coefficients[:, :3])
     fitness = library.genes.mean(vehicle)
-    leeway = (BEND * (fitness - peak(fitness)[0])).square_().nan_to_num_() * initial[:, None]
+    leeway = (LEEWAY * (fitness - peak(fitness)[0])).clamp_(max=0).square_().nan_to_num_() * initial[:, None]
     return torch.cat([fitted, coefficients[:, 3:]], 1), growth, leeway
 
 

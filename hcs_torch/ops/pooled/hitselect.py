@@ -52,14 +52,14 @@ def both_directions(null: Null) -> Guides:
 
 
 def rank_against_null(guides: Guides, z: Tensor, segments: Segments, apart: Tensor, deterministic: bool) -> Ranking:
-    """Rank genes by the p-value of their ``z`` (contrasts, genes), and then by the Pareto score of their ``guides``.
+    """Rank genes by the p-value of their ``z`` (contrasts, 2, genes), and then by the Pareto score of their ``guides``.
 
     The score alone would favour genes with many guides. The genes ``apart`` (genes,) are scored but not tested.
     """
     genes, sizes = pool_by_gene(guides, segments), segments.sum(guides.precision > 0)
     scores = Contest(genes, "deterministic" if deterministic else "erf", mirrored=True).scores().nan_to_num_()
     tested = ~apart & (sizes > 0)
-    z = beyond_drift(_mirrored(z), segments.sum(guides.effect) / sizes, tested)
+    z = beyond_drift(z.flatten(0, 1), segments.sum(guides.effect) / sizes, tested)
     p = torch.special.ndtr(-z).nan_to_num_(1).clamp_(min=SMALLEST_P)
     rank, fdr = ranks_by([p, -scores, -genes.effect], tested), adjust(p.where(tested, torch.nan))
     return Ranking(

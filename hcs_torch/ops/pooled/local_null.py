@@ -8,7 +8,6 @@ from hcs_torch.ops.sort import MAD_TO_SD, median, sort_with
 MOST_BINS, GUIDES_PER_BIN = 20, 500  # a MAD of 500 values is good to 5%
 CELLS, SQUASH = 1024, 4.0  # the null's histogram is of z / (|z| + SQUASH), so its cells are 0.008 sd wide at the centre
 TAIL_POWER = 2  # beyond the last null guide the tail falls by this power of z: more slowly than any real one does
-MOST_STRETCH = 1.25  # of a z-score into a normal score. Guides that are all but tied, as at a count of 0, stay so
 
 
 def local_null(effect: Tensor, level: Tensor, null: Tensor) -> tuple[Tensor, Tensor]:
@@ -46,7 +45,8 @@ def local_null(effect: Tensor, level: Tensor, null: Tensor) -> tuple[Tensor, Ten
 def normal_scores(z: Tensor, null: Tensor) -> Tensor:
     """The normal deviates that are as far out as ``z`` (rows, guides) is among the ``null`` guides. NaN stays NaN.
 
-    The null's mean score is 0, even where many of its guides are tied.
+    No score is further out than its z, or guides that are all but tied, as at a count of 0, would be drawn apart.
+    The null's mean score is 0 all the same.
 
     >>> z = torch.tensor([[-1.0, 0, 1, 30, 300]])
     >>> normal_scores(z, torch.tensor([[True, True, True, True, False]])).round(decimals=1)[:, 2:]
@@ -63,7 +63,7 @@ def normal_scores(z: Tensor, null: Tensor) -> Tensor:
     upper, lower = _tail(total - below, total, edges), _tail(below, total, -edges)
     table = torch.special.ndtri(lower).where(lower < upper, -torch.special.ndtri(upper))
     scores = torch.lerp(table.gather(1, cell), table.gather(1, cell + 1), place.sub_(cell))
-    bound = MOST_STRETCH * z.abs()
+    bound = z.abs()
     scores.clamp_(-bound, bound)
     return scores.sub_(scores.where(null, torch.nan).nanmean(1, keepdim=True))
 

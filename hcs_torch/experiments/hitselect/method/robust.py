@@ -54,7 +54,7 @@ def score_robustly(batch: Batch, loci: Loci, options: HitselectOptions) -> Score
             effects = effects._replace(effect=effects.effect - take(fields["correction"], layout.gene))
         null, about_null = _null(effects, batch, options)
         guides = both_directions(null)
-        z = null.z * (1 + effects.leeway * layout.genes.sum(guides.precision[::2])).rsqrt_()
+        z = null.z * (1 + effects.leeway * layout.genes.sum(guides.precision[::2])).rsqrt_()[:, None]
         ranking = rank_against_null(guides, z, layout.genes, layout.apart, options.ranking == "deterministic")
         fields |= about_null | common_fields(guides, ranking, torch.float32)
         if options.normalize != "auto":
@@ -107,7 +107,11 @@ def _null(effects: Effects, batch: Batch, options: HitselectOptions) -> tuple[Nu
     null = against_controls(*evidence, layout.gene, layout.genes, layout.control)
     if not bool(by_controls.all()):
         other = against_neutral_genes(*evidence, layout.gene, layout.genes, layout.apart)
-        null = Null(*(mine.where(by_controls, theirs) for mine, theirs in zip(null, other, strict=True)))
+        null = Null(
+            effect=null.effect.where(by_controls, other.effect),
+            variance=null.variance.where(by_controls, other.variance),
+            z=null.z.where(by_controls[..., None], other.z),
+        )
     return null, about
 
 
