@@ -72,8 +72,8 @@ def assert_calibrated(genes, power, inflation=1.25):
 def test_the_fdr_holds_and_hits_are_found(name, power):
     screen = SCREENS[name]
     screen = replace(screen, genes=min(screen.genes, 1000))
-    # Where hits are so many that a hit must also be sizeable, the neutral genes' p-values are on the safe side.
-    inflation = 0.6 if screen.hits > 0.3 else 1.25
+    # P-values are on the safe side where controls are few, or hits so many that a hit must also be sizeable.
+    inflation = 0.6 if screen.hits > 0.3 or screen.control_guides == 25 else 0.9 if screen.genes < 1000 else 1.25
     assert_calibrated(calls(screen, runs=8 if screen.genes == 1000 else 24), power, inflation)
 
 

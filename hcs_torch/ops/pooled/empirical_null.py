@@ -26,6 +26,7 @@ ROUNDS = 3  # between the two levels; a fourth changes next to nothing
 FIRST_GUESS = 1.0  # widths of the peak of the gene effects. The null grows from so pure a seed, but would not shrink
 FEWEST_NULL = 20  # guides; with fewer, all guides are the null
 EXTREME_ODDS = 10  # by the normal tail bound; in truth about one neutral guide in 40 has so extreme a sibling
+TIED = 0.1  # of the variance of sampling: only guides that have no reads at all differ so little
 GENES_PER_FREEDOM = 2  # a spread that is fitted beside hits is as uncertain as a plain one of half the genes
 
 # Where hits are strong and many, genes that do nothing drift their way too, as their guides cut in several places.
@@ -100,6 +101,9 @@ def against_controls(
 def _standardise(effect: Tensor, level: Tensor, least_variance: Tensor, null: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The effects less the ``null`` guides' centre, their variances, and their normal scores (0 where absent)."""
     centre, variance = local_null(effect, level, null)
+    # Where most guides are tied at 0, an effect is the log of the reads that survived, whatever the guide began with.
+    tied = ((variance < TIED * least_variance) & null).sum(1, keepdim=True) * 2 > null.sum(1, keepdim=True)
+    least_variance = least_variance.where(~tied, least_variance.nanmean(1, keepdim=True))
     centred, variance = effect - centre, variance.maximum(least_variance)
     return centred, variance, normal_scores(centred * variance.rsqrt(), null).nan_to_num_()
 

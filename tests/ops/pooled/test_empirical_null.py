@@ -64,11 +64,11 @@ def test_normal_scores_are_those_of_the_ranks(device):
 @pytest.mark.parametrize("size", [1, 2, 4, 30])
 def test_the_tail_of_the_votes_equals_their_convolution(size, device):
     edges = np.linspace(-8, 8, 160_001)
-    values = votes(torch.tensor((edges[1:] + edges[:-1]) / 2)).numpy()
+    values = votes(torch.from_numpy((edges[1:] + edges[:-1]) / 2)).numpy()
     one = np.bincount(((values - values[0]) / 0.002).round().astype(int), np.diff(norm.cdf(edges)))
     many = np.fft.irfft(np.fft.rfft(one, size * len(one)) ** size, size * len(one))
     scores = np.array([-0.8, 0.6, 1.2, 2.2, 3, 4.4]) / size**0.35
-    total = size * (votes(torch.tensor(scores)).numpy() - values[0]) / 0.002
+    total = size * (votes(torch.from_numpy(scores)).numpy() - values[0]) / 0.002
     wanted = norm.isf(np.interp(total, np.arange(len(many)) - 0.5, many[::-1].cumsum()[::-1]))
     guides, gene = on(device, [scores.repeat(size)], np.arange(6).repeat(size))
     found = z_of_votes(guides, Segments.of(gene))[0, 0].cpu().numpy()
@@ -96,8 +96,8 @@ def test_of_two_like_peaks_the_upper_is_neutral(lower, wanted, device):
 
 
 def test_student_to_normal():
-    values = torch.tensor([-6.0, 1, 3])
-    np.testing.assert_allclose(student_to_normal(values, torch.tensor(25.0)), norm.ppf(t.cdf(values, 25)), atol=0.01)
+    values, freedom = on("cpu", [-6.0, 1, 3], 25.0)
+    np.testing.assert_allclose(student_to_normal(values, freedom), norm.ppf(t.cdf(values, 25)), atol=0.01)
 
 
 def test_reads_per_cell(device):
@@ -125,7 +125,7 @@ def test_the_running_median(device):
 
 def test_steps_are_found_in_any_sample_and_only_there():
     noise, at = np.random.default_rng(0).standard_t(3, (3, 6000)), np.arange(6000)
-    assert steps(torch.tensor(noise)) == []
-    assert steps(torch.tensor(noise + [[0], [3], [0]] * ((at >= 1000) & (at < 2500)))) == pytest.approx(
+    assert steps(torch.from_numpy(noise)) == []
+    assert steps(torch.from_numpy(noise + [[0], [3], [0]] * ((at >= 1000) & (at < 2500)))) == pytest.approx(
         [1000, 2500], abs=5
     )
