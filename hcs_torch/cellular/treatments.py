@@ -39,21 +39,24 @@ def column_of_controls(
         return bool((_roles_of(names.to_frame("gene")) == NEGATIVE).any() or _plain_controls(names).any())
 
     pairs = list(zip(tables, roles, strict=True))
-    naming = [table[own[role]] for table, own in pairs for role in NAMING if role in own]
-    if any(map(holds, naming)) or any(
-        "role" in own and (not control or holds(table[own["role"]])) for table, own in pairs
-    ):
+    naming = [table[found[role]] for table, found in pairs for role in NAMING if role in found]
+    labels = [table[found["role"]] for table, found in pairs if "role" in found]
+    if any(map(holds, naming)) or any(not control or holds(column) for column in labels):
         return
     role = "role" if any(column.nunique() > 1 for column in naming) else "treatment"
-    for table, own in reversed(pairs):
-        free = [name for name in table if name not in (*own.values(), SOURCE) and not _FILE.search(plain(name))]
-        free += [own[vague] for vague in ("condition", "cell") if vague in own]  # such as CellLine and Label
-        if name := next((name for name in free if holds(table[name])), None):
-            for former in [key for key, column in own.items() if column == name]:
-                del own[former]
-            own[role] = name
+    for table, found in reversed(pairs):
+        if name := next((name for name in _free_columns(table, found) if holds(table[name])), None):
+            for former in [key for key, column in found.items() if column == name]:
+                del found[former]
+            found[role] = name
             ledger.note(f"{'Treatments' if role == 'treatment' else 'Controls'} were taken from the column {name!r}.")
             return
+
+
+def _free_columns(table: pd.DataFrame, roles: Mapping[str, str]) -> list[str]:
+    """Columns without a role, then those whose usual names are vague, such as CellLine and Label."""
+    free = [name for name in table if name not in (*roles.values(), SOURCE) and not _FILE.search(plain(name))]
+    return free + [roles[vague] for vague in ("condition", "cell", "mechanism") if vague in roles]
 
 
 def _plain_controls(names: pd.Series) -> pd.Series:
@@ -62,8 +65,10 @@ def _plain_controls(names: pd.Series) -> pd.Series:
 
 def _roles_of(about: pd.DataFrame) -> pd.Series:
     """Each row's role, by its `role` label or its `gene`; a plate of controls alone is no error here."""
+    kind = about.groupby(list(about.columns), sort=False).ngroup().to_numpy()
     sample = pd.DataFrame({"gene": ["a sample"]}).reindex(columns=about.columns, fill_value="")
-    return assign_roles(pd.concat([about, sample], ignore_index=True), {}, Ledger())[0][:-1].set_axis(about.index)
+    roles = assign_roles(pd.concat([about.drop_duplicates(), sample], ignore_index=True), {}, Ledger())[0]
+    return roles.take(kind).set_axis(about.index)
 
 
 def name_treatments(about: pd.DataFrame, explicit: bool, every_dose: bool, ledger: Ledger) -> pd.DataFrame:
@@ -83,7 +88,8 @@ def name_treatments(about: pd.DataFrame, explicit: bool, every_dose: bool, ledge
         ledger.note("No treatment is named, so each well counts as its own; give a layout, or set columns.treatment.")
         compound = compound.where(_roles_of(pd.DataFrame({"role": label})).isin([NEGATIVE, POSITIVE]), about["well"])
     role = _roles_of(pd.DataFrame({"gene": gene.where(gene != "", compound), "role": label}))
-    role = role.mask((role == SAMPLE) & (label == ""), _roles_of(compound.to_frame("gene")))
+    if gene.any():
+        role = role.mask((role == SAMPLE) & (label == ""), _roles_of(compound.to_frame("gene")))
 
     dose = _doses(said).mask(role == NEGATIVE, "")
     qualifiers = {"reagent": reagent} if not explicit else {}

@@ -115,42 +115,46 @@ class Collector:
         """Append the rows of ``piece``, which came from ``where``."""
         if not len(piece):
             return
-        names, end = self._spelled(list(piece.columns)), self.rows + len(piece)
+        values, texts = self._split(piece, where)
+        end = self.rows + len(piece)
         if end > self.room:
             self._resize(max(end, GROWTH * self.room))
-        quick = [
+        for name in texts.keys() & self.numbers.keys():  # it was blank so far
+            del self.numbers[name]
+        self._store_numbers(values, end)
+        self.texts |= {name: [pa.repeat("", self.rows)] for name in texts if name not in self.texts}
+        for name, chunks in self.texts.items():
+            chunks.append(texts[name] if name in texts else pa.repeat("", len(piece)))
+        self.rows = end
+
+    def _split(self, piece: pd.DataFrame, where: object) -> tuple[dict[str, np.ndarray], dict[str, pa.Array]]:
+        """The columns of numbers and those of text, by the names that the table has for them."""
+        names = self._spelled(list(piece.columns))
+        numeric = [
             at
             for at, (name, kind) in enumerate(zip(names, piece.dtypes, strict=True))
             if kind.kind in "fiu" and name not in self.texts and not self.is_text(name)
         ]
-        block = piece.iloc[:, quick]
+        block = piece.iloc[:, numeric]
         with np.errstate(over="ignore"):  # a block of float64 is not copied before it is stored
             rows = block.to_numpy(np.float64 if set(block.dtypes) == {np.dtype(float)} else np.float32, na_value=np.nan)
-        values = dict(zip([names[at] for at in quick], rows.T, strict=True))
-        texts = {}
-        for at in sorted(set(range(len(names))) - set(quick)):
+        values, texts = dict(zip([names[at] for at in numeric], rows.T, strict=True)), {}
+        for at in sorted(set(range(len(names))) - set(numeric)):
             name, column = names[at], piece.iloc[:, at]
             if self._holds_text(name, column):
                 texts[name] = _strings(column)
             else:
                 values[name] = self._with_strays(column, where)
-        for name in texts.keys() & self.numbers.keys():  # it was blank so far
-            del self.numbers[name]
-        for name in values:
-            if name not in self.numbers:
-                self.numbers[name] = np.full(self.room, np.nan, np.float32)
+        return values, texts
+
+    def _store_numbers(self, values: Mapping[str, np.ndarray], end: int) -> None:
+        self.numbers |= {name: np.full(self.room, np.nan, np.float32) for name in values if name not in self.numbers}
 
         def store(name: str) -> None:
             with np.errstate(over="ignore"):
                 self.numbers[name][self.rows : end] = values.get(name, np.nan)
 
-        parallel_map_batched(store, list(self.numbers), len(self.numbers) * len(piece))
-        for name in texts:
-            if name not in self.texts:
-                self.texts[name] = [pa.repeat("", self.rows)]
-        for name, chunks in self.texts.items():
-            chunks.append(texts[name] if name in texts else pa.repeat("", len(piece)))
-        self.rows = end
+        parallel_map_batched(store, list(self.numbers), len(self.numbers) * (end - self.rows))
 
     def finish(self) -> CellTable:
         """The table of all pieces."""
@@ -160,16 +164,18 @@ class Collector:
             self.texts.values(),
         )
         labels = {name: column.to_pandas() for name, column in zip(self.texts, encoded, strict=True)}
-        labels = {name: own for name, own in labels.items() if not _UNNAMED.fullmatch(name) or any(own.cat.categories)}
+        labels = {
+            name: text for name, text in labels.items() if not _UNNAMED.fullmatch(name) or any(text.cat.categories)
+        }
         return CellTable(pd.DataFrame(labels, pd.RangeIndex(self.rows)), self.numbers)
 
     def _spelled(self, names: list[str]) -> list[str]:
         keys = [_ROLES.get(plain(name)) or name.casefold() for name in names]
-        own = set(names)
+        taken = set(names)
         spelled = [self.spelling.setdefault(key, name) for key, name in zip(keys, names, strict=True)]
         for at, name in enumerate(names):
-            spelled[at] = name if spelled[at] in own else spelled[at]
-            own.add(spelled[at])
+            spelled[at] = name if spelled[at] in taken else spelled[at]
+            taken.add(spelled[at])
         return spelled
 
     def _resize(self, room: int) -> None:

@@ -13,6 +13,8 @@ IMAGE = "image of the export"  # the label that is the same for an image in all 
 NUMBER = "Number_Object_Number"
 NUMBER_BITS = 25  # float32 holds whole numbers up to 2^24
 
+Arrays = dict[str, np.ndarray]  # by compartment
+
 
 def join_compartments(images: CellTable, objects: Mapping[str, CellTable], ledger: Ledger) -> CellTable:
     """A row for each cell (failing that, each nucleus) of the ``images``, with the columns of all related objects.
@@ -27,8 +29,25 @@ def join_compartments(images: CellTable, objects: Mapping[str, CellTable], ledge
         table.numbers = {parents.get(name.casefold(), name): values for name, values in table.numbers.items()}
     image = {name: _lookup(known, table.labels[IMAGE]) for name, table in objects.items()}
     base = max(objects, key=lambda name: _merit(name, objects))
-    own = objects[base].labels[IMAGE]
-    ledger.leave_out("image", "its cells are in no sound image table", own[image[base] < 0].unique())
+    unlisted = objects[base].labels[IMAGE][image[base] < 0]
+    ledger.leave_out("image", "its cells are in no sound image table", unlisted.unique())
+    rows, groups = _relate(objects, image, base, ledger)
+    _record_losses(known, image, base, {name: at for name, at in rows.items() if name not in groups}, ledger)
+
+    labels = images.labels.drop(columns=IMAGE).iloc[image[base][rows[base]]].reset_index(drop=True)
+    numbers = {}
+    for name, at in rows.items():
+        for column in list(objects[name].numbers):
+            values = objects[name].numbers.pop(column)
+            if name in groups:
+                values = pd.Series(values).groupby(groups[name]).mean().to_numpy(np.float32)
+            numbers[f"{name}_{column}"] = _take(values, at, np.nan)
+    labels["ObjectNumber"] = pd.Categorical(numbers[f"{base}_{NUMBER}"].astype(np.int64)).rename_categories(str)
+    return CellTable(labels, numbers)
+
+
+def _relate(objects: Mapping[str, CellTable], image: Arrays, base: str, ledger: Ledger) -> tuple[Arrays, Arrays]:
+    """By compartment, each cell's row of it or -1; and where a cell has several objects, the group of each object."""
 
     def keys(name: str, column: str) -> np.ndarray:
         if column not in objects[name].numbers:
@@ -37,8 +56,7 @@ def join_compartments(images: CellTable, objects: Mapping[str, CellTable], ledge
         number = np.where((values > 0) & (values < 1 << NUMBER_BITS), values, 0).astype(np.int64)
         return np.where((image[name] >= 0) & (number > 0), (image[name] << NUMBER_BITS) + number, -1)
 
-    rows = {base: np.flatnonzero(keys(base, NUMBER) >= 0)}  # by compartment: each cell's row of it, or -1
-    groups: dict[str, np.ndarray] = {}  # for compartments with several objects a cell: the group of each object
+    rows, groups = {base: np.flatnonzero(keys(base, NUMBER) >= 0)}, Arrays()
     while link := _next_link(objects, [name for name in rows if name not in groups], set(rows)):
         joined, other, is_parent = link
         sought = _take(keys(joined, f"Parent_{other}" if is_parent else NUMBER), rows[joined], -1)
@@ -52,24 +70,17 @@ def join_compartments(images: CellTable, objects: Mapping[str, CellTable], ledge
     if unrelated := [name for name in objects if name not in rows]:
         ledger.leave_out("compartment", f"no Parent column relates it to {base}", unrelated)
         ledger.note(f"No Parent column relates {some(unrelated)} to {base}, so their measurements were not used.")
+    return rows, groups
 
+
+def _record_losses(known: pd.Index, image: Arrays, base: str, rows: Arrays, ledger: Ledger) -> None:
+    """Record the images without a cell, and the objects that are in none of the ``rows``."""
     ledger.leave_out("image", "holds no cell", known.delete(image[base][rows[base]]))
-    for name in sorted(rows.keys() - groups.keys()):
+    for name in sorted(rows):
         spare = np.delete(image[name], rows[name][rows[name] >= 0])
         counts = np.bincount(spare[spare >= 0], minlength=len(known))
         items = (f"{known[at]}: {counts[at]}" for at in np.flatnonzero(counts))
         ledger.leave_out("image", f"{counts.sum():,} of their {name} belong to no cell", items)
-
-    labels = images.labels.drop(columns=IMAGE).iloc[image[base][rows[base]]].reset_index(drop=True)
-    numbers = {}
-    for name, at in rows.items():
-        for column in list(objects[name].numbers):
-            values = objects[name].numbers.pop(column)
-            if name in groups:
-                values = pd.Series(values).groupby(groups[name]).mean().to_numpy(np.float32)
-            numbers[f"{name}_{column}"] = _take(values, at, np.nan)
-    labels["ObjectNumber"] = pd.Categorical(numbers[f"{base}_{NUMBER}"].astype(np.int64)).rename_categories(str)
-    return CellTable(labels, numbers)
 
 
 def _merit(name: str, objects: Mapping[str, CellTable]) -> tuple[bool, ...]:

@@ -18,7 +18,7 @@ def test_the_folders_of_images_runs_are_read_whole_or_in_shards(run, tmp_path):
         assert len(found.cells) == len(truth.cells)
         assert set(found.treatments["treatment"][found.treatments["penetrance"] > 0.5]) == set(truth.genes)
         page = (tmp_path / f"{at}/report.html").read_text("utf-8")
-        assert page.count('"source":"data:image/png') == len(found.typical_cells) + len(found.quality_sheet)
+        assert all(title in page for title in ("Hit cells beside control cells", "Typical cells", "Cells to label"))
         results.append(found.wells)
     pd.testing.assert_frame_equal(results[0], results[2])
     with pytest.raises(InputError, match="lacks shard 1 of 2"):

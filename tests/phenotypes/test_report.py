@@ -10,7 +10,6 @@ MARKUP = "=<img src=x onerror=alert(1)>&"
 @pytest.mark.browser
 def test_the_report_is_readable_and_a_card_has_the_evidence(result, read_report):
     report = read_report(result.folder)
-    report.screenshot("/tmp/cells/ph.png", whole=True)
     titles = set(report.page.locator("main h3").all_text_contents())
     assert {"Cells and the boundary round the controls", "Control wells compared", "Phenotypic network"} <= titles
     assert {"Penetrance by treatment", "Dendrogram", "Share of cells in each cluster"} <= titles

@@ -46,9 +46,9 @@ def find_exports(paths: Sequence[Path]) -> list[list[Path]]:
         ours = [path for path in files if headers[path] is None or "ImageNumber" in (headers[path] or ())]
         images = [path for path in ours if _is_image_table(path, headers[path] or ())]
         for image in sorted(images, key=lambda path: -len(_prefix(path))):
-            own = [path for path in ours if stem(path).startswith(_prefix(image)) and path not in images]
-            if any(headers[path] for path in (image, *own)):
-                exports.append([image, *own])
+            objects = [path for path in ours if stem(path).startswith(_prefix(image)) and path not in images]
+            if any(headers[path] for path in (image, *objects)):
+                exports.append([image, *objects])
                 ours = [path for path in ours if path not in exports[-1]]
         parents = {name[7:].casefold() for path in ours for name in headers[path] or () if name.startswith("Parent_")}
         if len(ours) > 1 and any(stem(path).casefold().endswith(tuple(parents)) for path in ours):
@@ -93,46 +93,55 @@ class Exports:
 
     def add_spreadsheets(self, files: Sequence[Path], source: str, advance: Callable[[Path], None]) -> None:
         """Read one of :func:`find_exports`. If a file is beyond use, so is the export: its cells would be halves."""
-        export, sheets = str(files[0].parent / _shared_prefix(files)), {}
+        export, prefix = str(files[0].parent / _shared_prefix(files)), _shared_prefix(files)
+        sheets = self._open(files, advance)
+        if len(sheets) < len(files):
+            self._lose(export)
+            return
+        listed = _is_image_table(files[0], _export_header(sheets[files[0]]).names or ())
+        images, seen = [], []
+        try:
+            for path, sheet in sheets.items():
+                name = stem(path).removeprefix(prefix)
+                if listed and path == files[0]:
+                    images = [self._about(piece, export, source) for piece in self._pieces(sheet)]
+                elif not _NO_OBJECTS.search(name):
+                    seen += self._add_objects(name, self._pieces(sheet), export, source, path)
+        except InputError as error:
+            if "decimal=" in str(error):
+                raise
+            self.ledger.leave_out("file", "damaged", [str(error).partition(";")[0]])
+            self._lose(export)
+            return
+        self.images += images if listed or not seen else [pd.concat(seen).drop_duplicates(IMAGE)]
+
+    def _open(self, files: Sequence[Path], advance: Callable[[Path], None]) -> dict[Path, Sheet]:
+        """Those of an export's ``files`` that can be read. An image table without rows cannot."""
+        sheets = {}
         for path in files:
             try:
                 sheets[path] = read_sheets(path, self.ledger)[0]
             except InputError as error:
                 self.ledger.leave_out("file", "damaged", [str(error).partition(";")[0]])
             advance(path)
-        headers = {path: _export_header(sheet) for path, sheet in sheets.items()}
-        listed = files[0] in sheets and _is_image_table(files[0], headers[files[0]].names or ())
-        if listed and not any(map(any, sheets[files[0]].head[headers[files[0]].rows or 1 :])):
-            self.ledger.leave_out("file", "damaged", [f"{sheets.pop(files[0])} has a header but no rows"])
-        if len(sheets) < len(files):
-            self._lose(export)
-            return
-        images = []
-        for path, sheet in sheets.items():
-            name = stem(path).removeprefix(_shared_prefix(files))
-            pieces = sheet_pieces(
-                sheet,
-                self._is_text,
-                ["imagenumber"],
-                self.decimal,
-                self.ledger,
-                trusted=True,
-                names=headers[path].names,
-                skip=headers[path].rows,
-            )
-            try:
-                if listed and path == files[0]:
-                    images = [self._about(piece, export, source) for piece in pieces]
-                elif not _NO_OBJECTS.search(name):
-                    seen = self._add_objects(name, pieces, export, source, path)
-                    images += [] if listed else seen
-            except InputError as error:
-                if "decimal=" in str(error):
-                    raise
-                self.ledger.leave_out("file", "damaged", [str(error).partition(";")[0]])
-                self._lose(export)
-                return
-        self.images += images if listed or not images else [pd.concat(images).drop_duplicates(IMAGE)]
+        if first := sheets.get(files[0]):
+            header = _export_header(first)
+            if _is_image_table(files[0], header.names or ()) and not any(map(any, first.head[header.rows or 1 :])):
+                self.ledger.leave_out("file", "damaged", [f"{sheets.pop(files[0])} has a header but no rows"])
+        return sheets
+
+    def _pieces(self, sheet: Sheet) -> Iterator[pd.DataFrame]:
+        header = _export_header(sheet)
+        return sheet_pieces(
+            sheet,
+            self._is_text,
+            ["imagenumber"],
+            self.decimal,
+            self.ledger,
+            trusted=True,
+            names=header.names,
+            skip=header.rows,
+        )
 
     def add_database(self, path: Path, source: str) -> None:
         """Read the tables of ExportToDatabase, one for each object or one for all, or those of cytominer-database."""
@@ -165,10 +174,10 @@ class Exports:
         self.ledger.note("Some exports have damaged files and were not used; they are listed as left out.")
 
     def _about(self, piece: pd.DataFrame, export: str, source: str) -> pd.DataFrame:
-        kept = [name for name in piece if name == "ImageNumber" or _ABOUT.match(name) or self._is_own_label(name)]
+        kept = [name for name in piece if name == "ImageNumber" or _ABOUT.match(name) or self._is_plain_label(name)]
         return with_labels(piece[kept], **{IMAGE: _image_names(piece, export), SOURCE: source})
 
-    def _is_own_label(self, name: str) -> bool:
+    def _is_plain_label(self, name: str) -> bool:
         return "_" not in name and name not in KEYS and self._is_text(name)
 
     def _add_objects(
@@ -179,9 +188,9 @@ class Exports:
         for piece in pieces:
             about = self._about(piece, export, source)
             seen.append(about.drop_duplicates(IMAGE))
-            for compartment, own in _compartments(name, piece.drop(columns=[*filter(self._is_text, piece)])):
+            for compartment, measured in _compartments(name, piece.drop(columns=[*filter(self._is_text, piece)])):
                 collector = self.objects.setdefault(compartment, Collector(lambda name: name == IMAGE, self.ledger))
-                collector.add(pd.concat([own, about[IMAGE]], axis=1), where)
+                collector.add(pd.concat([measured, about[IMAGE]], axis=1), where)
         return seen
 
 
@@ -227,9 +236,9 @@ def _compartments(name: str, piece: pd.DataFrame) -> Iterator[tuple[str, pd.Data
     for owner in sorted(owners) or [""]:
         prefix = f"{owner}_" if owner else ""
         longer = tuple(f"{other}_" for other in owners if other != owner and other.startswith(prefix))
-        own = piece[[column for column in piece if column.startswith(prefix) and not column.startswith(longer)]]
-        own = own.rename(columns=lambda column, prefix=prefix: column.removeprefix(prefix))
-        if NUMBER not in own and shared in piece:
-            own = pd.concat([own, piece[shared].rename(NUMBER)], axis=1)
-        if NUMBER in own:
-            yield owner or name, own.drop(columns="ObjectNumber", errors="ignore")
+        measured = piece[[column for column in piece if column.startswith(prefix) and not column.startswith(longer)]]
+        measured = measured.rename(columns=lambda column, prefix=prefix: column.removeprefix(prefix))
+        if NUMBER not in measured and shared in piece:
+            measured = pd.concat([measured, piece[shared].rename(NUMBER)], axis=1)
+        if NUMBER in measured:
+            yield owner or name, measured.drop(columns="ObjectNumber", errors="ignore")

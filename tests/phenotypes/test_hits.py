@@ -1,0 +1,104 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.phenotypes.flaws import CONTROL, QUICK, calls, flawed_plate
+
+
+def check(result, name):
+    return result.checks.set_index("name").loc[name]
+
+
+@pytest.mark.parametrize(
+    "flaw",
+    [
+        {"well_sd": 0.5},
+        {"replicates": 1, "cells": 65},
+        {"drift": 2, "controls_lie": "left"},
+        {"edge": 0.8, "controls_lie": "left", "replicates": 2},
+        {"spoilt": 0.1},
+        {"controls": 2, "well_sd": 0.3},
+    ],
+    ids=str,
+)
+def test_a_flaw_makes_no_hit(flaw):
+    table = calls(seeds=2, **flaw)
+    assert table["hit"][table["planted"]].all()
+    assert table["hit"][~table["planted"]].sum() <= 1
+
+
+def test_p_values_of_single_inert_wells_are_uniform():
+    p = calls(seeds=3, replicates=1, cells=100, well_sd=0.25, shape=(16, 24), controls=48).query("~planted")["p"]
+    assert 0.02 < (p < 0.05).mean() < 0.07
+    assert 0.4 < (p < 0.5).mean() < 0.6
+
+
+def test_position_is_measured_and_can_be_left_in(run, device, no_stray_tensors):
+    cells = flawed_plate(drift=2, controls_lie="left")
+    corrected, left = (run(cells, position=position, **QUICK | {"device": device}) for position in (True, False))
+    assert len(left.hits) > len(corrected.hits) + 5
+    assert corrected.wells["shift_after"].median() < corrected.wells["shift_before"].median() / 2
+    assert [check(found, "Plate position")["status"] for found in (corrected, left)] == ["pass", "warn"]
+    pd.testing.assert_frame_equal(corrected.cells[["m0"]], cells[["m0"]])
+
+
+def test_few_treatments_in_blocks_cannot_be_told_from_position(run, plate):
+    assert "cannot be told apart" in check(run(plate), "Plate position")["detail"]
+
+
+def test_what_all_treatments_share_is_not_taken_for_position(run):
+    found = run(flawed_plate(controls_lie="left", planted=20, same_phenotype=True), **QUICK)
+    assert len(found.hits) == 20
+    assert "cannot be told apart" in check(found, "Plate position")["detail"]
+
+
+def test_without_a_null_no_hit_is_called(run, plate):
+    found = run(plate[120:])
+    assert found.treatments[["p", "fdr", "hit"]].isna().all(axis=None)
+    assert check(found, "Control wells")["status"] == "fail"
+
+
+def test_a_hit_needs_the_fdr_and_the_penetrance(run, plate):
+    assert [len(run(plate, **settings).hits) for settings in ({}, {"fdr": 1e-9}, {"min_penetrance": 0.9})] == [1, 0, 0]
+
+
+@pytest.mark.parametrize("alone", [False, True])
+def test_a_feature_that_is_zero_in_the_controls_counts(run, alone):
+    cells = flawed_plate(planted=0, cells=60)
+    cells["foci"] = np.random.default_rng(0).poisson(3.0 * (cells["treatment"] == "inert 3")) / 1000
+    assert run(cells, features="foci" if alone else (), **QUICK).hits.tolist() == ["inert 3"]
+
+
+def test_loss_of_cells_is_found_even_where_none_is_left(run, tmp_path):
+    cells = flawed_plate(planted=0, replicates=2, cells=80)
+    layout = cells[["plate", "well", "treatment"]].drop_duplicates()
+    survival = cells["treatment"].map({"inert 1": 0, "inert 2": 0.1, "inert 3": 0.3, "inert 4": 0.75}).fillna(1)
+    cells = cells[np.random.default_rng(0).random(len(cells)) < survival].drop(columns="treatment")
+    unmeasured = layout.assign(plate="P2", treatment="later")
+    found = run(cells, pd.concat([layout, unmeasured]), out=tmp_path, report=False, **QUICK)
+    table = pd.read_csv(tmp_path / "treatments.csv", index_col="treatment")
+    assert table["cell_loss"].dtype == bool
+    assert set(table.index[table["cell_loss"]]) == {"inert 1", "inert 2", "inert 3"}
+    assert "inert 1 (0% left)" in (tmp_path / "run.json").read_text()
+    assert found.hits.empty
+    partly_imaged = run(cells[cells["well"] < "C"], layout, **QUICK)
+    assert partly_imaged.wells["cells"].min() > 0
+
+
+def test_missing_values_are_named_only_if_they_differ_between_treatments(run):
+    cells, rng = flawed_plate(planted=0, cells=80), np.random.default_rng(0)
+    for share, status in ((0.3, "pass"), (0.7, "warn")):
+        gaps = rng.random(len(cells)) < np.where(cells["treatment"] == "inert 2", share, 0.3)
+        found = check(run(cells.assign(m0=cells["m0"].mask(gaps)), **QUICK), "Missing values")
+        assert (found["status"], "inert 2" in found["detail"]) == (status, status == "warn")
+
+
+@pytest.mark.parametrize("header", ["Metadata_mg_per_ml", "dose_step", "Metadata_umol"])
+def test_doses_are_never_pooled(run, plate, header):
+    dose = plate["well"].map({"C04": 0.1, "C05": 0.1, "C06": 3}).fillna(0).astype(np.float32)
+    assert set(run(plate.assign(**{header: dose})).treatments["treatment"]) == {CONTROL, "drug 0.1", "drug 3"}
+
+
+def test_edges_grow_in_step_with_the_treatments(run, result, screen, drawn):
+    found = run(drawn[0], screen.layout, model=result, max_neighbours=1)
+    assert len(found.nodes) / 2 <= len(found.edges) < len(found.nodes) < len(result.edges)

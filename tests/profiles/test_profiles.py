@@ -1,0 +1,218 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.profiles.accuracy import BBBC021, against_copairs, mechanism_figures, sham_rate, simulated
+from hcs_torch import InputError
+from hcs_torch.experiments.profiles.api import profiles
+from hcs_torch.experiments.profiles.simulate import profile_screen
+
+AS_THEY_ARE = {"normalize": "none", "select": False, "whiten": False}
+ABOUT = ["Metadata_Plate", "Metadata_Well", "Metadata_Compound", "Metadata_Concentration", "Metadata_moa"]
+SMALL = {"compounds": 40, "features": 50, "moved_features": 12, "effect": 2.5}
+
+
+def status(result, name):
+    return result.checks.set_index("name")["status"][name]
+
+
+def left_out(result):
+    return {item: entry.reason for entry in result.ledger.left_out for item in entry.items}
+
+
+def test_the_files_are_those_of_the_contract(result, screen):
+    written = pd.read_parquet(result.folder / "profiles.parquet")
+    assert list(written) == ["plate", "well", "treatment", *screen.wells.columns[5:]]
+    assert len(written) == len(screen.wells)
+    assert written.select_dtypes("number").shape[1] == 40
+    activity, neighbours, mechanisms = (
+        pd.read_csv(result.folder / f"{name}.csv") for name in ("activity", "neighbours", "mechanisms")
+    )
+    assert list(activity)[:4] == ["treatment", "map", "p", "fdr"]
+    assert list(mechanisms)[:4] == ["mechanism", "map", "p", "fdr"]
+    assert screen.active <= set(activity["treatment"][activity["fdr"] < 0.05])
+    assert mechanisms["map"].min() > 0.95
+
+    means = written[written["treatment"] != "DMSO"].groupby("treatment").mean(numeric_only=True)
+    unit = means.div(np.linalg.norm(means, axis=1), axis=0)
+    cosines = (unit @ unit.T).stack()
+    assert len(neighbours) == 48 * 47
+    pairs = pd.MultiIndex.from_frame(neighbours[["treatment", "neighbour"]])
+    np.testing.assert_allclose(neighbours["similarity"], cosines[pairs], atol=1e-5)
+    assert (neighbours.groupby("treatment")["similarity"].rank(ascending=False) == neighbours["rank"]).all()
+    assert [offer["kind"] for offer in json.loads((result.folder / "run.json").read_text())["offers"]] == [
+        "ranking",
+        "network",
+        "matrix",
+    ]
+
+
+def test_the_demo_passes_its_checks(command):
+    status, said, _ = command("experiment=profiles", "report=false", "out=demo")
+    assert status == 0
+    assert "64 of 64 active" in said
+    assert [check["status"] for check in json.loads(Path("demo/run.json").read_text())["checks"]] == ["pass"] * 4
+
+
+def test_every_device_gives_the_same_answer(device, no_stray_tensors):
+    wells = profile_screen(**SMALL, replicates=2, edge_shift=1).wells
+    wells.iloc[3, 7] = np.nan
+    here, there = profiles(wells, device="cpu"), profiles(wells, device=device, block_mb=0.05)
+    assert "position_shift" in there.wells
+    pd.testing.assert_frame_equal(here.profiles, there.profiles, atol=0.01)
+    for name, key in (("activity", "treatment"), ("mechanisms", "mechanism")):
+        pair = (getattr(found, name).set_index(key).sort_index()[["map", "p"]] for found in (here, there))
+        pd.testing.assert_frame_equal(*pair, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    "flaw",
+    [
+        {"well_shift": 0.3},
+        {"replicates_lie": "together", "control_wells": 12},
+        {"edge_shift": 1, "drift": 2, "controls_lie": "left"},
+    ],
+)
+def test_flaws_make_no_active_treatment(flaw):
+    figures = simulated(seeds=2, **SMALL, **flaw)
+    assert figures["inert with p < 0.05"] <= 0.08
+    assert figures["found"] >= 0.95
+
+
+def test_left_in_position_effects_are_named():
+    screen = profile_screen(**SMALL, drift=2, controls_lie="left")
+    found = profiles(screen.wells, position=False, fdr=0.1, neighbours=2)
+    assert status(found, "Plate position") == "warn"
+    assert found.activity["active"].sum() > len(screen.active) + 10
+    assert found.neighbours["rank"].max() == 2
+
+
+def test_whitening_helps_where_replicates_are_few_and_signal_sits_in_few_features():
+    design = {"compounds": 40, "replicates": 2, "features": 100, "moved_features": 4, "effect": 5}
+    default, plain = simulated(seeds=2, **design), simulated(seeds=2, settings={"whiten": False}, **design)
+    assert default["found"] > plain["found"] + 0.3
+    assert default["mechanism mAP"] > max(plain["mechanism mAP"], 0.9)
+
+
+def test_profiles_can_be_taken_as_they_are_under_the_inputs_names(screen):
+    wells = screen.wells.assign(Cells_Location_Center_X=1.0, Metadata_Plate=screen.wells["Metadata_Plate"].str[1:])
+    wells["Metadata_Well"] = wells["Metadata_Well"].str.replace(r"(?<=\D)0", "", regex=True)
+    found = profiles(wells, **AS_THEY_ARE)
+    expected = wells.set_index(ABOUT[:2]).iloc[:, 3:]
+    np.testing.assert_allclose(found.profiles.set_index(["plate", "well"]).loc[expected.index].iloc[:, 1:], expected)
+    assert status(found, "Batch effects") != "pass"
+
+
+def test_unusable_features_and_wells_are_named(screen):
+    wells, first = screen.wells.copy(), screen.wells.columns[5]
+    wells = wells.assign(flat=3.0, twin=2 * wells[first], Nuclei_Parent_Cells=wells[first] % 1, unwanted=1)
+    wells["gappy"] = wells.iloc[:, 6].sample(frac=0.5, random_state=0)
+    wells["foci"] = 5.0 * (wells["Metadata_Compound"] == "compound01")
+    wells.iloc[20, 5:], wells.iloc[21, 6] = np.nan, np.inf
+    found = profiles(wells, exclude_features="unw*")
+    assert set(left_out(found)) == {
+        "flat",
+        "twin",
+        "Nuclei_Parent_Cells",
+        "gappy",
+        "unwanted",
+        " ".join(wells.iloc[20, :2]),
+    }
+    assert np.isfinite(found.profiles[found.features]).all(axis=None)
+    assert found.treatment_features.query("treatment == 'compound01 10' and rank == 1")["feature"].item() == "foci"
+    assert profiles(wells, features=["Cells_*"]).features == [name for name in wells if name.startswith("Cells_")]
+
+
+def test_every_form_of_input_gives_the_same_profiles(result, screen, tmp_path):
+    anndata = pytest.importorskip("anndata")
+    wells, features = screen.wells, list(screen.wells.columns[5:])
+    for plate, rows in wells.groupby("Metadata_Plate"):
+        rows.to_csv(tmp_path / f"{plate}.csv", index=False, sep=";")
+    wells[ABOUT].assign(dino=list(wells[features].to_numpy())).to_parquet(tmp_path / "vectors.parquet")
+    obs = wells[ABOUT].astype(object).set_axis(pd.Index(wells.index.astype(str), dtype=object))
+    cells = pd.concat([wells.assign(**{name: wells[name] + step for name in features}) for step in (-1, 0, 1)])
+    skewed = pd.concat([wells, wells, wells.assign(**dict.fromkeys(features, 0.0))])
+    for settings in (
+        {"input": tmp_path / "P*.csv"},
+        {"input": tmp_path / "vectors.parquet"},
+        {"input": anndata.AnnData(wells[features].to_numpy(), obs)},
+        {"input": wells.drop(columns=ABOUT[2:]), "layout": wells[ABOUT]},
+        {"input": wells.rename(columns={"Metadata_moa": "kind"}).sample(frac=1), "columns": {"mechanism": "kind"}},
+        {"input": cells},
+        {"input": skewed, "aggregate": "median"},
+    ):
+        found = profiles(**settings, control="DMSO")
+        np.testing.assert_allclose(found.profiles.iloc[:, 3:], result.profiles.iloc[:, 3:], atol=2e-3)
+        assert found.profiles["treatment"].tolist() == result.profiles["treatment"].tolist()
+        assert len(found.mechanisms) == 3
+
+
+def test_single_wells_keep_their_profiles_and_neighbours(screen, tmp_path):
+    found = profiles(screen.wells[screen.wells["Metadata_Plate"] == "P1"], out=tmp_path)
+    assert len(pd.read_parquet(tmp_path / "profiles.parquet")) == 64
+    assert found.activity[["map", "p", "fdr"]].isna().all(axis=None)
+    assert len(found.neighbours) == 48 * 47
+    assert status(found, "Replicate agreement") == "warn"
+
+
+def test_too_few_controls_give_no_p_value_and_a_plate_without_any_is_named(screen):
+    wells = screen.wells
+    spare = wells["Metadata_Compound"].eq("DMSO") & (wells.groupby(ABOUT[0]).cumcount() > 0)
+    found = profiles(wells[~spare])
+    assert found.activity["p"].isna().all()
+    assert status(found, "Control wells") == "fail"
+    found = profiles(wells[(wells["Metadata_Compound"] != "DMSO") | (wells["Metadata_Plate"] != "P2")])
+    assert status(found, "Control wells") == "warn"
+    assert len(set(found.activity["treatment"][found.activity["active"]]) ^ screen.active) <= 3
+
+
+def test_batches_that_shape_the_profiles_are_named():
+    wells = profile_screen(**SMALL | {"compounds": 80}, replicates=2).wells
+    wells["run"] = np.where(wells["Metadata_Plate"].isin(["P1", "P2"]), 1, 2)
+    assert status(profiles(wells, columns={"batch": "run"}), "Batch effects") == "pass"
+    treated = (wells["run"] == 2) & (wells["Metadata_Compound"] != "DMSO")
+    wells.iloc[treated, 5:25] += 4 * wells.iloc[:, 5:25].std().to_numpy()
+    assert status(profiles(wells, columns={"batch": "run"}), "Batch effects") != "pass"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda wells: wells.replace("DMSO", "solvent 7"), "no control was found"),
+        (lambda wells: wells[wells["Metadata_Compound"] == "DMSO"], "every well is a control"),
+        (lambda wells: wells[ABOUT], "no column of measurements"),
+        (lambda wells: wells[ABOUT].assign(area=1.0), "every feature is the same"),
+        (lambda wells: wells.drop(columns="Metadata_Well").assign(ObjectNumber=1), "but no wells"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(screen, change, message):
+    with pytest.raises(InputError, match=message):
+        profiles(change(screen.wells))
+
+
+@pytest.mark.browser
+def test_the_report_is_readable_and_a_card_has_neighbours_and_features(result, read_report):
+    report, best = read_report(result.folder), result.activity["treatment"][0]
+    card = report.look_up(best)
+    assert result.neighbours.query("treatment == @best")["neighbour"].iloc[0] in card
+    assert result.treatment_features.query("treatment == @best")["feature"].iloc[0] in card
+    report.page.keyboard.press("Escape")
+    report.choose("Colour by", "Plate")
+    report.assert_readable(best, "mechanism 1")
+
+
+def test_map_is_copairs(data):
+    assert max(against_copairs().values()) < 1e-6
+
+
+def test_bbbc021(data):
+    wells = pd.read_csv(data / BBBC021).copy()
+    figures = mechanism_figures(wells)
+    assert figures["other compound"] >= 96
+    assert figures["other batch"] >= 79
+    assert figures["mechanism mAP"] >= 0.86
+    assert figures["active"] >= 95
+    assert sham_rate(wells, ["B02", "E11", "G11"]) <= 0.08
