@@ -12,11 +12,11 @@ from hcs_torch.ops.sort import median, quantile
 
 FEWEST_DEGREES = 10  # of freedom, for replicates or reagents to give a variance
 LEAST_NOISE = 0.05  # of the spread of all treatments; replicates that agree better repeat a value or round it
-SPOILT_SHARE = 0.1  # of treatments that may have one spoilt well or off-target reagent, however extreme
+SPOILT_SHARE = 0.15  # of treatments that may have one spoilt well or off-target reagent, however extreme
 CLEAR_HIT = 3.0  # SDs; such a treatment's wells differ in potency, which is not noise
 # A t distribution's 95th and 50th percentiles of size have a ratio of about NORMAL_RATIO * exp(TAIL_SLOPE / df).
 NORMAL_RATIO, TAIL_SLOPE = 2.906, 1.0
-TAIL_LOST = 1.3  # a difference between wells has lighter tails than the wells have
+TAIL_LOST = 1.5  # a difference between wells has lighter tails than the wells have
 HEAVIEST_TAIL = 1 / 3  # 1 / df
 MAD_EFFICIENCY = 0.37  # the MAD is as precise as an SD from this share of the values
 SHARED_STEPS = (0.0, 0.25, 0.5, 0.75, 1.0)  # of the shared error that normal noise would make likeliest
@@ -60,7 +60,7 @@ def treatment_test(values: Tensor, design: Design, control_error: Tensor) -> Tre
     Noise has three parts: between wells, between reagents, and a normal error that all of a treatment's wells share.
     The first two follow t distributions, with the tails that the screen shows. Each unit becomes a normal score, and
     their sum is tested at the least favourable shared error. A treatment must also stand out without its most extreme
-    unit: p is at least a tenth of that p-value.
+    unit: p is at least 0.15 of that p-value.
 
     >>> values = torch.sin(torch.arange(300.0) ** 2)[None]
     >>> values[0, :4] = 6  # all three wells of treatment 0, and one of treatment 1

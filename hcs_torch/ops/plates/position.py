@@ -151,7 +151,7 @@ def _refit(term: _Term, effect: Tensor, residual: Tensor, weight: Tensor, count:
     levels = usable.sum((1, 2), keepdim=True).clamp(min=1)
     striking = 2 * (levels * LONE_LEVEL_ODDS).log()  # the evidence at which a level is as likely as not to stand alone
     alone = torch.sigmoid((evidence - striking) / 2)
-    excess = evidence.minimum(striking).sum((1, 2), keepdim=True) - levels - (2 * levels).sqrt()  # beyond 1 SD
+    excess = evidence.minimum(striking).sum((1, 2), keepdim=True) - levels
     between = (excess / precision.sum((1, 2), keepdim=True)).nan_to_num_(0, 0, 0).clamp_(min=0)
     together = between * precision / (1 + between * precision)
     return mean * torch.maximum(together, alone)
