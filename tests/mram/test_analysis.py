@@ -18,6 +18,11 @@ def result(screen, device):
     return mram(screen.wells, screen.layout, screen.training, device=device)
 
 
+@pytest.fixture(scope="module")
+def by_lasso(screen):
+    return mram(screen.wells, screen.layout, screen.training, rank_with="optimal", evaluate=False, hits=3)
+
+
 def auc(result, method="mram"):
     return result.evaluation.query("method == @method").set_index("training_set")["auc"]
 
@@ -35,7 +40,8 @@ def test_the_planted_truth_is_found(device):
     assert result.control_ranks.query("role == 'positive'")["rank"].max() < 15
 
 
-def test_tables_agree_with_one_another(result):
+def test_tables_agree_with_one_another(by_lasso):
+    result = by_lasso
     model = result.models.query("training_set == 'pathway' and model == 'optimal'").iloc[0]
     weights = result.weights.query("training_set == 'pathway' and model == 'optimal'")
     genes = result.genes.query("training_set == 'pathway'")
@@ -58,9 +64,9 @@ def test_tables_agree_with_one_another(result):
         assert row.rank == 1 + (genes["score"] > row.score).sum()
 
 
-def test_hits_and_their_reagents(screen):
-    result = mram(screen.wells, screen.layout, screen.training["pathway"], hits=3, evaluate=False)
-    new = result.genes.query("not in_training_set")["gene"].tolist()
+def test_hits_and_their_reagents(by_lasso):
+    result = by_lasso
+    new = result.genes.query("training_set == 'pathway' and not in_training_set")["gene"].tolist()
     assert result.hits.query("not in_training_set")["gene"].tolist() == new[:3] + new[-3:]
     marked = result.hit_reagents.set_index("reagent")
     values = result.reagents.set_index("reagent")[result.weights["feature"][0]]
@@ -94,7 +100,8 @@ def test_normalising_by_controls_centres_them(screen):
 
 
 def folds_of(result, genes):
-    groups = pd.DataFrame({"gene": result.scores["gene"], "role": "sample"})
+    place = pd.Series(result.wells.index).groupby(result.wells["gene"]).mean()[result.scores["gene"]].to_numpy()
+    groups = pd.DataFrame({"gene": result.scores["gene"], "role": "sample", "place": place})
     sets = match_sets({"set": genes}, groups, MramOptions(), torch.device("cpu"), Ledger())
     return sets.label[0].numpy(), sets.outer[0].numpy()
 
@@ -126,13 +133,13 @@ def test_baselines_equal_a_loop_that_chooses_inside_each_fold(screen, result, na
 
 def test_left_out_auc_equals_fits_that_never_saw_the_fold(screen, device):
     penalty, genes = 0.02, screen.training["unrelated"]
-    result = mram(screen.wells, screen.layout, genes, lambdas=penalty, device=device)
+    result = mram(screen.wells, screen.layout, genes, lambdas=penalty, rank_with="optimal", device=device)
     (label, fold), x = folds_of(result, genes), result.scores.iloc[:, 1:].to_numpy(float)
     scores = [
         x @ twins.lasso(x[fold != at], label[fold != at], np.ones((fold != at).sum()), penalty)[0] for at in range(6)
     ]
     areas = [roc_auc_score(label[fold == at], own[fold == at]) for at, own in enumerate(scores)]
-    assert auc(result).item() == pytest.approx(np.mean(areas), abs=1e-6)
+    assert auc(result, "mram_optimal").item() == pytest.approx(np.mean(areas), abs=1e-6)
     ranks = [stats.rankdata(-own)[label & (fold == at)].item() for at, own in enumerate(scores)]
     found = result.genes.set_index("gene")["left_out_rank"][result.scores["gene"]].to_numpy()
     np.testing.assert_array_equal(found[label], np.take(ranks, fold[label]))
@@ -143,18 +150,84 @@ def test_row_order_blocks_device_and_other_sets_change_nothing(screen, result):
     wells, layout = (table.sample(frac=1, random_state=1) for table in (screen.wells, screen.layout))
     again = mram(wells, layout, screen.training, training_set="path*", device="cpu", block_mb=1)
     pd.testing.assert_frame_equal(again.scores, result.scores)
-    pd.testing.assert_frame_equal(again.evaluation, result.evaluation[:6])
+    pd.testing.assert_frame_equal(again.evaluation, result.evaluation[:7])
     pd.testing.assert_frame_equal(again.genes, result.genes[:56], atol=0.02)
 
 
-def test_renamed_genes_keep_their_scores(screen, result):
-    """Folds are dealt to the genes in the order of their names, which a prefix keeps."""
-    layout = screen.layout.assign(gene=screen.layout["gene"].str.replace("GENE", "x-"))
-    again = mram(
-        screen.wells, layout, [gene.replace("GENE", "x-") for gene in screen.training["pathway"]], device="cpu"
-    )
-    pd.testing.assert_frame_equal(again.scores.iloc[:, 1:], result.scores.iloc[:, 1:])
-    np.testing.assert_allclose(again.evaluation["auc"], result.evaluation["auc"][:6])
+def test_renaming_genes_changes_no_auc(screen, result):
+    genes = result.scores["gene"]
+    names = dict(zip(genes, np.random.default_rng(0).permutation(genes), strict=True))
+    training = {name: [names[gene] for gene in members] for name, members in screen.training.items()}
+    again = mram(screen.wells, screen.layout.replace({"gene": names}), training, device="cpu")
+    np.testing.assert_allclose(again.evaluation["auc"], result.evaluation["auc"])
+
+
+def test_the_discriminant_equals_one_solve_for_each_left_out_gene(screen, device):
+    genes = screen.training["unrelated"]
+    result = mram(screen.wells, screen.layout, genes, position=False, lambdas=9, device=device)
+    reagents = result.reagents.query("role == 'sample'").set_index("gene").iloc[:, 3:].astype(float)
+    x = (2 * np.arcsinh(reagents / 2)).groupby("gene").mean().to_numpy()
+    x = x - x.mean(0)
+    covariance = (x.T @ x / len(x) + np.mean(x**2) * np.eye(5)) / 2
+    label, fold = folds_of(result, genes)
+    whole = x @ np.linalg.solve(covariance, x[label].mean(0))
+    by_gene = result.genes.set_index("gene").loc[result.scores["gene"]]
+    np.testing.assert_allclose(by_gene["score"], whole / whole.std(ddof=1), atol=1e-4)
+    without = [x @ np.linalg.solve(covariance, x[label & (fold != at)].mean(0)) for at in range(6)]
+    areas = [roc_auc_score(label[fold == at], scores[fold == at]) for at, scores in enumerate(without)]
+    np.testing.assert_allclose([auc(result).item(), result.sets["auc"].item()], np.mean(areas))
+    listed = result.left_out.query("method == 'mram'").set_index("gene")["auc"]
+    np.testing.assert_allclose(listed[result.scores["gene"][label]], np.take(areas, fold[label]))
+    ranks = [stats.rankdata(-scores)[label & (fold == at)].item() for at, scores in enumerate(without)]
+    np.testing.assert_array_equal(by_gene["left_out_rank"][label], np.take(ranks, fold[label]))
+
+
+def test_hits_come_only_from_sets_that_the_screen_sees(screen, result):
+    assert result.sets.set_index("training_set")["seen"].to_dict() == {"pathway": True, "unrelated": False}
+    assert set(result.hits["training_set"]) == {"pathway"}
+    sure = set(result.hits.query("fdr <= 0.05 and not in_training_set")["gene"])
+    assert sure <= {*screen.hidden, *screen.opposite}
+    ranks = result.control_methods.query("training_set == 'pathway' and role == 'positive'")
+    assert len(ranks) == 6
+    assert ranks["rank"].max() < 8
+
+
+def one_reagent_each(features, copies=1, seed=0):
+    row, column, source = np.indices((16, 24, 2)).reshape(3, -1)
+    library = pd.DataFrame({"row": row + 1, "column": column + 1, "gene": [f"G{at}" for at in range(768)]})
+    wells = pd.concat([library.assign(plate=source * 10 + copy, replicate=copy) for copy in range(copies)])
+    noise = np.random.default_rng(seed).normal(100, 10, (len(wells), features))
+    return wells.reset_index(drop=True).join(pd.DataFrame(noise).add_prefix("f"))
+
+
+def test_noise_and_position_are_no_pathway():
+    wells = one_reagent_each(6, copies=2)
+    wells.loc[wells["row"].isin([1, 16]) | wells["column"].isin([1, 24]), ["f0", "f1"]] -= 25
+    wells.loc[wells["column"] == 9, "f2"] += 20
+    rng = np.random.default_rng(1)
+    training = {f"random {at}": rng.choice(wells["gene"].unique(), 12, replace=False) for at in range(10)}
+    training |= {"rim": wells.query("row == 1")["gene"][:15], "column": wells.query("column == 9")["gene"][:15]}
+    result = mram(wells, training=training, lambdas=9, evaluate=False, draws=100)
+    assert result.hits.empty
+    assert result.checks.set_index("name")["status"]["Prediction"] == "fail"
+    uncorrected = mram(wells, training=training, lambdas=9, evaluate=False, draws=100, position=False)
+    assert set(uncorrected.hits["training_set"]) == {"rim", "column"}
+
+
+def test_with_one_reagent_a_gene_the_strongest_leads():
+    wells = one_reagent_each(1)
+    wells.loc[0:400:40, "f0"] -= 50
+    wells.loc[701, "f0"] = 1
+    result = mram(wells, training=wells["gene"][0:400:40], lambdas=9, evaluate=False, draws=100)
+    assert result.hits.loc[0, ["gene", "rank"]].tolist() == ["G701", 1]
+    assert result.hits.loc[0, "fdr"] < 1e-4
+
+
+def test_of_many_sets_only_those_seen_have_their_lasso_nested(screen, result, monkeypatch):
+    monkeypatch.setattr("hcs_torch.experiments.mram.method.analysis.MOST_NESTED", 1)
+    again = mram(screen.wells, screen.layout, screen.training, device="cpu")
+    skipped = result.evaluation.eval("training_set == 'unrelated' and method in ['mram_optimal', 'mram_selective']")
+    pd.testing.assert_series_equal(again.evaluation["auc"], result.evaluation["auc"].mask(skipped))
 
 
 def test_sets_with_the_same_screened_genes_get_the_same_tables(screen, result):
@@ -177,7 +250,15 @@ def test_controls_as_negatives(screen):
 
 def test_doubling_the_positives_raises_the_intercept(screen):
     plain, doubled = (
-        mram(screen.wells, screen.layout, screen.training["pathway"], lambdas=9, evaluate=False, class_weight=weight)
+        mram(
+            screen.wells,
+            screen.layout,
+            screen.training["pathway"],
+            lambdas=9,
+            evaluate=False,
+            class_weight=weight,
+            rank_with="optimal",
+        )
         for weight in ("none", "double")
     )
     assert doubled.models["intercept"][0] - plain.models["intercept"][0] == pytest.approx(np.log(2), abs=1e-5)

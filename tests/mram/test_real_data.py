@@ -32,12 +32,28 @@ def test_h2afx_and_brd4_lie_at_the_ends_of_gamma_h2ax(result):
 def test_random_genes_are_not_predicted(ddr, result):
     rng = np.random.default_rng(0)
     training = {f"draw {at}": rng.choice(result.scores["gene"], 12, False) for at in range(10)}
-    assert mram(**ddr, training=training).evaluation.query("method == 'mram'")["auc"].mean() == pytest.approx(
-        0.5, abs=0.07
-    )
+    assert mram(**ddr, training=training, evaluate=False, lambdas=9).sets["auc"].mean() == pytest.approx(0.5, abs=0.07)
 
 
-def test_reagent_values_equal_the_reference(result, data):
+def test_the_four_sets_are_predicted_and_rows_are_not(ddr, result):
+    assert result.sets["auc"].mean() >= 0.82
+    genes = result.wells.query("role == 'sample'").drop_duplicates("gene")
+    lines = [*genes.groupby(genes["well"].str[0])["gene"], *genes.groupby(genes["well"].str[1:])["gene"]]
+    training = {line: members.sample(15, random_state=0) for line, members in lines if len(members) >= 15}
+    sets = mram(**ddr, training=training, evaluate=False, lambdas=9).sets
+    assert sets["auc"].mean() <= 0.52
+    assert not sets["seen"].any()
+
+
+def test_ribosomal_genes_find_other_essential_ones_with_one_reagent_each(data):
+    essential = pd.read_csv(data / "arrayed/reference/kcviab_essential.csv")
+    training = essential.query("set == 'ribosome'")["gene"][:20]
+    top = mram(data / "arrayed/kcviab", training=training, evaluate=False, lambdas=9).genes[:200]
+    assert top.query("not in_training_set")["gene"].isin(essential["gene"]).sum() >= 38
+
+
+def test_reagent_values_equal_the_reference(ddr, data):
+    result = mram(**ddr, normalize="samples", draws=100)
     theirs = pd.read_csv(data / "arrayed/reference/rigerj_input.tsv", sep="\t", index_col="Construct")[
         "NormalizedScore"
     ]
@@ -56,7 +72,7 @@ def test_mitocheck_runs_unedited_on_its_seven_scores(data):
     assert all(name.startswith("Score") and name.endswith("(automatic)") for name in result.scores.columns[1:])
     assert set(result.controls["control"]) == {"INCENP", "KIF11"}
     assert sorted(set(result.models["positives"])) == [28, 51]
-    assert (result.evaluation.query("method == 'mram'")["auc"] > 0.6).all()
+    assert (result.evaluation.query("method == 'mram'")["auc"] > 0.7).all()
 
 
 @pytest.mark.parametrize(

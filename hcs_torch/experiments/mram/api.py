@@ -37,7 +37,7 @@ class MramKeys(PlateKeys, total=False):
     folds: int
     lambdas: Iterable[float]
     patience: int | None
-    rank_with: Literal["optimal", "selective"]
+    rank_with: Literal["discriminant", "optimal", "selective"]
     evaluate: bool
     hits: int
 

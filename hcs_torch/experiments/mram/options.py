@@ -34,8 +34,10 @@ class MramOptions(PlateOptions):
     patience: int | None = option(
         20, "end a path this many penalties after its least error; null: follow it to the end", least=1
     )
-    rank_with: Literal["optimal", "selective"] = option("optimal", "the model that ranks the genes")
-    evaluate: bool = option(True, "measure left-out AUCs, which takes most of the time")
+    rank_with: Literal["discriminant", "optimal", "selective"] = option(
+        "discriminant", "rank by a discriminant of all features, or by one of the paper's two Lasso models"
+    )
+    evaluate: bool = option(True, "compare the left-out AUCs of all methods, which takes most of the time")
     hits: int = option(20, "new genes to list at each end of a ranking", least=1)
 
     def __post_init__(self) -> None:

@@ -35,7 +35,7 @@ def analyse(config: "MramConfig", files: Files, ledger: Ledger) -> Outcome:
     plates = _plates(replace(config, input=truth.wells, layout=truth.layout) if truth else config, files, ledger)
     result = score_and_rank(plates, training, readouts, config, ledger)
     tables = {name: table for name, table in result.tables().items() if name not in FOR_THE_REPORT}
-    summary, report = summarise(result, truth), partial(sections, result, config)
+    summary, report = summarise(result, truth), partial(sections, result, plates, config)
     return Outcome(result, table_files(tables, large=["wells"]), summary, report, headline(result))
 
 

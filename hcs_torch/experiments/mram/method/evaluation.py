@@ -1,88 +1,152 @@
-"""Leave-one-gene-out AUC of M-RAM and of four one-column baselines, every choice made inside the fold."""
+"""Leave-one-gene-out AUCs of M-RAM's models and of four one-column baselines, every choice made inside the fold."""
 
+from statistics import mode
+from typing import NamedTuple
+
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
 from hcs_torch import progress
+from hcs_torch.experiments.mram.method.discriminant import Ranking
 from hcs_torch.experiments.mram.method.training import Fits, TrainingSets
 from hcs_torch.ops.blocks import budget, in_blocks, split
+from hcs_torch.ops.multiple_testing import adjust
 from hcs_torch.ops.ranking.auc import BYTES_PER_ENTRY, fold_auc, training_auc
 from hcs_torch.ops.ranking.rank_scores import GroupRanks
 from hcs_torch.ops.segments import Segments
-from hcs_torch.ops.sort import quantile
+from hcs_torch.ops.sort import argsort, quantile, sort
 
-METHODS = ("mram", "mram_selective", "second_best", "driger", "rsa", "quartile")
+METHODS = ("mram", "mram_optimal", "mram_selective", "second_best", "driger", "rsa", "quartile")
+LASSO = slice(1, 3)  # of the methods
 QUARTILE_COLUMNS = 3  # as many features as the paper's thresholding used
 DECIMALS = 12  # AUCs that are equal on paper are then equal, in whatever order their folds were summed
 BYTES_PER_VALUE = 160  # RSA's float64 and int64 temporaries for one reagent
+# By chance a left-out gene's AUC has variance 1/12. Two genes that are alike raise each other's, which doubles it.
+CHANCE_VARIANCE = 2 / 12
+SEEN_FDR, SEEN_P = 0.05, 0.01  # the latter keeps a lone set from passing one time in twenty
+
+
+class Evaluation(NamedTuple):
+    """The methods side by side."""
+
+    areas: pd.DataFrame  # a row a set and method
+    left_out: pd.DataFrame  # a row a set, method and training gene, with its AUC
+    control_ranks: np.ndarray  # (sets, methods but the last, controls) among the library's genes
+
+
+def by_unit(values: Tensor, sets: TrainingSets) -> Tensor:
+    """``values`` (rows, groups) with a gene's groups averaged, where it has one for each plate or dose."""
+    return values if len(sets.unit) == sets.label.shape[1] else Segments.of(sets.unit).mean(values)
+
+
+def judge_sets(left_out: Tensor, sets: TrainingSets) -> pd.DataFrame:
+    """A row a set: its genes, the AUC of its ``left_out`` scores (sets, groups), and whether the screen sees it."""
+    scores, positives = by_unit(left_out, sets)[:, None, : sets.genes], sets.label.sum(1)
+    label, fold = sets.label[:, : sets.genes], sets.outer[:, : sets.genes]
+    areas = [fold_auc(scores[at], label[at], fold[at], count).mean() for at, count in enumerate(positives.tolist())]
+    auc = torch.stack(areas).round(decimals=DECIMALS)
+    p = torch.special.ndtr((0.5 - auc) * (positives / CHANCE_VARIANCE).sqrt())
+    columns = {"genes": positives, "auc": auc, "p": p, "fdr": adjust(p)}
+    table = pd.DataFrame({"training_set": sets.names, **{name: x.cpu().numpy() for name, x in columns.items()}})
+    return table.assign(seen=(table["fdr"] <= SEEN_FDR) & (table["p"] <= SEEN_P))
 
 
 class _Baselines:
-    """Each baseline's score of every library gene in any columns, larger for a stronger hit."""
+    """Each baseline's score of every gene and control in any columns, larger for a stronger hit."""
 
     def __init__(self, reagents: Tensor, group: Tensor, dnes: Tensor, sets: TrainingSets) -> None:
-        self.reagents, self.groups, self.dnes = reagents, Segments.of(group), dnes
-        library = sets.unit[sets.unit < sets.genes]
-        self.rows, self.genes = len(library), Segments.of(library)
-
-    def by_gene(self, values: Tensor) -> Tensor:
-        """Leave out the controls, and average a gene's groups where it has one a plate."""
-        return values[:, : self.rows] if self.rows == self.genes.count else self.genes.mean(values[:, : self.rows])
+        self.reagents, self.groups, self.dnes, self.sets = reagents, Segments.of(group), dnes, sets
 
     def scores(self, columns: slice | Tensor) -> Tensor:
-        """(baseline, end, column, gene): second best, dRIGER, RSA and the mean, at the high end and the low one."""
+        """(baseline, end, column, unit): second best, dRIGER, RSA and the mean, at the high end and the low one."""
         values = self.reagents[columns]
         ranks = GroupRanks(values, self.groups)
         dnes, mean = self.dnes[columns], self.groups.mean(values)
         high = [-ranks.second_best(), dnes, -ranks.rsa().float(), mean]
         low = [-ranks.mirror().second_best(), -dnes, -ranks.rsa().float(), -mean]
-        scores = self.by_gene(torch.cat([part for pair in zip(high, low, strict=True) for part in pair]))
+        scores = by_unit(torch.cat([part for pair in zip(high, low, strict=True) for part in pair]), self.sets)
         return scores.nan_to_num(torch.finfo(scores.dtype).min).view(4, 2, len(values), -1)
 
+    def choose(self) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
+        """The scores in the columns that any fold chose, and each set's ends and places (choices, folds) in them."""
+        sets, device, bytes_each = self.sets, self.reagents.device, self.reagents.shape[1] * BYTES_PER_VALUE
+        label, fold = sets.label[:, : sets.genes], sets.outer[:, : sets.genes]
+        positives = label.sum(1).tolist()
 
-def evaluate(reagents: Tensor, group: Tensor, dnes: Tensor, sets: TrainingSets, fits: Fits) -> pd.DataFrame:
-    """A row a set and method: the mean over folds of the left-out positive's AUC among left-out library genes.
+        def judge(block: slice) -> list[Tensor]:
+            scores = self.scores(block)[..., : sets.genes]
+            flat, areas = scores.flatten(0, 2), []
+            for some in split(len(label), flat.numel() * BYTES_PER_ENTRY, budget(device)):
+                found = training_auc(flat, label[some], fold[some], max(positives[some])).float()
+                by_set = zip(found.unflatten(1, scores.shape[:3]), positives[some], strict=True)
+                areas += [area[..., :count] for area, count in by_set]
+            return areas
 
-    ``reagents`` is (columns, reagents), ``group`` (reagents,) and ``dnes`` (columns, groups).
+        parts = in_blocks(judge, len(self.reagents), bytes_each, device, "Judging baselines")
+        ends, chosen = zip(*(_choose(torch.cat(areas, 2)) for areas in zip(*parts, strict=True)), strict=True)
+        columns, places = torch.cat(chosen, 1).unique(return_inverse=True)
+        scores = torch.cat(
+            [self.scores(columns[block]) for block in split(len(columns), bytes_each, budget(device))], 2
+        )
+        means = scores[3].where(scores[3] > torch.finfo(scores.dtype).min, torch.nan)
+        scores[3] = means >= quantile(means[..., : sets.genes], 0.75)[..., None]
+        return scores, list(zip(ends, places.split(positives, 1), strict=True))
+
+
+def evaluate(
+    reagents: Tensor, group: Tensor, dnes: Tensor, sets: TrainingSets, ranking: Ranking, fits: Fits, lasso: Tensor
+) -> Evaluation:
+    """Each method's mean over folds of the left-out positive's AUC among left-out library genes.
+
+    ``reagents`` is (columns, reagents), ``group`` (reagents,) and ``dnes`` (columns, groups). ``lasso`` (2, sets,
+    groups) holds the scores of the two final Lasso models.
     """
-    baselines, device = _Baselines(reagents, group, dnes, sets), reagents.device
+    scores, choices = _Baselines(reagents, group, dnes, sets).choose()
     label, fold = sets.label[:, : sets.genes], sets.outer[:, : sets.genes]
-    positives = label.sum(1).tolist()
-
-    def judge(block: slice) -> list[Tensor]:
-        scores = baselines.scores(block)
-        flat, areas = scores.flatten(0, 2), []
-        for some in split(len(label), flat.numel() * BYTES_PER_ENTRY, budget(device)):
-            found = (
-                training_auc(flat, label[some], fold[some], max(positives[some])).float().unflatten(1, scores.shape[:3])
-            )
-            areas += [area[..., :count] for area, count in zip(found, positives[some], strict=True)]
-        return areas
-
-    parts = in_blocks(judge, len(reagents), reagents.shape[1] * BYTES_PER_VALUE, device, "Judging baselines")
-    choices = [_choose(torch.cat(areas, 2)) for areas in zip(*parts, strict=True)]
-    columns, places = torch.cat([column for _, column in choices], 1).unique(return_inverse=True)
-    blocks = split(len(columns), reagents.shape[1] * BYTES_PER_VALUE, budget(device))
-    scores = torch.cat([baselines.scores(columns[block]) for block in blocks], 2)
-    means = scores[3].where(scores[3] > torch.finfo(scores.dtype).min, torch.nan)
-    scores[3] = means >= quantile(means, 0.75)[..., None]
-
-    kind = torch.arange(3 + min(QUARTILE_COLUMNS, len(reagents)), device=device).clamp(max=3)[:, None]
-    genes, rows = torch.arange(sets.genes, device=device), []
+    left_out = by_unit(torch.cat([ranking.left_out[None], fits.left_out]).flatten(0, 1), sets).unflatten(0, (3, -1))
+    final = by_unit(torch.cat([ranking.scores[None], lasso]).flatten(0, 1), sets).unflatten(0, (3, -1))
+    kind = torch.arange(3 + min(QUARTILE_COLUMNS, len(reagents)), device=dnes.device).clamp(max=3)[:, None]
+    genes, positives = torch.arange(sets.genes, device=dnes.device), label.sum(1).tolist()
+    codes = torch.cat([place[:3] * 2 + end[:3] for end, place in choices], 1).cpu().split(positives, 1)
+    areas, control_ranks = [], []
     with progress.task("Measuring AUCs", sum(positives)) as advance:
-        for at, ((end, _), place) in enumerate(zip(choices, places.split(positives, 1), strict=True)):
+        for at, (end, place) in enumerate(choices):
             picked = scores[kind, end[:, fold[at]], place[:, fold[at]], genes]
-            methods = torch.cat([baselines.by_gene(fits.left_out[:, at]), picked[:3], picked[3:].amin(0, keepdim=True)])
-            areas = fold_auc(methods, label[at], fold[at], positives[at])
-            rows.append(torch.stack([areas.mean(1), areas.std(1) / positives[at] ** 0.5], 1))
+            methods = torch.cat([left_out[:, at, : sets.genes], picked[:3], picked[3:].amin(0, keepdim=True)])
+            areas.append(fold_auc(methods, label[at], fold[at], positives[at]))
+            usual = [mode(folds) for folds in codes[at].tolist()]  # each baseline's most frequent choice
+            whole = torch.stack([*final[:, at], *(scores[number, x % 2, x // 2] for number, x in enumerate(usual))])
+            control_ranks.append(_control_ranks(whole, sets.genes))
             advance(positives[at])
-    table = pd.DataFrame({"training_set": pd.Index(sets.names).repeat(len(METHODS)), "method": METHODS * len(label)})
-    table[["auc", "se"]] = torch.cat(rows).cpu().numpy().round(DECIMALS)
-    table["folds"] = pd.Index(positives).repeat(len(METHODS))
-    empty = torch.nn.functional.pad(fits.empty.T.float(), (0, len(METHODS) - 2), value=torch.nan)
-    table["empty_folds"] = pd.array(empty.flatten().cpu().numpy(), "Int64")
-    return table
+    by_gene = _by_gene(torch.cat(areas, 1).cpu().numpy(), sets, fits)
+    return Evaluation(_by_set(by_gene, fits), by_gene, torch.stack(control_ranks).cpu().numpy())
+
+
+def _control_ranks(scores: Tensor, genes: int) -> Tensor:
+    """The mid-rank (methods, controls) that each control would have among the first ``genes`` of ``scores``."""
+    library, controls = sort(scores[:, :genes]), scores[:, genes:].contiguous()
+    below = torch.searchsorted(library, controls) + torch.searchsorted(library, controls, right=True)
+    return genes + 1 - below / 2
+
+
+def _by_gene(areas: np.ndarray, sets: TrainingSets, fits: Fits) -> pd.DataFrame:
+    """From ``areas`` (methods, the folds of all sets), a row a method and left-out gene."""
+    at, unit = sets.label.nonzero().T
+    at, unit, fold, nested = (part.cpu().numpy() for part in (at, unit, sets.outer[at, unit], fits.nested))
+    areas[LASSO, ~nested[at]] = np.nan
+    folds = pd.DataFrame({"training_set": np.array(sets.names, object)[at], "unit": unit[np.lexsort((fold, at))]})
+    rows = folds.loc[folds.index.repeat(len(METHODS))].reset_index(drop=True)
+    return rows.assign(method=METHODS * len(folds), auc=areas.T.ravel())
+
+
+def _by_set(by_gene: pd.DataFrame, fits: Fits) -> pd.DataFrame:
+    areas = by_gene.groupby(["training_set", "method"], sort=False)["auc"]
+    table = areas.agg(auc="mean", se="sem", folds="size").round(DECIMALS).reset_index()
+    empty = np.full((len(fits.nested), len(METHODS)), np.nan)
+    empty[:, LASSO] = fits.empty.float().where(fits.nested, torch.nan).T.cpu().numpy()
+    return table.assign(empty_folds=pd.array(empty.ravel(), "Int64"))
 
 
 def _choose(areas: Tensor) -> tuple[Tensor, Tensor]:
@@ -92,6 +156,7 @@ def _choose(areas: Tensor) -> tuple[Tensor, Tensor]:
     """
     columns = areas.shape[2]
     best = areas[:3].flatten(1, 2).argmax(1)
-    area, column = (part[:, :QUARTILE_COLUMNS] for part in areas[3].sort(dim=1, descending=True, stable=True))
+    column = argsort(areas[3].mT, descending=True)[..., :QUARTILE_COLUMNS].mT
+    area = areas[3].gather(1, column)
     end = area.sum(1).argmax(0).expand_as(column[0])
     return torch.cat([best // columns, end]), torch.cat([best % columns, column.gather(0, end[None])[0]])

@@ -1,191 +1,122 @@
-"""The part of M-RAM's report that shows one training set: its hits, and the model behind them."""
+"""The parts of M-RAM's report that show a training set: its hits, its models, and the methods side by side."""
 
 import numpy as np
 import pandas as pd
 
-from hcs_torch.experiments.mram.method.analysis import MramResult
-from hcs_torch.report.figures import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    ORANGE,
-    PURPLE,
-    SHADES,
-    named_ticks,
-    ranked_curve,
-    rule,
-    titled,
-)
-from hcs_torch.report.page import Figure, Part, Table, label
+from hcs_torch.experiments.mram.report.summary import HIT_FDR
+from hcs_torch.experiments.mram.report.words import METHOD_NAMES
+from hcs_torch.report import Bars, Lines, Plot, Points, Table
+from hcs_torch.report.parts import Part
 
-MOST_WEIGHTS = 15
+MOST_WEIGHTS = 12
 MOST_TRACES = 8
-PENALTY_AXIS = {"type": "log", "autorange": "reversed", "dtick": 1, "exponentformat": "power"}
+MOST_POINTS = 2000  # of a ranking's other genes; more would draw the same curve
+KIND_COLOURS = {"other": "#9ca3af", "hit": "#ea580c", "known": "#2563eb"}
+
+Tables = dict[str, pd.DataFrame]  # a result's tables, with the rows of one set
 
 
-def model_parts(result: MramResult, name: str) -> list[Part]:
-    """Everything about the training set ``name``."""
-    own = {
-        key: table[table["training_set"] == name] for key, table in result.tables().items() if "training_set" in table
-    }
-    if own["genes"].empty:
-        return ["No feature predicts this set better than none, so there is no ranking.", _error_curve(own)]
-    model = own["genes"]["model"].iloc[0]
-    hits = [
-        Table(
-            title,
-            own["hits"][own["hits"]["end"] == end]
-            .drop(columns=["training_set", "model", "end"])[::step]
-            .rename(columns={"in_training_set": "known"}),
+def hit_parts(tables: Tables) -> list[Part]:
+    """New genes at both ends, then the known ones, the whole ranking and the features behind it."""
+    genes, hits = tables["genes"].drop(columns="model"), tables["hits"]
+    if genes.empty:
+        return ["No feature predicts this set better than none, so there is no ranking."]
+    parts: list[Part] = []
+    if hits.empty:
+        parts.append(
+            "The screen cannot tell this set's genes from others, so its ranking means little and has no hits."
         )
-        for title, end, step in (("Most like the training genes", "top", 1), ("Most unlike them", "bottom", -1))
-    ]
-    weights = own["weights"][own["weights"]["model"] == model]
-    evidence = [_ranking(own), _reagents(own, result.reagents), _weights(weights, model)]
-    return [*hits, *evidence, _traces(own), _error_curve(own), _profile(own)]
+    new = hits[~hits["in_training_set"]].drop(columns=["model", "in_training_set", "left_out_rank"])
+    for title, end, step in (("New genes most like the set", "top", 1), ("New genes most unlike it", "bottom", -1)):
+        if len(rows := new[new["end"] == end].drop(columns="end")[::step]):
+            parts.append(Table(title, rows, hit=rows["fdr"] <= HIT_FDR, file="hits.csv"))
+    known = genes[genes["in_training_set"]].drop(columns="in_training_set").dropna(axis=1, how="all")
+    parts.append(Table("Known genes", known, "They trained the model, so their rank flatters it.", file="genes.csv"))
+    parts.append(_ranking(genes, new, tables["control_ranks"]))
+    if tables["genes"]["model"].iloc[0] == "discriminant":
+        weights = tables["discriminant"]
+        bars = Bars(weights[:MOST_WEIGHTS], "weight", "feature", name="feature", hover=["share"])
+        caption = f"The {len(bars.frame)} of {len(weights)} that do most. Below 0, a low value speaks for the set."
+        parts.append(Plot("Features of the discriminant", [bars], caption, wide=True, file="discriminant.csv"))
+    return parts
 
 
-def _marks(table: pd.DataFrame, names: pd.Series, name: str, colour: str, symbol: str = "circle") -> dict[str, object]:
-    return {
-        "x": table["rank"],
-        "y": table["score"],
-        "hovertext": [*map(label, names)],
-        "hoverinfo": "text+x",
-        "mode": "markers",
-        "name": name,
-        "marker": {"color": colour, "symbol": symbol, "size": 7},
-    }
-
-
-def _ranking(own: dict[str, pd.DataFrame]) -> Figure:
-    genes, hits, controls = own["genes"], own["hits"], own["control_ranks"]
-    known, new = genes[genes["in_training_set"]], hits[~hits["in_training_set"]]
-    traces = [
-        ranked_curve(genes["score"].to_numpy(), "library"),
-        _marks(new, new["gene"], "hits", ORANGE),
-        _marks(known, known["gene"], "known", BLUE),
-    ]
-    for role, colour in (("negative", INK), ("positive", GREEN), ("other", PURPLE)):
-        wells = controls[(controls["role"] == role) & ~controls["in_training"]]
-        if len(wells):
-            traces.append(_marks(wells, wells["control"] + " on " + wells["plate"], role, colour, "diamond-open"))
-    caption = (
-        "Known genes trained this model, so their places flatter it. Controls (diamonds) took no part in training."
+def method_parts(tables: Tables) -> list[Part]:
+    """Each method's AUC and ROC curve, and where it puts the controls."""
+    areas, left_out, controls = (
+        tables[name].assign(method=tables[name]["method"].map(METHOD_NAMES))
+        for name in ("evaluation", "left_out", "control_methods")
     )
-    return Figure("The ranking", traces, titled("rank", "score (log odds)"), caption)
-
-
-def _reagents(own: dict[str, pd.DataFrame], reagents: pd.DataFrame) -> Figure:
-    marked = own["hit_reagents"].merge(own["hits"].query("not in_training_set")[["rank"]])
-    feature = marked["feature"].iloc[0]
-    values = reagents[f"{feature} (feature)" if f"{feature} (feature)" in reagents else feature].to_numpy()
-    traces = [ranked_curve(values, "all reagents")]
-    titles: list[str] = []
-    for (rank, gene), wells in marked.groupby(["rank", "gene"]):
-        points = wells.assign(rank=wells["reagent_rank"], score=wells["value"])
-        trace = _marks(points, wells["reagent"], label(gene), ORANGE) | {"visible": not titles}
-        traces.append(trace | {"marker": {"color": ORANGE, "size": 11, "line": {"color": "white", "width": 1}}})
-        titles.append(f"{rank}. {label(gene, 30)}")
-    buttons = [
-        {
-            "label": title,
-            "method": "restyle",
-            "args": ["visible", [True, *(other == at for other in range(len(titles)))]],
-        }
-        for at, title in enumerate(titles)
+    areas = areas.dropna(subset="auc").sort_values("auc", ascending=False, kind="stable")
+    areas = areas.assign(low=areas["auc"] - areas["se"], high=areas["auc"] + areas["se"])
+    best = areas.iloc[0]
+    close = int((areas["auc"][1:] >= best["auc"] - 2 * best["se"]).sum())
+    caption = f"Best here: {best['method']}, with {close} more within two standard errors. Bars are one standard error."
+    points = Points(areas, "auc", "method", name="method", interval=("low", "high"), hover=["se"])
+    parts: list[Part] = [
+        Plot("Hidden known genes, by method", [points], caption, x_lines={0.5: "chance"}, file="evaluation.csv"),
+        Plot(
+            "ROC curves",
+            [Lines(_roc(left_out), "others", "found", colour="method", shape="hv")],
+            "Each known gene is hidden in turn. The sooner a curve rises, the better.",
+            file="left_out.csv",
+        ),
     ]
-    menu = {"buttons": buttons, "x": 0.15, "xanchor": "left", "y": 1, "yanchor": "top", "bgcolor": "white"}
-    layout = titled("reagent's rank", "normalised value", updatemenus=[menu], showlegend=False)
-    return Figure("A hit's reagents", traces, layout, f"Among all reagents, in the heaviest feature: {feature}.")
-
-
-def _weights(weights: pd.DataFrame, model: str) -> Figure:
-    shown = weights.head(MOST_WEIGHTS)
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "x": shown["scaled_weight"] * np.sign(shown["weight"]),
-        "marker": {"color": np.where(shown["weight"] > 0, ORANGE, BLUE)},
-        "hovertext": [*map(label, shown["feature"])],
-        "hoverinfo": "text+x",
-    }
-    layout = titled(
-        "scaled weight", "", yaxis=named_ticks(shown["feature"], 110, autorange="reversed"), height=70 + 22 * len(shown)
-    )
-    caption = f"The heaviest {len(shown)} of {len(weights)}. Negative: a low value speaks for the set."
-    return Figure(f"Features of the {model} model", [bars], layout, caption, wide=True)
-
-
-def _cells(table: pd.DataFrame) -> pd.Series:
-    return table["readout"] + (" at " + table["time"]).where(table["time"] != "", "")
-
-
-def _profile(own: dict[str, pd.DataFrame]) -> Figure:
-    profiles, models = own["profiles"], own["models"].set_index("model")
-    times, readouts = profiles["time"].unique(), profiles["readout"].unique()
-    counts = profiles.pivot(index="readout", columns=["model", "time"], values="selected").loc[readouts]
-    counts = counts.reindex(columns=pd.MultiIndex.from_product([models.index, times])).to_numpy(float)
-    heat = {
-        "type": "heatmap",
-        "z": counts,
-        "zmin": 0,
-        "zmax": max(np.nanmax(counts), 1),
-        "colorscale": SHADES,
-        "showscale": False,
-        "texttemplate": "%{z}",
-        "hoverinfo": "skip",
-        "xgap": 2,
-        "ygap": 2,
-    }
-    heads = [f"{model} {time}".strip() for model in models.index for time in times]
-    layout = titled(
-        "model and time" if len(times) > 1 else "",
-        "",
-        xaxis=named_ticks(heads, showgrid=False),
-        yaxis=named_ticks(readouts, 30, autorange="reversed", showgrid=False),
-    )
-    tests = [
-        f"{model}: "
-        + (
-            "too few features to test"
-            if np.isnan(row.entropy_p)
-            else f"entropy {row.entropy:.2f}, p = {row.entropy_p:.2g}"
+    if len(controls):
+        caption = (
+            "The median over plates of the rank that a control would have among the genes; 1 is most like the set."
         )
-        for model, row in models.iterrows()
+        ranks = Points(controls, "rank", "method", colour="control", name="control", hover=["role"])
+        parts.append(Plot("Ranks of the controls", [ranks], caption, file="control_methods.csv"))
+    return parts
+
+
+def lasso_parts(tables: Tables) -> list[Part]:
+    """The paper's sparse models: their features, readouts and choice of penalty."""
+    models, path = tables["models"], tables["path"]
+    penalties = dict(zip(models["lambda"].tolist(), models["model"], strict=True))
+    path = path.assign(low=path["cv_error"] - path["cv_se"], high=path["cv_error"] + path["cv_se"])
+    errors = Lines(path, "lambda", "cv_error", interval=("low", "high"), hover=["features"])
+    parts: list[Part] = [
+        Table("Models", models[["model", "features", "lambda", "cv_error", "entropy", "entropy_p"]], file="models.csv"),
+        Plot("Cross-validation", [errors], log_x=True, x_lines=penalties, file="path.csv"),
     ]
-    caption = (
-        f"Features selected by readout and time; a small p says that they cluster. {'; '.join(tests).capitalize()}."
-    )
-    return Figure("Readout profile", [heat], layout, caption)
-
-
-def _chosen_penalties(models: pd.DataFrame) -> list[dict[str, object]]:
-    return [rule("x", at, dash=dash) for at, dash in zip(models["lambda"].tolist(), ("solid", "dot"), strict=True)]
-
-
-def _traces(own: dict[str, pd.DataFrame]) -> Figure:
-    path, traces = own["path"], own["traces"]
-    counts = traces.assign(cell=_cells(traces)).pivot_table("selected", "step", "cell", "sum")
-    counts = counts.reindex(path["step"]).fillna(0)
-    lines = [
-        {"x": path["lambda"], "y": counts[cell], "name": label(cell, 30), "mode": "lines", "line": {"shape": "hv"}}
-        for cell in counts.sum().nlargest(MOST_TRACES).index
+    if tables["weights"].empty:
+        return parts
+    profile, traces = (_with_times(tables[name]) for name in ("profiles", "traces"))
+    counts = traces.pivot_table("selected", "lambda", "readout", "sum").reindex(path["lambda"]).fillna(0)
+    counts = counts[counts.sum().nlargest(MOST_TRACES).index].melt(value_name="selected", ignore_index=False)
+    lines = Lines(counts.reset_index(), "lambda", "selected", colour="readout", shape="hv")
+    caption = "As the penalty falls, the readouts that enter first tell the known genes apart best."
+    weights = tables["weights"][["model", "feature", "weight", "scaled_weight", "readout"]]
+    return [
+        *parts,
+        Plot("Readout profile", [Bars(profile, "selected", "readout", colour="model")], file="profiles.csv"),
+        Plot("Readout traces", [lines], caption, log_x=True, x_lines=penalties, file="traces.csv"),
+        Table("Selected features", weights, wide=True, file="weights.csv"),
     ]
-    layout = titled(
-        "penalty λ", "features selected", xaxis=PENALTY_AXIS, shapes=_chosen_penalties(own["models"]), showlegend=True
-    )
-    return Figure("Readout traces", lines, layout, "The readouts that enter first tell the known genes apart best.")
 
 
-def _error_curve(own: dict[str, pd.DataFrame]) -> Figure:
-    path = own["path"]
-    curve = {
-        "x": path["lambda"],
-        "y": path["cv_error"],
-        "error_y": {"array": path["cv_se"], "color": GREY, "thickness": 1, "width": 0},
-        "mode": "markers",
-        "marker": {"size": 5},
-    }
-    layout = titled("penalty λ", "mean squared error", xaxis=PENALTY_AXIS, shapes=_chosen_penalties(own["models"]))
-    return Figure("Cross-validation", [curve], layout, "Solid: the optimal model. Dotted: the selective one.")
+def _ranking(genes: pd.DataFrame, new: pd.DataFrame, controls: pd.DataFrame) -> Plot:
+    kind = np.select([genes["in_training_set"], genes["rank"].isin(new["rank"])], ["known", "hit"], "other")
+    step = -(-len(genes) // MOST_POINTS)
+    shown = genes.assign(kind=kind)[(kind != "other") | (genes["rank"] % step == 0)]
+    layers = [Points(shown.sort_values("kind", ascending=False), "rank", "score", colour="kind", name="gene")]
+    if len(controls):
+        wells = controls.assign(kind=controls["role"] + " control")
+        layers.append(Points(wells, "rank", "score", colour="kind", name="control", hover=["plate"]))
+    caption = "" if step == 1 else f"One in {step} of the other genes is drawn."
+    return Plot("The ranking", layers, caption, colours=KIND_COLOURS, file="genes.csv")
+
+
+def _roc(left_out: pd.DataFrame) -> pd.DataFrame:
+    curves = []
+    for method, areas in left_out.groupby("method", sort=False)["auc"]:
+        others = np.r_[0, np.sort(1 - areas), 1]
+        found = np.r_[np.arange(len(areas) + 1) / len(areas), 1]
+        curves.append(pd.DataFrame({"method": method, "others": others, "found": found}))
+    return pd.concat(curves, ignore_index=True)
+
+
+def _with_times(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(readout=table["readout"] + (" at " + table["time"]).where(table["time"] != "", ""))

@@ -1,67 +1,68 @@
 """M-RAM's answer in a few sentences, for the terminal and the top of the report."""
 
-import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.mram.method.analysis import MramResult
 from hcs_torch.experiments.mram.simulate import ArrayedScreen
 
-MOST_SETS = 6
+MOST_SETS = 5
+HIT_FDR = 0.05
 
 
 def sets_by_merit(result: MramResult) -> pd.DataFrame:
-    """A row a training set, best first: its optimal model, each method's AUC, and whether the screen sees it."""
-    sets = result.models[result.models["model"] == "optimal"].set_index("training_set")
-    if result.evaluation.empty:
-        return sets
-    areas = result.evaluation.pivot(index="training_set", columns="method", values="auc")
-    error = result.evaluation[result.evaluation["method"] == "mram"].set_index("training_set")["se"]
-    sets = sets.join(areas).assign(se=error)
-    # By chance a left-out gene's AUC is uniform, with variance 1/12. The bar rises with the number of sets tried.
-    sets["evidence"] = (sets["mram"] - 0.5) * np.sqrt(12 * sets["positives"])
-    sets["seen"] = sets["evidence"] > np.sqrt(4 + 2 * np.log(len(sets)))
-    return sets.sort_values(["seen", "mram"], ascending=False, kind="stable")
+    """The training sets, with those that the screen sees first, and the best predicted first among them."""
+    return result.sets.sort_values(["seen", "auc"], ascending=False, kind="stable", ignore_index=True)
 
 
 def headline(result: MramResult) -> dict[str, float]:
     """The figures by which a sweep compares its jobs. Those of a model are the best training set's."""
     figures: dict[str, float] = {"genes": int(result.scores["gene"].nunique())}
-    if result.models.empty:
+    if result.sets.empty:
         return figures
     sets = sets_by_merit(result)
-    figures |= {"sets": len(sets), "features": int(sets["features"].iloc[0])}
-    if "seen" in sets:
-        figures |= {"sets_seen": int(sets["seen"].sum()), "auc": float(sets["mram"].iloc[0])}
-    return figures
+    lasso = result.models[result.models["training_set"] == sets["training_set"][0]]
+    figures |= {"sets": len(sets), "features": int(lasso["features"].iloc[0])}
+    return figures | {"sets_seen": int(sets["seen"].sum()), "auc": float(sets["auc"][0])}
 
 
 def summarise(result: MramResult, truth: ArrayedScreen | None) -> list[str]:
-    """What was analysed, how well each training set is predicted, and its first new hits."""
+    """What was analysed, which training sets the screen can see, their new hits, and what to do next."""
     wells = result.wells
-    columns = len(result.scores.columns.difference(["gene", "plate"]))
-    reagents = int(result.reagents["gene"][result.reagents["role"] == "sample"].value_counts().median())
+    columns = len(result.scores.columns.difference(["gene", "dose", "plate"]))
     lines = [
-        f"Scored {counted(result.scores['gene'].nunique(), 'gene')} (typically {counted(reagents, 'reagent')} each) "
-        f"in {counted(columns, 'column')}, "
+        f"Scored {counted(result.scores['gene'].nunique(), 'gene')} in {counted(columns, 'feature')}, "
         f"from {counted(len(wells), 'well')} on {counted(wells['plate'].nunique(), 'plate')}."
     ]
-    if result.models.empty:
-        return [*lines, "Set training= to a gene list or GMT to rank the genes."]
+    if "dose" in result.scores:
+        lines.append("The screen has several doses, each scored by itself. For curves, run experiment=doses.")
+    if result.sets.empty:
+        return [*lines, "Set training= to known genes to find others like them, or run experiment=plates for hits."]
     sets = sets_by_merit(result)
-    for name, row in sets.head(MOST_SETS).iterrows():
-        line = f"{name} ({row['positives']} genes): "
-        if "mram" in row:
-            line += f"left-out AUC {row['mram']:.3f}"
-            line += "" if np.isnan(row["second_best"]) else f" (second-best hairpin {row['second_best']:.3f})"
-            line += "; " if row["seen"] else ", not clearly above chance; "
-        top = result.hits.query("training_set == @name and end == 'top' and not in_training_set")["gene"]
-        first = f"{counted(row['features'], 'feature')}; new at the top: {some(top[:5])}."
-        lines.append(line + (first if row["features"] else "no model, so no ranking."))
-    if len(sets) > MOST_SETS:
-        seen = f"; the screen sees {sets['seen'].sum():,} of all {len(sets):,}" if "seen" in sets else ""
-        lines.append(f"{len(sets) - MOST_SETS:,} more sets are in the tables{seen}.")
+    seen, unseen = sets[sets["seen"]], sets["training_set"][~sets["seen"]]
+    lines += [_about_set(result, row) for _, row in seen.head(MOST_SETS).iterrows()]
+    if len(seen) > MOST_SETS:
+        lines.append(f"The screen sees {len(seen):,} of all {len(sets):,} sets; sets.csv lists them.")
+    elif len(unseen):
+        lines.append(f"The screen cannot tell the genes of {some(unseen, 3)} from others, so it has no hits for them.")
+    advice = "Try other known genes or features, or run experiment=plates for hits in single features."
+    lines.append("Next, retest the new genes with the lowest FDR, using fresh reagents." if len(seen) else advice)
     return lines if truth is None else lines + _found(result, truth)
+
+
+def _about_set(result: MramResult, about: pd.Series) -> str:
+    hits = result.hits[result.hits["training_set"] == about["training_set"]]
+    new = hits[(hits["end"] == "top") & ~hits["in_training_set"]]
+    line = (
+        f"{about['training_set']}: each of its {about['genes']} genes, hidden in turn, ranks above "
+        f"{about['auc']:.0%} of other genes on average."
+    )
+    if new.empty:
+        return line
+    sure = int((new["fdr"] <= HIT_FDR).sum())
+    return (
+        f"{line} Most like them: {some(new['gene'][:5])}; {sure} of the first {len(new)} pass an FDR of {HIT_FDR:.0%}."
+    )
 
 
 def _found(result: MramResult, truth: ArrayedScreen) -> list[str]:

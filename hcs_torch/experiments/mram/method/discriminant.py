@@ -1,0 +1,122 @@
+"""The default ranking: a shrunken linear discriminant on the genes' mean z-scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from hcs_torch.arrayed.reagents import Library
+from hcs_torch.arrayed.stage import Plates
+from hcs_torch.experiments.mram.method.training import TrainingSets
+from hcs_torch.ops.blocks import budget, in_blocks, split
+from hcs_torch.ops.multiple_testing import adjust
+from hcs_torch.ops.plates.discriminant import Discriminant
+from hcs_torch.ops.plates.hits import Design, treatment_test
+from hcs_torch.ops.plates.scale import spread_about_zero
+from hcs_torch.ops.segments import Segments, take
+from hcs_torch.ops.sort import median
+from hcs_torch.tables.roles import SAMPLE
+
+TEMPER = 2.0  # z becomes 2 asinh(z / 2): one extreme reagent cannot decide, and yet strong ones keep their order
+# Position effects too slight to show in any one feature add up over many. Taking this share of what remains of the row
+# and column means brings sets that share only a row or column down to chance, and costs real sets 0.003 of AUC.
+REMAINING_POSITION = 0.15
+BYTES_PER_VALUE = 32
+
+
+@dataclass
+class Ranking:
+    """Each set's discriminant from all its genes, and what those without a gene made of that gene."""
+
+    weights: Tensor  # (sets, columns)
+    difference: Tensor  # (sets, columns) the training genes' mean less the negatives'
+    scores: Tensor  # (sets, groups) in SDs of the library
+    left_out: Tensor  # (sets, groups) by the fit without the group's fold
+    left_out_rank: Tensor  # (sets, groups) a training gene's mid-rank in the library by that fit; else NaN
+
+
+class Profiles:
+    """Every group's mean over its reagents in each column, and the discriminants that they allow."""
+
+    def __init__(self, reagents: Tensor, plates: Plates, library: Library) -> None:
+        """``reagents`` is (columns, reagents)."""
+        device = reagents.device
+        self.reagents, self.group = reagents, torch.tensor(library.reagents["group"].to_numpy(), device=device)
+        self.samples = int((library.reagents["role"] == SAMPLE).sum())
+        self.genes = int((library.groups["role"] == SAMPLE).sum())
+        self.raw, self.lines = plates.method == "none", _rows_and_columns(plates, library, self.samples, device)
+        groups = Segments.of(self.group)
+
+        def work(block: slice) -> Tensor:
+            tempered = self._tempered(block)
+            # The mean of k reagents is trusted k / (k + 1), as a reagent's noise is about as large as a gene's effect.
+            return groups.sum(tempered.nan_to_num()) / (groups.sum((~tempered.isnan()).float()) + 1)
+
+        self.x = torch.cat(in_blocks(work, len(reagents), len(self.group) * BYTES_PER_VALUE, device, "Gene profiles"))
+        self.x -= self.x[:, : self.genes].mean(1, keepdim=True)
+        self.model = Discriminant(self.x[:, : self.genes])
+
+    def rank(self, sets: TrainingSets) -> Ranking:
+        """Fit every set, and every set without each of its genes."""
+        units = Segments.of(sets.unit).mean(self.x).T.contiguous()
+        # Against the library, the reference is its mean, 0: leaving a fold's genes out of that would favour positives.
+        reference = units[sets.genes :][sets.eligible[0, sets.genes :]].mean(0).nan_to_num_()
+        positives = sets.label.sum(1, keepdim=True)
+        totals = sets.label.float() @ units
+        difference = totals / positives - reference
+        weights = self.model.weights(difference)
+        scores = weights @ self.x
+        spread = scores[:, : self.genes].std(1, keepdim=True).clamp_(min=1e-12)
+
+        left_out, ranks = torch.zeros_like(scores), torch.full_like(scores, torch.nan)
+        pairs = sets.label.nonzero()
+
+        def work(block: slice) -> None:
+            at, unit = pairs[block].T
+            without = self.model.weights((totals[at] - units[unit]) / (positives[at] - 1) - reference) @ self.x
+            held = (sets.outer[at] == sets.outer[at, unit, None])[:, sets.unit]
+            pair, group = held.nonzero().T
+            left_out[at[pair], group] = without[pair, group]
+            pair, group = (sets.unit == unit[:, None]).nonzero().T
+            side = (without[pair, : self.genes] - without[pair, group, None]).sign_()
+            ranks[at[pair], group] = (self.genes + 1 + side.sum(1)) / 2
+
+        in_blocks(
+            work, len(pairs), BYTES_PER_VALUE * (len(sets.unit) + len(self.x)), scores.device, "Leaving genes out"
+        )
+        return Ranking(weights / spread, difference, scores / spread, left_out, ranks)
+
+    def fdr(self, ranking: Ranking, chosen: Tensor) -> Tensor:
+        """The FDR (chosen sets, library groups) with which a gene's reagents stand out along a discriminant."""
+        weights = ranking.weights[chosen]
+        design = Design(torch.arange(self.samples, device=chosen.device), self.group[: self.samples])
+        along = weights.new_zeros((len(weights), self.samples))
+        for block in split(len(self.reagents), len(self.group) * BYTES_PER_VALUE, budget(chosen.device)):
+            along += weights[:, block] @ self._tempered(block)[:, : self.samples].nan_to_num()
+        return adjust(treatment_test(along, design, torch.full_like(along[:, 0], torch.nan)).log_p.exp())
+
+    def _tempered(self, columns: slice) -> Tensor:
+        z = self.reagents[columns]
+        if self.raw:
+            z = z - median(z[:, : self.samples])[:, None]
+            z = (z / spread_about_zero(z[:, : self.samples])[:, None]).nan_to_num_(torch.nan, torch.nan, torch.nan)
+        z = (z / TEMPER).asinh_().mul_(TEMPER)
+        samples = z[:, : self.samples]
+        for line, lines in self.lines:
+            remaining = lines.mean(samples) - samples.nanmean(1, keepdim=True)
+            samples -= REMAINING_POSITION * take(remaining.nan_to_num_(), line)
+        return z
+
+
+def _rows_and_columns(
+    plates: Plates, library: Library, samples: int, device: torch.device
+) -> list[tuple[Tensor, Segments]]:
+    """The row, and the column, of each library reagent's first well; none unless position is being removed."""
+    if not plates.position_removed:
+        return []
+    units, first = np.unique(library.unit, return_index=True)
+    wells = plates.wells.iloc[first[units >= 0][:samples]]
+    lines = [torch.tensor(pd.factorize(wells[axis])[0], device=device) for axis in ("row", "column")]
+    return [(line, Segments.of(line)) for line in lines]
