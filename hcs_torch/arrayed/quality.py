@@ -31,6 +31,7 @@ FEWEST_PAIRS = 24  # wells with a replicate on another plate
 TURNED_R, TURNED_Z = 0.2, 5.0  # the gain in correlation when turned, and how far that is beyond chance
 AGREEING = 0.4  # the usual correlation from which disagreement means something
 LEAST_AGREEMENT, GOOD_AGREEMENT = 0.25, 0.6  # shares of the usual
+UNTREATED_SD = 1.4  # times a plate's own, for its replicates to have had a treatment that it lacks
 ODD_SPREAD, WILD_SPREAD = 1.7, 3.0  # times the usual
 
 
@@ -141,6 +142,8 @@ class _Replicates:
         continuous = mad(samples).masked_fill_(is_rare_count(raw)[:, None], torch.nan)
         continuous.masked_fill_(index.tensor(index.treatment_counts < FEWEST_PAIRS), torch.nan)
         self.log_spread = median(self._against_peers(continuous / gain).log().T).float()  # (runs,)
+        sd = (samples - level[..., None]).square_().nanmean(2).sqrt_() / gain  # unlike the MAD, it grows with the hits
+        self.log_sd = median((sd / median(sd)[:, None]).log().T).float()
         self.turned_z = torch.full_like(self.z, torch.nan)
         if screen.placed:
             # Gradients would agree, or agree when turned, whatever the wells hold.
@@ -163,10 +166,13 @@ class _Replicates:
         """Why each run fails, if it is unlike replicates that are themselves as usual."""
         r = self.agreement(trusted)
         usual = np.nanquantile(r[trusted], USUAL) if np.isfinite(r[trusted]).any() else np.nan
-        spread = self.log_spread.cpu().numpy()
-        their_r, their_spread = self._of_replicates(np.stack([r, spread]), trusted)
+        spread, sd = self.log_spread.cpu().numpy(), self.log_sd.cpu().numpy()
+        their_r, their_spread, their_sd = self._of_replicates(np.stack([r, spread, sd]), trusted)
+        untreated = (their_sd - sd > np.log(UNTREATED_SD)) & (np.abs(their_sd) < np.abs(sd))
         odd = (np.abs(spread) > np.log(ODD_SPREAD)) & (np.abs(their_spread) < np.abs(spread) / 2)
-        disagrees = (usual >= AGREEING) & (r < LEAST_AGREEMENT * usual) & (odd | (their_r > GOOD_AGREEMENT * usual))
+        disagrees = (
+            (usual >= AGREEING) & (r < LEAST_AGREEMENT * usual) & (odd | untreated | (their_r > GOOD_AGREEMENT * usual))
+        )
         reasons = np.full(len(r), "", object)
         for at in np.flatnonzero(disagrees):
             reasons[at] = f"it disagrees with its replicates (r = {r[at]:.2f}; usually {usual:.2f})"

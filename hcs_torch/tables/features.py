@@ -48,8 +48,8 @@ def choose_features(
         ]
     else:
         names = [name for name in header if name not in identifiers]
-        ledger.leave_out("column", "not a measurement", [name for name in names if not _is_measurement(name)])
-        names = [name for name in names if _is_measurement(name)]
+        ledger.leave_out("column", "not a measurement", [name for name in names if not is_measurement(name)])
+        names = [name for name in names if is_measurement(name)]
     excluded = set(select(header, unwanted, "exclude_features", "column"))
     ledger.leave_out("column", "in exclude_features", [name for name in names if name in excluded])
 
@@ -87,7 +87,8 @@ def without_annotations(features: pd.DataFrame, samples: pd.DataFrame, ledger: L
     return features.drop(columns=constant)
 
 
-def _is_measurement(name: str) -> bool:
+def is_measurement(name: str) -> bool:
+    """Whether a column of numbers says something of the cells, and not which they are or where they lie."""
     return not (is_bookkeeping(name) or _ANNOTATION.fullmatch(plain(name)) or _PARENT.search(name))
 
 

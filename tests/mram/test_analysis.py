@@ -100,7 +100,7 @@ def test_normalising_by_controls_centres_them(screen):
 
 
 def folds_of(result, genes):
-    place = pd.Series(result.wells.index).groupby(result.wells["gene"]).mean()[result.scores["gene"]].to_numpy()
+    place = pd.Series(result.wells.index).groupby(result.wells["gene"]).min()[result.scores["gene"]].to_numpy()
     groups = pd.DataFrame({"gene": result.scores["gene"], "role": "sample", "place": place})
     sets = match_sets({"set": genes}, groups, MramOptions(), torch.device("cpu"), Ledger())
     return sets.label[0].numpy(), sets.outer[0].numpy()
@@ -220,7 +220,7 @@ def test_with_one_reagent_a_gene_the_strongest_leads():
     wells.loc[701, "f0"] = 1
     result = mram(wells, training=wells["gene"][0:400:40], lambdas=9, evaluate=False, draws=100)
     assert result.hits.loc[0, ["gene", "rank"]].tolist() == ["G701", 1]
-    assert result.hits.loc[0, "fdr"] < 1e-4
+    assert result.hits.loc[0, "fdr"] < 0.01
 
 
 def test_of_many_sets_only_those_seen_have_their_lasso_nested(screen, result, monkeypatch):

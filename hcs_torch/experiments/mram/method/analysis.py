@@ -157,7 +157,7 @@ def _places(plates: Plates, library: Library) -> np.ndarray:
     wells = np.flatnonzero(library.unit >= 0)
     first_feature = plates.z[int(library.columns["at"].iloc[0])].numpy()[wells]
     place = pd.Series(wells if plates.wells["row"].all() else first_feature)
-    return place.groupby(library.reagents["group"].to_numpy()[library.unit[wells]]).mean().to_numpy()
+    return place.groupby(library.reagents["group"].to_numpy()[library.unit[wells]]).min().to_numpy()
 
 
 def _worth_nesting(sets: pd.DataFrame, options: MramOptions, ledger: Ledger) -> np.ndarray:

@@ -41,7 +41,8 @@ def sections(result: MramResult, plates: Plates, options: MramOptions) -> Report
 
 def _with_new_hits(sets: pd.DataFrame, hits: pd.DataFrame) -> pd.DataFrame:
     new = hits[(hits["end"] == "top") & ~hits["in_training_set"]].groupby("training_set").head(5)
-    return sets.assign(new_hits=sets["training_set"].map(new.groupby("training_set")["gene"].agg(", ".join)).fillna(""))
+    listed = new.groupby("training_set")["gene"].agg(", ".join)
+    return sets.assign(new_hits=[listed.get(name, "") for name in sets["training_set"]])
 
 
 def _set_sections(result: MramResult, sets: pd.DataFrame, names: list[str]) -> list[Section]:

@@ -1,0 +1,170 @@
+"""Flawed plates and awkward tables, each with its right answer."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hcs_torch import InputError, plates
+from hcs_torch.tables.wells import well_names
+
+
+def screen(sources=2, copies=2, controls=True, biology=0.0, seed=0):
+    """Plates of 384 wells and a gene a position. Noise has an SD of 5 about 100, and positive controls lie at 20."""
+    rng = np.random.default_rng(seed)
+    source, copy, row, column = np.indices((sources, copies, 16, 24)).reshape(4, -1)
+    spot = source * 384 + row * 24 + column
+    role = np.select([controls & (column == 0), controls & (column == 23)], ["negative", "positive"], "sample")
+    effect = np.select([role == "sample", role == "positive"], [rng.normal(0, biology, sources * 384)[spot], -80])
+    table = pd.DataFrame({"plate": [f"L{s}R{c}" for s, c in zip(source, copy, strict=True)], "role": role})
+    genes = np.where(role == "sample", "G" + spot.astype(str), "")
+    return table.assign(well=well_names(row + 1, column + 1), gene=genes, value=rng.normal(100 + effect, 5))
+
+
+def failed(result):
+    return result.plates.query("status == 'failed'").set_index("plate")["reason"].to_dict()
+
+
+def on_plate(wells, plate, change):
+    chosen = wells["plate"] == plate
+    return wells.assign(
+        value=wells["value"].mask(chosen, pd.Series(change(wells["value"][chosen].to_numpy()), wells.index[chosen]))
+    )
+
+
+def noise(sd):
+    return lambda values: np.random.default_rng(9).normal(100, sd, len(values))
+
+
+@pytest.mark.parametrize(
+    ("change", "settings", "reason"),
+    [
+        (noise(5), {}, "controls lie"),
+        (noise(5), {"controls": False}, "disagrees"),
+        (noise(80), {"controls": False}, "scatter"),
+        (lambda values: values[::-1], {}, "180 degrees"),
+        (lambda values: values[::-1], {"controls": False, "copies": 3}, "180 degrees"),
+        (lambda values: values * 0, {"controls": False}, "one value"),
+    ],
+)
+def test_a_failed_plate_is_left_out_and_its_twins_are_used(change, settings, reason):
+    result = plates(on_plate(screen(3, biology=12, **settings), "L1R1", change))
+    assert list(failed(result)) == ["L1R1"]
+    assert reason in failed(result)["L1R1"]
+    assert "L1R1" not in set(result.wells["plate"])
+
+
+def test_of_two_plates_without_controls_the_turned_one_cannot_be_told():
+    result = plates(on_plate(screen(controls=False, biology=12), "L1R1", lambda values: values[::-1]))
+    assert not failed(result)
+    assert result.checks.set_index("name")["status"]["Plates"] == "fail"
+
+
+def test_a_dim_plate_and_a_stray_control_fail_nothing():
+    wells = on_plate(screen(biology=12), "L0R0", lambda values: values / 4)
+    wells.loc[wells.eval("plate == 'L1R0' and well == 'C24'"), "value"] = 400
+    assert not failed(plates(wells))
+
+
+def test_plates_are_kept_and_dropped_by_name():
+    wells = on_plate(screen(), "L1R1", noise(5))
+    assert failed(plates(wells, keep_plates="L1R1", drop_plates="L0*0")) == {"L0R0": "it is named in drop_plates"}
+    with pytest.raises(InputError, match="leaves no plate"):
+        plates(wells, drop_plates="*")
+
+
+def test_edges_gradients_and_a_noisy_plate_make_no_hits(device):
+    wells = screen(4)
+    column = wells["well"].str[1:].astype(int)
+    wells["value"] -= 20 * wells["well"].str.contains("^[AP]") + 0.8 * column
+    wells = on_plate(wells, "L2R0", lambda values: values + np.random.default_rng(1).normal(0, 9, 384))
+    wells.loc[wells["gene"].isin(["G5", "G200"]), "value"] -= 45
+    assert set(plates(wells, device=device).hits["treatment"]) == {"G5", "G200"}
+    assert (
+        plates(wells, position=False)
+        .scores.nsmallest(100, "effect")["treatment"]
+        .isin(wells["gene"][wells["well"].str.contains("^[AP]")])
+        .mean()
+        > 0.9
+    )
+
+
+def test_where_most_samples_are_active_the_controls_set_the_centre(device):
+    wells = screen()
+    active = wells["gene"].str[-1].isin(list("0123456"))
+    wells.loc[active, "value"] -= 45
+    scores = plates(wells, device=device).scores.set_index("treatment")
+    is_active = scores.index.isin(wells["gene"][active])
+    assert (scores["fdr"][is_active] <= 0.05).mean() > 0.98
+    assert (scores["fdr"][~is_active] <= 0.05).mean() < 0.1
+    assert scores["percent_of_control"][is_active].mean() == pytest.approx(55, abs=2)
+    assert abs(plates(wells, centre="samples").scores["effect"].median()) < 0.1
+
+
+def test_controls_with_an_effect_of_their_own_make_no_hits():
+    wells = screen()
+    wells.loc[wells["role"] == "negative", "value"] += 25
+    assert len(plates(wells).hits) <= 1
+
+
+def test_a_spread_near_zero_stays_sane_and_a_rare_count_still_counts():
+    rng = np.random.default_rng(0)
+    wells = screen(1, 1, controls=False).assign(gene=[f"G{at}" for at in rng.permutation(384) // 3])
+    wells["ratio"] = 1 + 1e-7 * rng.normal(size=384) + 0.2 * (rng.random(384) < 0.2)
+    result = plates(wells.assign(spots=rng.poisson(40 * (wells["gene"] == "G7"))))
+    assert result.wells["ratio"].abs().max() < 10
+    assert result.hits[["treatment", "feature", "direction", "rank"]].to_numpy().tolist() == [
+        ["G7", "spots", "high", 1]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "rows"),
+    [
+        ("Conc (µM)", [0.1, 1, 10], 3),
+        ("amount", [0.1, 1, 10], 3),
+        ("level", ["10 nM", "1 µM", "30 µM"], 3),
+        ("host", ["HeLa", "U2OS", "A549"], 3),
+        ("Gy", [0, 2, 5], 3),
+        ("copy", ["x", "y", "z"], 1),
+        ("take", [1, 2, 3], 1),
+    ],
+)
+def test_doses_and_conditions_are_never_pooled(name, values, rows):
+    wells = screen(1, 3, controls=False)
+    column = np.repeat(values, 384)
+    layout = wells.drop(columns="value").assign(**{name: column})
+    assert len(plates(wells[["plate", "well", "value"]], layout).scores) == 384 * rows
+    if rows > 1:
+        assert len(plates(wells.assign(**{name: column})).scores) == 384 * rows
+
+
+def test_annotations_are_no_features_and_compounds_are_not_pooled_by_target():
+    wells = screen(1, controls=False).rename(columns={"gene": "Compound"})
+    number = wells["Compound"].str[1:].astype(int)
+    extras = {"Entrez": number, "PubChem CID": number * 7, "Molecular Weight": number + 0.5, "Valid Plates": 2}
+    scores = plates(wells.assign(**extras, solubility=number / 3, Target="T" + (number // 8).astype(str))).scores
+    assert (set(scores["feature"]), len(scores)) == ({"value"}, 384)
+
+
+def test_a_table_of_objects_is_averaged_by_well():
+    wells = screen(1)
+    objects = [wells.assign(**{"Object No": at, "X": at * 9.5, "value": wells["value"] + at - 2}) for at in (1, 2, 3)]
+    pd.testing.assert_frame_equal(plates(pd.concat(objects)).scores, plates(wells).scores, atol=1e-4)
+
+
+def test_a_cellhts2_folder_is_enough_and_its_old_results_are_not_scored(tmp_path):
+    wells = screen(controls=False)
+    for plate, part in wells.groupby("plate"):
+        part.assign(plate="Plate1")[["plate", "well", "value"]].to_csv(
+            tmp_path / f"{plate}.txt", sep="\t", header=False, index=False
+        )
+    genes = wells.assign(Plate=wells["plate"].str[1].astype(int) + 1)[["Plate", "well", "gene"]].drop_duplicates()
+    genes.to_csv(tmp_path / "Annotation.txt", sep="\t", index=False)
+    genes.assign(Score=1.5).to_csv(tmp_path / "Analysis.txt", sep="\t", index=False)
+    listed = "".join(f"L{source}R{copy}.txt\t{source + 1}\t{copy + 1}\n" for source in (0, 1) for copy in (0, 1))
+    (tmp_path / "Platelist.txt").write_text("Filename\tPlate\tReplicate\n" + listed)
+    (tmp_path / "Plateconf.txt").write_text("Wells: 384\nPlates: 2\nPlate\tWell\tContent\n*\t*\tsample\n")
+    result = plates(tmp_path)
+    expected = plates(wells.assign(replicate=wells["plate"].str[-1])).scores
+    pd.testing.assert_frame_equal(result.scores, expected, atol=1e-5)
+    assert any("Analysis.txt" in entry.items[0] for entry in result.ledger.left_out if "results" in entry.reason)
