@@ -6,9 +6,10 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,15 +19,15 @@ from benchmarks.job import Answer, Job, Peer, Setting, Work, command, python_pac
 if TYPE_CHECKING:
     from torch import Tensor
 
-OFFSETS = "22,23,24,25,26,28,29,30"  # of the simulated staggers
+OFFSETS = (22, 23, 24, 25, 26, 28, 29, 30)  # of the simulated staggers
 BLOCK = 1 << 22
 
 
-def prepare(setting: Setting, copies: int = 1) -> None:
+def prepare(setting: Setting, copies: int = 1, **design: Any) -> None:
     """Four million reads; with ``copies``, each file holds its reads that many times."""
     from benchmarks.count import screen
 
-    screen.write(setting.folder, setting.size(1, tiny=0.002))
+    screen.write(setting.folder, setting.size(1, tiny=0.002), **design)
     for path in _files(setting) if copies > 1 else ():
         packed = path.read_bytes()
         with path.open("ab") as stream:
@@ -43,14 +44,15 @@ def _counts(path: Path, separator: str) -> np.ndarray:
     return pd.read_csv(path, sep=separator, index_col=[0, 1]).sort_index().to_numpy()
 
 
-def whole_command(setting: Setting) -> Work:
+def whole_command(setting: Setting, mismatches: int = 1) -> Work:
     import pandas as pd
 
     if hasattr(os, "sched_setaffinity") and not setting.tiny:
         # Unpacking has threads of its own, which must share the allowed cores.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: setting.threads])
     folder = setting.folder
-    run = command(setting, "experiment=count", f"input={folder / 'reads'}", f"library={folder / 'library.csv'}")
+    inputs = f"input={folder / 'reads'}", f"library={folder / 'library.csv'}"
+    run = command(setting, "experiment=count", *inputs, f"mismatches={mismatches}")
     answer = {
         "counts": partial(_counts, folder / "out/counts.csv", ","),
         "reads": lambda: pd.read_csv(folder / "out/samples.csv")["reads"].to_numpy(),
@@ -59,10 +61,10 @@ def whole_command(setting: Setting) -> Work:
 
 
 def mageck2(setting: Setting) -> Work:
-    """Told every stagger, as it otherwise tries only the commonest."""
+    """It keeps only the commonest offsets, up to 75% of the reads, even if it is told them all."""
     program = shutil.which("mageck2", path=Path(sys.executable).parent) or "mageck2"
     library, prefix = setting.folder / "library.csv", setting.folder / "mageck2"
-    arguments = [program, "count", "-l", library, "-n", prefix, "--trim-5", OFFSETS, "--fastq", *_files(setting)]
+    arguments = [program, "count", "-l", library, "-n", prefix, "--fastq", *_files(setting)]
 
     def work() -> Answer:
         subprocess.run([*map(str, arguments)], check=True, capture_output=True)
@@ -84,8 +86,8 @@ def unpacking(setting: Setting) -> Work:
     return lambda: {"bytes": np.array([blocks(path, len) for path in _files(setting)]), "reads": reads}
 
 
-def _beyond_mismatches(ours: np.ndarray, theirs: np.ndarray) -> float:
-    """The share of reads by which counts differ. MAGeCK allows no mismatch, so it misses 6% and never has more."""
+def _share_missed(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """Of our reads. MAGeCK drops a quarter of the staggers and every mismatch, but must never have more than we do."""
     return np.inf if (theirs > ours).any() else (ours - theirs).sum() / ours.sum()
 
 
@@ -100,7 +102,7 @@ def gpu_matching(device: str, scale: float) -> Callable[[], "Tensor"]:
     random = np.random.default_rng(0)
     guides = as_matrix(random_library(max(round(19_000 * scale), 5), random)["sequence"])
     reads = with_errors(amplicons(random.choice(guides, max(round(4e6 * scale), 100)), random), 0.004, random)
-    cassette = Cassette(offsets=tuple(map(int, OFFSETS.split(","))), before="AAACACCG", after="GTTTTAGA")
+    cassette = Cassette(offsets=OFFSETS, before="AAACACCG", after="GTTTTAGA")
     matcher = Matcher(GuideIndex(torch.tensor(guides, device=device)), [cassette])
     letters = torch.from_numpy(reads).to(device)
     return lambda: matcher.match(letters).guide
@@ -109,7 +111,7 @@ def gpu_matching(device: str, scale: float) -> Callable[[], "Tensor"]:
 MAGECK2 = Peer(
     name="mageck2",
     side=mageck2,
-    agreements=(Agreement("counts", _beyond_mismatches, 0.07),),
+    agreements=(Agreement("counts", _share_missed, 0.35),),
     threaded=False,
     missing=python_package("mageck2"),
     repeats=1,
@@ -125,6 +127,12 @@ GZIP = Peer(
 )
 JOBS = {
     "count_command": Job(prepare=prepare, ours=whole_command, peers=(MAGECK2, GZIP), repeats=3),
+    "count_exact": Job(
+        prepare=partial(prepare, staggers=("",)),
+        ours=partial(whole_command, mismatches=0),
+        peers=(replace(MAGECK2, agreements=(Agreement("counts", largest_difference, 0),)),),
+        repeats=3,
+    ),
     "count_deep": Job(prepare=partial(prepare, copies=10), ours=whole_command, peers=(GZIP,), repeats=1),
 }
 GPU_JOBS = {"guide_matching": gpu_matching}

@@ -4,6 +4,7 @@ import json
 import pandas as pd
 import pytest
 
+from hcs_torch import hitselect
 from hcs_torch.errors import InputError
 from hcs_torch.experiments.count.api import count
 from hcs_torch.experiments.count.read import fastq
@@ -135,6 +136,8 @@ def test_names_that_cannot_be_followed_are_refused(tmp_path, library):
     "save",
     [
         lambda table: table.to_csv(index=False),
+        lambda table: table.to_csv(index=False, header=["Oligo", "20mer", "Locus"]),
+        lambda table: table[["gene", "guide", "sequence"]].to_csv(index=False, header=False),
         lambda table: table.to_csv(index=False, header=False, sep="\t"),
         lambda table: "Our library\n\n" + table.to_csv(index=False, header=False, sep=";"),
         lambda table: table[["gene", "sequence", "guide"]].to_csv(index=False).replace("guide", "sgRNA ID"),
@@ -173,3 +176,12 @@ def test_the_folder_holds_the_tables_and_offers_the_counts(tmp_path, library):
     assert record["outputs"] == ["counts.csv", "samples.csv", "files.csv", "unmapped.csv"]
     assert [(offer["kind"], offer["table"]) for offer in record["offers"]] == [("matrix", "counts")]
     assert "one of 8 places from letter 23 to 31" in record["summary"][1]
+
+
+def test_the_result_and_its_folder_go_to_hitselect(tmp_path):
+    result = count(out=tmp_path / "out", report=False)
+    for counts in (result, tmp_path / "out"):
+        depleted = hitselect(counts, control="T0*", baselines=False).genes.query(
+            "direction == 'depleted' and fdr < 0.05"
+        )
+        assert set(depleted["gene"]) == {f"GENE{number}" for number in range(1, 11)}

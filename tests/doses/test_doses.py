@@ -192,3 +192,17 @@ def test_hts007_from_its_plates(data):
     assert len(curves) == 216
     assert (curves["rss"] / 100**2 / theirs["best_rss"]).between(0.99, 1.01).mean() >= 0.98  # theirs are of fractions
     assert curves["active"][theirs["ec50_high"] < 3 * theirs["ec50_low"]].all()
+
+
+def test_a_single_control_a_plate_stands_for_100_percent():
+    wells = compound_screen(active=32, noise=0.01).wells.query("compound != 'DMSO' or well == 'A01'")
+    curves = doses(wells, features="viability").curves
+    assert curves["top"].median() == pytest.approx(100, abs=2)
+
+
+def test_a_long_table_keeps_its_features_apart():
+    table = plain(potent=falling(0.3), weak=falling(3))
+    both = pd.concat([table.assign(feature="cells"), table.assign(feature="area", response=200 - table["response"])])
+    curves = doses(both, normalize="none").curves
+    assert (curves["effect"] < 0).tolist() == (curves["feature (condition)"] == "cells").tolist()
+    assert len(curves) == 4

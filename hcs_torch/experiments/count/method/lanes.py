@@ -16,7 +16,7 @@ from hcs_torch.experiments.count.method.survey import PLACE, Plan, at_sites, pla
 from hcs_torch.ops.reads.matching import AMBIGUOUS, FLANK, UNMAPPED, Cassette, Matcher, Matches
 
 SURVEYED = 4000  # reads; a stagger with one read in a thousand is nearly always among them
-KEPT_UNMAPPED = 2000  # a random sample of the unmapped reads is kept, of up to twice this size
+KEPT_UNMAPPED = 1500  # a random sample of the unmapped reads is kept, of up to twice this size
 KEPT_SEQUENCES = 100  # the commonest of them
 WORTH_RECOUNTING = 0.0005  # the share of a lane's reads that places which the survey missed must hold
 SHOWN_LETTERS = 50  # of an unmapped read in which no flank shows where the guide would be
@@ -71,7 +71,7 @@ def _first_reads(lane: Lane) -> Fragments:
     mates, first, missing = range(len(lane.files)), [], SURVEYED
     with closing(lane.blocks(mates, lambda amount: None)) as blocks:
         for fragments in blocks:
-            first.append({mate: block[:missing] for mate, block in fragments.items()})
+            first.append({mate: ReadBlock.of(block[:missing].letters()) for mate, block in fragments.items()})
             missing -= len(first[-1][0])
             if not missing:
                 break
@@ -91,7 +91,7 @@ def _count(lane: Lane, mates: Sequence[int], plan: Plan, index: LibraryIndex, se
             sites = [reduce(_either_mate, found) if found else _nothing(count, index.device) for found in by_site]
             construct = index.construct(*(site.guide for site in sites))
             # Counted from the end, the codes of reads without a construct are their bins.
-            bins.scatter_add_(0, construct + (construct < 0) * len(bins), bins.new_ones(()).expand(count))
+            bins.scatter_add_(0, construct + (construct < 0) * len(bins), torch.ones_like(construct))
             exact += reduce(torch.logical_and, (site.exact for site in sites), construct >= 0).count_nonzero()
             unmapped.add(fragments, np.flatnonzero((construct == UNMAPPED).cpu().numpy()))
     return _Pass(bins=bins.cpu().numpy(), exact=int(exact), unmapped=unmapped.fragments())

@@ -59,4 +59,5 @@ class Lane:
     files: tuple[str, ...]  # by mate
     sizes: tuple[int, ...]  # their bytes
     # Reads the given mates from the start, and tells a function how many more of their bytes are done.
+    # A block is good only until the next is asked for.
     blocks: Callable[[Sequence[int], Callable[[float], None]], Generator[Fragments, None, None]]

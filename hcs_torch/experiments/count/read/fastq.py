@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from hcs_torch.io.reader.text import is_gzipped, refusing
 
 BLOCK_BYTES = 6 << 20  # some 30,000 reads: enough that torch's cost per call does not show
 HEADROOM = 1 << 20  # before a block's text, for the part of a record that the block before it left over
+SCAN_BYTES = 1 << 19  # searched for newlines at a time, within the cache
 ENDINGS = (".fastq", ".fq")
 
 _NEWLINE, _RETURN, _AT, _PLUS = b"\n\r@+"
@@ -126,9 +128,11 @@ def _read_ahead(path: Path, advance: Callable[[float], None]) -> Generator[tuple
     if path.suffix.lower() == ".gz" and not path.stat().st_size:
         raise InputError(f"{path} is cut short: it has no bytes; copy it again")
     with _unpacked(path) as (stream, position), ThreadPoolExecutor(1) as unpacker:
+        # One is being filled, one is being matched, and the one before it still holds the start of a record.
+        buffers = cycle([np.empty(HEADROOM + BLOCK_BYTES + SLACK, np.uint8) for _ in range(3)])
 
         def fill() -> tuple[np.ndarray, int, int]:
-            buffer = np.empty(HEADROOM + BLOCK_BYTES + SLACK, np.uint8)
+            buffer = next(buffers)
             return buffer, stream.readinto(buffer.data[HEADROOM : HEADROOM + BLOCK_BYTES]), position()
 
         coming, size, done = unpacker.submit(fill), BLOCK_BYTES, 0
@@ -151,7 +155,8 @@ def _end_last_record(buffer: np.ndarray, start: int, stop: int) -> int:
 
 def _parse(text: np.ndarray, size: int, path: Path, earlier: int) -> tuple[_Records, int]:
     """The whole records in the first ``size`` bytes of ``text``, and the bytes that they take."""
-    newlines = np.flatnonzero(text[:size] == _NEWLINE)
+    pieces = ((start, text[start : min(start + SCAN_BYTES, size)]) for start in range(0, size + 1, SCAN_BYTES))
+    newlines = np.concatenate([np.flatnonzero(piece == _NEWLINE) + start for start, piece in pieces])
     header_end, read_end, separator_end, quality_end = newlines[: len(newlines) // 4 * 4].reshape(-1, 4).T
     header = np.concatenate([[0], quality_end + 1])
     length, qualities = read_end - header_end - 1, quality_end - separator_end - 1

@@ -40,6 +40,8 @@ def read_library(paths: Sequence[Path], named: Mapping[str, str], ledger: Ledger
     sheets = [sheet for path in paths for sheet in read_sheets(path, ledger)]
     for sheet in sheets:
         dialect = sniff(sheet, is_header, is_value=lambda cell: bool(_DNA.fullmatch(cell)))
+        if dialect.width == 1 and dialect.first[0].startswith(">"):
+            raise InputError(f"{sheet} is FASTA, which names no genes; give a table of guide, sequence and gene")
         names = None if dialect.has_header else [f"column {place + 1}" for place in range(dialect.width)]
         if len(sheets) > 1 and sheet.frame is None and not any(_DNA.fullmatch(c) for row in dialect.rows for c in row):
             ledger.leave_out("sheet", "holds no guides", [sheet])
@@ -136,11 +138,11 @@ def _name_columns(
     paired = [name for name in words if _PAIRED_GENE.fullmatch(plain(name))] if sites == 2 else []
     genes = (genes + paired)[:sites] or candidates(words, GENE_HEADERS)[:1]
     others = [name for name in words if name not in genes]
-    guide = chosen.get("guide") or next(iter(candidates(others, GUIDE_HEADERS)), None)
-    if guide is None and others and _is_mostly_distinct(table[others[0]]):
-        guide = others[0]
-    unlabelled = [name for name in others if name != guide and (name.startswith("column ") or "gene" in plain(name))]
-    return guide, genes or unlabelled[:sites]
+    distinct = (name for name in others[:2] if _is_mostly_distinct(table[name]))
+    guide = chosen.get("guide") or next(iter(candidates(others, GUIDE_HEADERS)), None) or next(distinct, None)
+    others = [name for name in others if name != guide]
+    unlabelled = [name for name in others if name.startswith("column ") or "gene" in plain(name)]
+    return guide, genes or unlabelled[:sites] or (others if len(others) == 1 else [])
 
 
 def _is_mostly_distinct(column: pd.Series) -> bool:

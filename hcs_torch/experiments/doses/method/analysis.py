@@ -1,13 +1,13 @@
 """Fitting every titration in every feature, and testing each curve for a trend."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import torch
 
 from hcs_torch import progress
-from hcs_torch.errors import InputError, some
+from hcs_torch.errors import InputError
 from hcs_torch.experiments.doses.method.checks import check_curves
 from hcs_torch.experiments.doses.method.measures import measures
 from hcs_torch.experiments.doses.method.titrations import WELLS_AT_ONCE, Titrations
@@ -41,6 +41,7 @@ class DosesResult(Result):
 
 def fit_screen(titrations: Titrations, options: DosesOptions, ledger: Ledger) -> DosesResult:
     """Fit, test, flag and check all curves."""
+    titrations = _with_free_names(titrations)
     with ledger.stage("fit"):
         fits = _fit(titrations, choose_device(options.device))
     with ledger.stage("test"):
@@ -57,6 +58,13 @@ def fit_screen(titrations: Titrations, options: DosesOptions, ledger: Ledger) ->
         origin=fits[["feature", "titration"]].to_numpy(),
         ledger=ledger,
     )
+
+
+def _with_free_names(titrations: Titrations) -> Titrations:
+    """A condition may be called as a column of the curves is: a long table has one called feature."""
+    taken = {"treatment", "feature", *NUMBERS}
+    conditions = [f"{name} (condition)" if name in taken else name for name in titrations.conditions]
+    return replace(titrations, labels=titrations.labels.set_axis(["treatment", *conditions, "unit"], axis=1))
 
 
 def _fit(titrations: Titrations, device: torch.device) -> pd.DataFrame:
@@ -108,12 +116,10 @@ def _best_first(fits: pd.DataFrame) -> pd.DataFrame:
 
 
 def _labelled(fits: pd.DataFrame, titrations: Titrations) -> pd.DataFrame:
-    if clashing := [name for name in titrations.conditions if name in (*NUMBERS, "treatment", "feature")]:
-        raise InputError(f"the conditions' column {some(clashing)} has a name that the curves need; rename it")
     labels = titrations.labels.astype("str").take(fits["titration"]).reset_index(drop=True)
     features = titrations.scales.rename_axis("feature").reset_index(name="scale").astype("str")
     features = features.take(fits["feature"]).reset_index(drop=True)
-    table = pd.concat([labels, features, fits.drop(columns="feature")], axis=1)
+    table = pd.concat([labels, features, fits[fits.columns.intersection(NUMBERS)]], axis=1)
     # A limit that the wells do not set is left empty.
     limits = {name: table[name].where(table[name].between(1e-300, 1e300)) for name in ("ec50_low", "ec50_high")}
     table = table.assign(**limits).astype({"doses": int, "wells": int})

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from hcs_torch.arrayed.screen import Screen
-from hcs_torch.arrayed.stage import Plates, correct_plates
+from hcs_torch.arrayed.stage import FEWEST_FOR_PERCENT, Plates, correct_plates
 from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.doses.method.titrations import AS_GIVEN, PERCENT, Z_SCORE, Titrations, number_titrations
 from hcs_torch.experiments.doses.options import DosesOptions
@@ -32,9 +32,12 @@ def titrations_on_plates(screen: Screen, options: DosesOptions, ledger: Ledger) 
     # Most wells of a dose series may be active, so the samples cannot say where no effect lies.
     if options.normalize == "auto" and options.centre == "auto":
         options = replace(options, centre="controls")
-    if options.normalize == "controls" or (options.normalize == "auto" and options.centre == "controls"):
+    by_controls = options.normalize == "controls" or (options.normalize == "auto" and options.centre == "controls")
+    if by_controls:
         screen = _with_controls(screen, ledger)
     plates = correct_plates(screen, options, choose_device(options.device), ledger)
+    if by_controls:
+        plates = _with_lone_controls(plates)
     is_percent = _has_percentages(plates)
     scales = pd.Series(np.where(is_percent, PERCENT, Z_SCORE), plates.features["name"])
     if not is_percent.all():
@@ -45,10 +48,7 @@ def titrations_on_plates(screen: Screen, options: DosesOptions, ledger: Ledger) 
 
 def _require_doses(wells: pd.DataFrame) -> None:
     samples = wells[wells["role"] == SAMPLE]
-    if samples["dose"].isna().all():
-        written = samples["dose_label"][samples["dose_label"] != ""].unique()
-        if len(written):
-            raise InputError(f"the doses ({some(written)}) are no numbers; write them as 0.3, 300 nM or 10 µM")
+    if (samples["dose_label"] == "").all():
         raise InputError("no column of the input or layout holds doses; name it with columns.dose")
     if samples["dose_label"].str.startswith("step ").any():
         raise InputError("the dose column only numbers the doses; name the one with concentrations with columns.dose")
@@ -66,6 +66,14 @@ def _with_controls(screen: Screen, ledger: Ledger) -> Screen:
         )
     ledger.note("No well is marked as a negative control, so those with dose 0 were taken as such.")
     return replace(screen, wells=wells.assign(role=wells["role"].mask(untreated, NEGATIVE)))
+
+
+def _with_lone_controls(plates: Plates) -> Plates:
+    """Let even a single control, which has set the centre, stand for 100%; the plate stage would take the samples."""
+    negatives = (plates.wells["role"] == NEGATIVE).groupby(plates.wells["run"]).sum().to_numpy()
+    return replace(
+        plates, control=plates.control.masked_fill(torch.tensor(negatives < FEWEST_FOR_PERCENT, device="cpu"), 0)
+    )
 
 
 def _has_percentages(plates: Plates) -> np.ndarray:

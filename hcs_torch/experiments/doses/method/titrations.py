@@ -58,6 +58,8 @@ def number_titrations(
 
     A well without a dose is in none. ``describe`` names wells for a message.
     """
+    if not np.isfinite(dose).any():
+        raise InputError("no dose is a number; write doses as 0.3, 300 nM or 10 µM, or name them with columns.dose")
     if len(negative := np.flatnonzero(dose < 0)):
         raise InputError(
             f"doses cannot be negative, as {dose[negative[0]]:g} in {describe(negative[:1])[0]} is; "

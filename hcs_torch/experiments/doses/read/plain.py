@@ -124,7 +124,7 @@ def _titrations(table: pd.DataFrame, columns: _Columns, ledger: Ledger) -> Titra
     labels, titration = number_titrations(pd.DataFrame(keys, copy=False), dose, unit, well_names)
     return Titrations(
         labels=labels.astype("str"),
-        is_control=np.zeros(len(labels), bool),
+        is_control=is_unnamed[labels["treatment"].cat.codes],
         titration=titration,
         dose=dose,
         scales=pd.Series(AS_GIVEN, columns.features),

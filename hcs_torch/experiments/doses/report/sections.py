@@ -52,7 +52,7 @@ def report(result: DosesResult, options: DosesOptions) -> Report:
     curves, titrations = result.curves.head(MOST_LISTED), result.titrations
     curves = curves if (curves["unit"] != "").any() else curves.assign(unit=None)  # an empty column is not shown
     conditions = dict.fromkeys(titrations.conditions, "A condition, under each of whose values a curve is fitted.")
-    caption = "Active curves with a clear EC50 come first, the most potent at the top. Click a treatment to see its curves."
+    caption = "Active curves with a clear EC50 lead, the most potent first. Click a treatment to see its curves."
     if len(curves) < len(result.curves):
         caption += f" These are the first {len(curves):,} of {len(result.curves):,}; curves.csv has all."
     table = Table("Curves", curves, caption, wide=True, hit="active", file="curves.csv")

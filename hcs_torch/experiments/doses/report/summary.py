@@ -34,7 +34,8 @@ def summarise(result: DosesResult, options: DosesOptions) -> list[str]:
     if len(best):
         several = len(result.titrations.scales) > 1
         where = [*(["feature"] if several else []), *result.titrations.conditions]
-        lines.append(f"The most potent with a clear EC50: {'; '.join(_potency(curve, where) for _, curve in best.iterrows())}.")
+        potencies = "; ".join(_potency(curve, where) for _, curve in best.iterrows())
+        lines.append(f"The most potent with a clear EC50: {potencies}.")
     if active[FLAGS].any(axis=None):
         kinds = ("with an EC50 beyond the doses", "with a bell shape", "decided by one well")
         doubts = [
