@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hcs_torch import images
 from hcs_torch.errors import InputError
 from hcs_torch.experiments.doses.api import doses
 from hcs_torch.experiments.doses.method.bands import wells_and_lines
 from hcs_torch.experiments.doses.simulate import LINES, compound_screen, response_table
+from hcs_torch.experiments.images.simulate import imaged_plate
 
 DOSE = (30 / 3.0 ** np.arange(9)).repeat(2)
 
@@ -206,3 +208,14 @@ def test_a_long_table_keeps_its_features_apart():
     curves = doses(both, normalize="none").curves
     assert (curves["effect"] < 0).tolist() == (curves["feature (condition)"] == "cells").tolist()
     assert len(curves) == 4
+
+
+def test_the_folder_of_an_images_run_is_an_input(tmp_path):
+    wells = imaged_plate(tmp_path / "plate", wells=16, side=128).layout["well"]
+    layout = pd.DataFrame({"well": wells, "compound": ["drug"] * 12 + ["DMSO"] * 4, "dose": [*DOSE[:12], 0, 0, 0, 0]})
+    images(tmp_path / "plate", layout, out=tmp_path / "measured", report=False)
+    for given in (layout, None):  # the folder remembers its layout
+        curves = doses(tmp_path / "measured", given).curves
+        assert set(curves["treatment"]) == {"drug"}
+        assert curves["feature"].nunique() > 50
+        assert curves["active"].mean() < 0.1

@@ -24,7 +24,7 @@ from hcs_torch.ops.reads.evenness import gini
 from hcs_torch.run.offers import MatrixOffer, Offer
 from hcs_torch.run.result import Result
 
-LANES_AT_ONCE = 8  # each takes some 60 MB and two threads; more would wait for the interpreter's lock
+LANES_AT_ONCE = 8  # each takes some 40 MB and two threads; more would wait for the interpreter's lock
 LISTED_UNMAPPED = 10  # sequences of each sample
 
 _NUMBERS = ["reads", "mapped", "exact", "ambiguous", "swapped"]

@@ -1,5 +1,7 @@
 """Whether each sample's reads can carry a screen."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 
 from hcs_torch.errors import some
@@ -25,7 +27,7 @@ def check_samples(samples: pd.DataFrame, unmapped: pd.DataFrame, library: Librar
         _check_swaps(samples["swapped"].dropna(), library, ledger)
 
 
-def _graded(values: pd.Series, limits: dict[str, float]) -> tuple[Status, pd.Series]:
+def _graded(values: pd.Series, limits: Mapping[str, float]) -> tuple[Status, pd.Series]:
     """The worst status, and the values that do not pass, the worst first."""
     statuses = values.map(lambda value: grade(value, **limits))
     return worst(statuses), values[statuses != "pass"].sort_values(ascending=limits["fail"] < limits["warn"])

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from isal import igzip, isal_zlib
@@ -17,12 +17,13 @@ from hcs_torch.experiments.count.method.reads import SLACK, Fragments, ReadBlock
 from hcs_torch.io.files import ending
 from hcs_torch.io.reader.text import is_gzipped, refusing
 
-BLOCK_BYTES = 6 << 20  # some 30,000 reads: enough that torch's cost per call does not show
+BLOCK_BYTES = 4 << 20  # some 20,000 reads: enough that torch's cost per call does not show
 HEADROOM = 1 << 20  # before a block's text, for the part of a record that the block before it left over
 SCAN_BYTES = 1 << 19  # searched for newlines at a time, within the cache
 ENDINGS = (".fastq", ".fq")
 
 _NEWLINE, _RETURN, _AT, _PLUS = b"\n\r@+"
+_GzipError = cast(type[Exception], isal_zlib.error)  # its stub calls the class an instance
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -32,7 +33,7 @@ def _unpacked(path: Path) -> Iterator[tuple[Any, Callable[[], int]]]:
     gzipped = is_gzipped(path)
     problem = "is cut short or damaged" if gzipped else "cannot be read"
     with (
-        refusing(f"{path} {problem} ({{}}); copy it again", OSError, EOFError, isal_zlib.error),
+        refusing(f"{path} {problem} ({{}}); copy it again", OSError, EOFError, _GzipError),
         path.open("rb") as file,
         igzip.GzipFile(fileobj=file, mode="rb") if gzipped else file as stream,
     ):

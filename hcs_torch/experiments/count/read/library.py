@@ -19,6 +19,7 @@ from hcs_torch.tables.vocabulary import GENE_HEADERS
 
 SHORTEST = 10  # letters; shorter sequences, such as a PAM, turn up in reads by chance
 PEEK = 200  # rows, from all over the table, that tell what a column holds
+UNNAMED = "field "  # with its number, a column of a table without a header
 GUIDE_HEADERS = (
     *("guide", "guideid", "guidename", "sgrna", "sgrnaid", "sgrnaname", "sgid", "grna", "grnaid", "shrna", "shrnaid"),
     *("construct", "constructid", "pair", "pairid", "id", "uid", "name"),
@@ -42,7 +43,7 @@ def read_library(paths: Sequence[Path], named: Mapping[str, str], ledger: Ledger
         dialect = sniff(sheet, is_header, is_value=lambda cell: bool(_DNA.fullmatch(cell)))
         if dialect.width == 1 and dialect.first[0].startswith(">"):
             raise InputError(f"{sheet} is FASTA, which names no genes; give a table of guide, sequence and gene")
-        names = None if dialect.has_header else [f"column {place + 1}" for place in range(dialect.width)]
+        names = None if dialect.has_header else [f"{UNNAMED}{place + 1}" for place in range(dialect.width)]
         if len(sheets) > 1 and sheet.frame is None and not any(_DNA.fullmatch(c) for row in dialect.rows for c in row):
             ledger.leave_out("sheet", "holds no guides", [sheet])
         else:
@@ -141,7 +142,7 @@ def _name_columns(
     distinct = (name for name in others[:2] if _is_mostly_distinct(table[name]))
     guide = chosen.get("guide") or next(iter(candidates(others, GUIDE_HEADERS)), None) or next(distinct, None)
     others = [name for name in others if name != guide]
-    unlabelled = [name for name in others if name.startswith("column ") or "gene" in plain(name)]
+    unlabelled = [name for name in others if name.startswith(UNNAMED) or "gene" in plain(name)]
     return guide, genes or unlabelled[:sites] or (others if len(others) == 1 else [])
 
 
