@@ -122,11 +122,11 @@ GZIP = Peer(
     side=unpacking,
     agreements=(Agreement("reads", largest_difference, 0),),
     threaded=True,
-    fair=False,
     repeats=1,
 )
 JOBS = {
-    "count_command": Job(prepare=prepare, ours=whole_command, peers=(MAGECK2, GZIP), repeats=3),
+    "count_command": Job(prepare=prepare, ours=whole_command, peers=(MAGECK2,), repeats=3),
+    "count_gzip": Job(prepare=prepare, ours=whole_command, peers=(GZIP,), repeats=3),
     "count_exact": Job(
         prepare=partial(prepare, staggers=("",)),
         ours=partial(whole_command, mismatches=0),

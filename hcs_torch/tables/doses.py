@@ -56,8 +56,10 @@ def dose_columns(header: Iterable[str], named: str | None = None) -> list[str]:
 
 
 def unit_column(header: Iterable[str]) -> str | None:
-    """The column that holds the doses' units, such as pert_dose_unit, if there is one."""
-    return next((name for name in header if DOSE_UNIT_HEADER.fullmatch(plain(name))), None)
+    """The column that holds the doses' units, such as pert_dose_unit or else plain unit, if there is one."""
+    header = list(header)
+    found = [name for name in header if DOSE_UNIT_HEADER.fullmatch(plain(name))]
+    return next(iter(found or candidates(header, ("unit", "units"))), None)
 
 
 def parse_doses(column: pd.Series, units: pd.Series | None = None) -> Doses:

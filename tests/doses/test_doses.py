@@ -117,10 +117,14 @@ def test_a_plain_table_gives_what_the_plate_reader_gives(tmp_path):
 
 
 def test_units_are_understood():
-    table = plain(potent=falling(0.3))
+    table = plain(potent=falling(0.3), weak=falling(3))
     written = [f"{1000 * dose:.6g}nM" if dose < 1 else f"{dose:.6g} µM" for dose in table["dose"]]
     curve = by_treatment(table.assign(dose=written)).iloc[0]
     assert (curve["unit"], curve["ec50"]) == ("µM", pytest.approx(0.3, rel=0.1))
+    small = table["dose"] < 1
+    beside = table.assign(dose=table["dose"].mask(small, 1000 * table["dose"]), Unit=np.where(small, "nM", "uM"))
+    for settings in ({}, {"features": "response"}):
+        assert by_treatment(beside, **settings)["ec50"]["potent"] == pytest.approx(curve["ec50"], rel=1e-4)
     renamed = by_treatment(table.rename(columns={"dose": "Conc [nM]"})).iloc[0]
     assert (renamed["unit"], renamed["ec50"]) == ("nM", pytest.approx(curve["ec50"], rel=1e-4))
     named = by_treatment(table.rename(columns={"dose": "x"}), columns={"dose": "x"}).iloc[0]

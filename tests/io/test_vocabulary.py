@@ -33,6 +33,7 @@ def test_amounts_come_before_steps():
     assert dose_columns(header, "area") == ["Area"]
     assert dose_columns(header, "none") == []
     assert unit_column(header) == "pert_dose_unit"
+    assert (unit_column(["dose", "Units"]), unit_column(["unit", "dose unit"])) == ("Units", "dose unit")
 
 
 @pytest.mark.parametrize(

@@ -96,11 +96,16 @@ class Matcher:
         windows = reads.view(-1).unfold(0, WINDOW, 1).index_select(0, start)
         return Queries.of(windows, self.mask.index_select(0, place), self.mark.index_select(0, place))
 
+    def _cut_short(self, reads: Tensor) -> Tensor:
+        """Stands for :meth:`flank_errors` where there is one place, so that flanks have nothing to decide."""
+        last_letter = reads[:, self.cassettes[0].offsets[0] + self.index.lengths[0] - 1]
+        return (1 - last_letter.clamp(max=1))[None] * _CUT_SHORT
+
     def _match_block(self, reads: Tensor) -> Matches:
         count = len(reads)
         if not count:
             return Matches(guide=self.offset[:0], exact=self.offset[:0].bool())
-        errors = self.flank_errors(reads)
+        errors = self.flank_errors(reads) if len(self.offset) > 1 else self._cut_short(reads)
         fewest = errors.amin(0)
         allowed = (fewest + 1).masked_fill_(fewest > self.tolerated, _CUT_SHORT - 1)
         candidate = zeros_at(torch.maximum(errors, allowed).sub_(allowed).view(-1))

@@ -71,15 +71,14 @@ def _fit(titrations: Titrations, device: torch.device) -> pd.DataFrame:
     """A row for each feature and titration, with their numbers and the fields of a :class:`CurveFit`."""
     features, count = len(titrations.scales), len(titrations.labels)
     fields = np.full((len(CurveFit._fields), features, count), np.nan)
-    doses = np.append(titrations.dose, np.nan)  # for the padding
-    step = max(WELLS_AT_ONCE // len(doses), 1)
+    step = max(WELLS_AT_ONCE // len(titrations.dose), 1)
     batches = list(titrations.batches())
     with progress.task("Fitting", features * count) as advance:
         for start in range(0, features, step):
             block = slice(start, start + step)
             responses = titrations.responses(block, device)
             for members, wells in batches:
-                dose = torch.as_tensor(doses[wells], device=device).repeat(len(responses), 1)
+                dose = torch.as_tensor(np.where(wells < 0, np.nan, titrations.dose[wells]), device=device).repeat(len(responses), 1)
                 response = take(responses, torch.as_tensor(wells, device=device).clamp(min=0)).flatten(0, 1)
                 fit = torch.stack(fit_curves(dose, response, advance)).unflatten(1, (len(responses), -1))
                 fields[:, block, members] = fit.cpu().numpy()

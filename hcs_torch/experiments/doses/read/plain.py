@@ -102,11 +102,13 @@ def _columns(peek: pd.DataFrame, options: DosesOptions) -> _Columns | None:
 
 
 def _titrations(table: pd.DataFrame, columns: _Columns, ledger: Ledger) -> Titrations:
+    measured = table[columns.features]  # all that the result keeps of the table
+
     def well_names(rows: np.ndarray) -> list[str]:
-        return [f"row {number}" for number in table.index[rows]]
+        return [f"row {number}" for number in measured.index[rows]]
 
     def responses(features: slice, device: torch.device) -> Tensor:
-        return torch.tensor(table[columns.features[features]].to_numpy(np.float64, na_value=np.nan).T, device=device)
+        return torch.tensor(measured.iloc[:, features].to_numpy(np.float64, na_value=np.nan).T, device=device)
 
     treatments = _as_categories(table[columns.treatment])
     conditions = {name: _as_categories(table[source], plain_number) for name, source in columns.conditions.items()}
