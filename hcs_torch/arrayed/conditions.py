@@ -12,6 +12,7 @@ from hcs_torch.errors import some
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import OFF, WELL_COLUMNS, candidates, plain
 from hcs_torch.tables.doses import dose_columns, is_dose_step, parse_doses, unit_column
+from hcs_torch.tables.features import is_annotation
 from hcs_torch.tables.identify import describe
 from hcs_torch.tables.roles import SAMPLE
 from hcs_torch.tables.values import as_text, map_distinct, natural_key, plain_number
@@ -122,7 +123,7 @@ def _few_valued(spare: pd.DataFrame, samples: pd.Index, reagent: pd.Series) -> l
         return []
     some_rows = spare.loc[reagent.sort_values(kind="stable").index[: 50 * MOST_LEVELS]]
     most = max(MOST_LEVELS, len(some_rows) // 8)
-    few = [name for name in spare if some_rows[name].nunique() <= most]
+    few = [name for name in spare if some_rows[name].nunique() <= most and not is_annotation(name)]
     return [name for name in few if plain(name) not in WELL_COLUMNS["time"] and spare[name][samples].nunique() > 1]
 
 

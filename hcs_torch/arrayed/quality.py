@@ -32,7 +32,7 @@ TURNED_R, TURNED_Z = 0.2, 5.0  # the gain in correlation when turned, and how fa
 AGREEING = 0.4  # the usual correlation from which disagreement means something
 LEAST_AGREEMENT, GOOD_AGREEMENT = 0.25, 0.6  # shares of the usual
 UNTREATED_SD = 1.4  # times a plate's own, for its replicates to have had a treatment that it lacks
-ODD_SPREAD, WILD_SPREAD = 1.7, 3.0  # times the usual
+NO_SPREAD, ODD_SPREAD, WILD_SPREAD = 1e-6, 1.7, 3.0  # times the usual
 
 
 @dataclass
@@ -141,7 +141,9 @@ class _Replicates:
         self.peers = [index.tensor(runs) for runs in conditions.groupby(conditions).indices.values()]
         continuous = mad(samples).masked_fill_(is_rare_count(raw)[:, None], torch.nan)
         continuous.masked_fill_(index.tensor(index.treatment_counts < FEWEST_PAIRS), torch.nan)
-        self.log_spread = median(self._against_peers(continuous / gain).log().T).float()  # (runs,)
+        self.log_spread = median(
+            self._against_peers(continuous / gain).clamp_(min=NO_SPREAD / 2).log().T
+        ).float()  # (runs,)
         sd = (samples - level[..., None]).square_().nanmean(2).sqrt_() / gain  # unlike the MAD, it grows with the hits
         self.log_sd = median((sd / median(sd)[:, None]).log().T).float()
         self.turned_z = torch.full_like(self.z, torch.nan)
@@ -178,7 +180,7 @@ class _Replicates:
             reasons[at] = f"it disagrees with its replicates (r = {r[at]:.2f}; usually {usual:.2f})"
         for at in np.flatnonzero(odd & (spread > np.log(WILD_SPREAD)) & ~(r > AGREEING)):
             reasons[at] = f"its wells scatter {np.exp(spread[at]):.1f} times as widely as usual, unlike its replicates'"
-        reasons[np.isneginf(spread)] = "most of its samples hold one value"
+        reasons[spread < np.log(NO_SPREAD)] = "most of its samples hold one value"
         return reasons
 
     def _against_peers(self, values: Tensor) -> Tensor:

@@ -89,7 +89,12 @@ def without_annotations(features: pd.DataFrame, samples: pd.DataFrame, ledger: L
 
 def is_measurement(name: str) -> bool:
     """Whether a column of numbers says something of the cells, and not which they are or where they lie."""
-    return not (is_bookkeeping(name) or _ANNOTATION.fullmatch(plain(name)) or _PARENT.search(name))
+    return not (is_bookkeeping(name) or is_annotation(name))
+
+
+def is_annotation(name: str) -> bool:
+    """Whether a column is an identifier, a coordinate or a property of a compound, by its name."""
+    return bool(_ANNOTATION.fullmatch(plain(name)) or _PARENT.search(name))
 
 
 def _numbers(column: pd.Series, wells: pd.DataFrame, asked_for: bool, ledger: Ledger) -> np.ndarray | None:

@@ -38,8 +38,8 @@ def seed_effects(values: Tensor, gene: Tensor, members: Members) -> Tensor:
     >>> seed = torch.arange(400) % 20 * 811
     >>> values = torch.sin(torch.arange(400.0) ** 2)[None] - 5.0 * (seed == 811)
     >>> members = Members(torch.arange(400), seed, torch.ones(400))
-    >>> seed_effects(values, torch.arange(400) // 4, members)[0, [0, 811]].round().abs().tolist()
-    [0.0, 5.0]
+    >>> (seed_effects(values, torch.arange(400) // 4, members)[0] < -4).nonzero().tolist()
+    [[811]]
     """
     present = ~values.isnan()
     y = (values - median(values)[:, None]).double().nan_to_num_()

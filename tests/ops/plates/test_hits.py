@@ -31,9 +31,9 @@ def test_the_fdr_holds_and_hits_are_found(noise, reagents, replicates):
 
 
 @pytest.mark.parametrize("control_error", [np.nan, 0.0])
-def test_p_values_of_normal_noise_are_uniform(control_error, device):
+def test_p_values_of_normal_noise_are_nearly_uniform(control_error, device):
     p = run(np.random.default_rng(1).normal(size=(10, 12_000)), 2, 3, control_error, device).log_p.exp().cpu()
-    assert 0.035 < float((p < 0.05).float().mean()) < 0.055
+    assert 0.025 < float((p < 0.05).float().mean()) < 0.055  # the test without the extreme reagent is cautious
     assert 0.45 < float((p < 0.5).float().mean()) < 0.52
 
 

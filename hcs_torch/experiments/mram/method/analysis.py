@@ -62,6 +62,7 @@ class MramResult(Result):
             two_ended=True,
             trained="in_training_set",
             left_out_rank="left_out_rank",
+            end="end",
         )
         return [*([ranking] if len(self.genes) else []), MatrixOffer(table="scores", names=names)]
 
