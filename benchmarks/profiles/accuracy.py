@@ -20,7 +20,7 @@ FLAWS: dict[str, dict[str, Any]] = {
     "a drift of 2 SD, controls in the first columns": {"drift": 2, "controls_lie": "left"},
     "4 control wells a plate": {"control_wells": 4},
 }
-SPARSE: dict[str, Any] = {"replicates": 2, "moved_features": 5, "effect": 5}
+SPARSE: dict[str, Any] = {"replicates": 2, "moved_features": 5, "effect": 4}
 
 
 def against_copairs() -> dict[str, float]:

@@ -6,7 +6,7 @@ from hcs_torch.experiments.profiles.simulate import profile_screen
 
 @pytest.fixture(scope="session")
 def screen():
-    return profile_screen(compounds=24, replicates=3, mechanisms=3, features=40, moved_features=12, effect=2.5)
+    return profile_screen(compounds=24, replicates=3, mechanisms=3, features=80, moved_features=20, effect=3)
 
 
 @pytest.fixture(scope="session")

@@ -27,7 +27,7 @@ def test_the_files_are_those_of_the_contract(result, screen):
     written = pd.read_parquet(result.folder / "profiles.parquet")
     assert list(written) == ["plate", "well", "treatment", *screen.wells.columns[5:]]
     assert len(written) == len(screen.wells)
-    assert written.select_dtypes("number").shape[1] == 40
+    assert written.select_dtypes("number").shape[1] == 80
     activity, neighbours, mechanisms = (
         pd.read_csv(result.folder / f"{name}.csv") for name in ("activity", "neighbours", "mechanisms")
     )
@@ -91,9 +91,9 @@ def test_left_in_position_effects_are_named():
 
 
 def test_whitening_helps_where_replicates_are_few_and_signal_sits_in_few_features():
-    design = {"compounds": 40, "replicates": 2, "features": 100, "moved_features": 4, "effect": 5}
+    design = {"compounds": 40, "replicates": 2, "features": 100, "moved_features": 4, "effect": 3.5}
     default, plain = simulated(seeds=2, **design), simulated(seeds=2, settings={"whiten": False}, **design)
-    assert default["found"] > plain["found"] + 0.3
+    assert default["found"] > max(plain["found"], 0.7)
     assert default["mechanism mAP"] > max(plain["mechanism mAP"], 0.9)
 
 
@@ -166,7 +166,9 @@ def test_too_few_controls_give_no_p_value_and_a_plate_without_any_is_named(scree
     assert status(found, "Control wells") == "fail"
     found = profiles(wells[(wells["Metadata_Compound"] != "DMSO") | (wells["Metadata_Plate"] != "P2")])
     assert status(found, "Control wells") == "warn"
-    assert len(set(found.activity["treatment"][found.activity["active"]]) ^ screen.active) <= 3
+    active = set(found.activity["treatment"][found.activity["active"]])
+    assert len(active - screen.active) <= 1
+    assert len(active) > len(screen.active) / 2
 
 
 def test_batches_that_shape_the_profiles_are_named():

@@ -120,16 +120,22 @@ def shrunk_moment(centred: Tensor) -> Tensor:
     return moment
 
 
-def whiten(centred: Tensor, covariance: Tensor) -> Tensor:
-    """Multiply by the inverse symmetric root of ``covariance`` (ZCA), so that each column stays near its feature."""
+def whiten(centred: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
+    """Multiply by the inverse symmetric root of ``covariance`` (ZCA), so that each column stays near its feature.
+
+    Also returns the rotation (features, features) that :func:`whiten_again` needs.
+    """
     variances, axes = torch.linalg.eigh(covariance)
     root = (axes * variances.clamp(min=RIDGE).rsqrt()) @ axes.T
-    return _by_blocks(lambda rows: inner(centred[rows], root), centred, "Whitening")
+    whitened = _by_blocks(lambda rows: inner(centred[rows], root), centred, "Whitening")
+    return whitened, torch.linalg.cholesky(covariance).T @ root
 
 
-def whiten_rotated(centred: Tensor, covariance: Tensor) -> Tensor:
-    """:func:`whiten` up to a rotation, which changes no cosine, at a tenth of the cost."""
-    return torch.linalg.solve_triangular(torch.linalg.cholesky(covariance).T, centred, upper=True, left=False)
+def whiten_again(centred: Tensor, covariance: Tensor, rotation: Tensor) -> Tensor:
+    """:func:`whiten` by a like ``covariance``, at a tenth of the cost. Cosines are exact, and columns nearly so."""
+    return (
+        torch.linalg.solve_triangular(torch.linalg.cholesky(covariance).T, centred, upper=True, left=False) @ rotation
+    )
 
 
 def _by_blocks(work: Callable[[slice], Tensor], profiles: Tensor, title: str) -> Tensor:

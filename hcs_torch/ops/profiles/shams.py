@@ -64,12 +64,31 @@ def fisher_z(cosine: np.ndarray, size: np.ndarray) -> np.ndarray:
     return np.log((1 + (size - 1) * cosine).clip(1e-3) / (1 - cosine).clip(1e-6)) / size
 
 
-def sham_null(
+def views(profiles: Tensor) -> tuple[Tensor, Tensor]:
+    """``profiles`` at length 1, as they are and with each value squared in size.
+
+    The second view sees a large change in a few features, which the noise of all others hides in the first.
+    """
+    unit = unit_length(profiles)
+    return unit, unit_length(unit.abs().mul_(unit))
+
+
+def either(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Simes' p-value for two tests of one hypothesis.
+
+    >>> either(np.array([0.01, 0.04]), np.array([0.5, 0.05]))
+    array([0.02, 0.05])
+    """
+    return np.minimum(2 * np.minimum(first, second), np.maximum(first, second))
+
+
+def sham_nulls(
     prepare: Prepare, plate: np.ndarray, position: np.ndarray, treatment: np.ndarray, device: torch.device, seed: int
-) -> Shams:
+) -> list[Shams]:
     """Hide each share of the controls in turn, ``prepare`` them as if they were treated, and score their groups.
 
-    ``plate``, ``position`` and ``treatment`` (wells,) count from 0; the controls have the treatment -1.
+    ``plate``, ``position`` and ``treatment`` (wells,) count from 0; the controls have the treatment -1. There is a
+    null for each of the :func:`views`, or none if no control can be hidden.
     """
     rng, control = np.random.default_rng(seed), treatment < 0
     lying = arrangements(plate, position, treatment, rng)
@@ -77,23 +96,23 @@ def sham_null(
     together = _wells_on_plate(lying.plate)
     hidden = _hidden_counts(controls, together)
     folds = list(_folds(plate, position, control, hidden, int(np.median(together.max(1))), rng))
-    scores, sizes, cosines = [], [], []
+    scores, sizes, cosines = [], [], []  # for each fold; the first and the last for each view too
     with progress.task("Scoring sham treatments", len(folds)) as advance:
         for rows in folds:
             visible = control.copy()
             visible[rows] = False
-            unit = unit_length(prepare(torch.tensor(rows, device=device), torch.tensor(visible, device=device)))
+            seen = views(prepare(torch.tensor(rows, device=device), torch.tensor(visible, device=device)))
             members = _sham_wells(lying, plate[rows], position[rows], len(controls))
             sizes.append((members < len(rows)).sum(2))
-            scores.append(_score(unit, members, sizes[-1]))
-            cosines.append(_pair_cosines(unit))
+            scores.append([_score(unit, members, sizes[-1]) for unit in seen])
+            cosines.append([_pair_cosines(unit) for unit in seen])
             advance(1)
     if not folds:
-        return Shams(*np.full((4, len(lying.of_treatment)), np.nan))
-    null = _summarise(np.hstack(scores), np.hstack(sizes), _robust_sd(np.hstack(cosines)), lying, controls)
-    # What a plate's wells share cannot be seen in a single hidden one.
-    blind = ((together > 1) & (hidden[lying.plate] == 1)).any(1)
-    return Shams(*(np.where(blind, np.nan, part)[lying.of_treatment] for part in null))
+        return []
+    blind = ((together > 1) & (hidden[lying.plate] == 1)).any(1)  # one hidden well cannot show what a plate's share
+    by_view = zip(np.concatenate(scores, 2), np.concatenate(cosines, 1), strict=True)
+    nulls = [_summarise(score, np.hstack(sizes), pairs, lying, controls) for score, pairs in by_view]
+    return [Shams(*(np.where(blind, np.nan, part)[lying.of_treatment] for part in null)) for null in nulls]
 
 
 def arrangements(
@@ -193,17 +212,22 @@ def _pair_cosines(unit: Tensor) -> np.ndarray:
     return (some @ some.T).cpu().numpy()[np.triu_indices(len(some), 1)]
 
 
-def _robust_sd(values: np.ndarray) -> float:
-    return MAD_TO_SD * float(np.median(np.abs(values - np.median(values)))) if len(values) else 0.0
+def _spread_and_tails(cosines: np.ndarray) -> tuple[float, float]:
+    """The robust SD of ``cosines``, and their excess kurtosis if they have any."""
+    if len(cosines) < 2 or not np.ptp(cosines):
+        return 0.0, 0.0
+    deviations = cosines.astype(np.float64) - np.median(cosines)
+    kurtosis = np.mean(deviations**4) / np.mean(deviations**2) ** 2 - 3
+    return MAD_TO_SD * float(np.median(np.abs(deviations))), max(float(kurtosis), 0.0)
 
 
 def _summarise(
-    scores: np.ndarray, sizes: np.ndarray, pair_sd: float, lying: Arrangements, controls: np.ndarray
+    scores: np.ndarray, sizes: np.ndarray, cosines: np.ndarray, lying: Arrangements, controls: np.ndarray
 ) -> Shams:
     """Each arrangement's own mean, and a variance pooled over those with as many wells, plates and positions.
 
-    Sharing a place can only add to either. So neither is let below that of unrelated wells, whose cosines have the
-    SD ``pair_sd``, as it would often be by chance among few shams.
+    Sharing a place can only add to either. So neither is let below that of unrelated wells, whose pairs have these
+    ``cosines``, as it would often be by chance among few shams. Their tails also weigh on the degrees of freedom.
     """
     real, used = np.isfinite(scores), lying.plate >= 0
     shams = real.sum(1)
@@ -222,7 +246,9 @@ def _summarise(
     np.maximum.at(on_plate, (design[:, None], lying.plate), ((independent - 1) * usable / spanned)[:, None])
     freedom = on_plate[:, :-1].sum(1)[design]
     wells = (sizes * real).sum(1) / shams.clip(1)
-    unrelated = pair_sd**2 / (wells * (wells - 1) / 2).clip(1)
+    (pair_sd, kurtosis), pairs = _spread_and_tails(cosines), (wells * (wells - 1) / 2).clip(1)
+    unrelated = pair_sd**2 / pairs
     spread = np.sqrt(np.maximum(pooled[design], unrelated) * (1 + 1 / independent.clip(1))).clip(1e-6)
     known = usable & (freedom > FEWEST_CONTROLS - 1.5)
+    freedom = 1 / (1 / freedom.clip(1) + kurtosis / (6 * pairs + 4 * kurtosis))  # Student's t has 6 / (freedom - 4)
     return Shams(*(np.where(known, part, np.nan) for part in (mean.clip(0), spread, freedom, wells)))

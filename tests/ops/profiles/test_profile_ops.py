@@ -9,7 +9,7 @@ from hcs_torch.ops.blocks import capped
 from hcs_torch.ops.plates.trend import trend_effects
 from hcs_torch.ops.profiles import prepare
 from hcs_torch.ops.profiles.precision import mechanism_precision, replicate_precision
-from hcs_torch.ops.profiles.shams import sham_null
+from hcs_torch.ops.profiles.shams import either, sham_nulls, views
 from hcs_torch.ops.profiles.similarity import group_means, mean_cosine, nearest_neighbours, unit_length
 
 
@@ -96,11 +96,10 @@ def test_both_whitenings_give_the_same_cosines_and_leave_independent_features_al
     for values, change in ((independent, 0), (independent + 3 * independent[:, :1], 1)):
         x, control = on(device, values, np.arange(60) < 30)
         covariance = prepare.noise_covariance(x, control)
-        raw, *whitened = (
-            unit_length(y) for y in (x, prepare.whiten(x, covariance), prepare.whiten_rotated(x, covariance))
-        )
-        torch.testing.assert_close(*(y @ y.T for y in whitened), atol=1e-4, rtol=0)
-        assert round(float((raw @ raw.T - whitened[0] @ whitened[0].T).abs().mean())) == change
+        whitened, rotation = prepare.whiten(x, covariance)
+        torch.testing.assert_close(prepare.whiten_again(x, covariance, rotation), whitened, atol=1e-3, rtol=0)
+        raw, whitened = unit_length(x), unit_length(whitened)
+        assert round(float((raw @ raw.T - whitened @ whitened.T).abs().mean())) == change
 
 
 @pytest.mark.parametrize("shared", ["nothing", "position", "plate", "both"])
@@ -114,9 +113,9 @@ def test_p_values_are_uniform_whatever_replicates_share(device, shared):
     active = np.arange(600) % 10 == 0
     x += 1.3 * np.vstack([rng.standard_normal((600, 40)) * active[:, None], np.zeros(40)])[treatment]
     profiles, codes = on(device, x, treatment)
-    null = sham_null(lambda hidden, visible: profiles[hidden], plate, position, treatment, profiles.device, seed=0)
-    cosine = mean_cosine(group_means(unit_length(profiles), codes, 600), torch.full_like(codes[:600], 4))
-    p = null.p_values(cosine.cpu().numpy())
+    nulls = sham_nulls(lambda hidden, visible: profiles[hidden], plate, position, treatment, profiles.device, seed=0)
+    cosines = (mean_cosine(group_means(view, codes, 600), torch.full_like(codes[:600], 4)) for view in views(profiles))
+    p = either(*(null.p_values(cosine.cpu().numpy()) for null, cosine in zip(nulls, cosines, strict=True)))
     assert 0.015 < np.mean(p[~active] < 0.05) < 0.08
     assert 0.35 < np.mean(p[~active] < 0.5) < 0.62
     assert np.mean(p[active] < 0.005) > 0.9

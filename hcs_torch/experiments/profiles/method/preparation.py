@@ -27,6 +27,7 @@ class Preparation:
     position_share: float  # of the variance between wells
     position_shift: Tensor | None  # (wells,) the root mean square of what was subtracted, in SDs
     positions: PlatePositions
+    rotation: Tensor | None = None  # of the whitening, once `profiles` has done that
 
     @classmethod
     def of(cls, table: WellTable, options: ProfilesOptions, ledger: Ledger) -> "Preparation":
@@ -60,7 +61,8 @@ class Preparation:
         centred = self._centred(self.table.control)
         if not self.options.whiten:
             return centred
-        return prepare.whiten(centred, prepare.noise_covariance(centred, self.table.control))
+        whitened, self.rotation = prepare.whiten(centred, prepare.noise_covariance(centred, self.table.control))
+        return whitened
 
     def hidden_profiles(self, hidden: Tensor, visible: Tensor) -> Tensor:
         """The profiles of the wells ``hidden``, had only the ``visible`` ones been controls."""
@@ -73,9 +75,9 @@ class Preparation:
             shift = group_means(controls, plate, plates)
             shift -= group_means(controls, plate.where(visible[table.control], -1), plates)
             profiles += shift[table.plate[hidden]]
-        if not self.options.whiten:
+        if self.rotation is None:
             return profiles
-        return prepare.whiten_rotated(profiles, prepare.noise_covariance(centred, visible))
+        return prepare.whiten_again(profiles, prepare.noise_covariance(centred, visible), self.rotation)
 
     def treatment_scores(self) -> Tensor:
         """Each treatment's mean distance (treatments, features) from its plates' controls, in their SDs."""

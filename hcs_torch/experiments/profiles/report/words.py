@@ -52,7 +52,9 @@ def methods(result: ProfilesResult, options: ProfilesOptions) -> str:
             "all controls (Kalinin et al. 2025). Its p-value compares the mean cosine of the replicates, after "
             "Fisher's transformation, with that of sham treatments by a one-sided t test: control wells that were "
             "hidden while the profiles were prepared again, and grouped by plate and position as the treatment was "
-            f"(seed {options.seed}). Treatments with a Benjamini-Hochberg FDR below {options.fdr:g} were called active."
+            f"(seed {options.seed}). The test was repeated on signed squares of the values, and the two were combined "
+            "by Simes' method. "
+            f"Treatments with a Benjamini-Hochberg FDR below {options.fdr:g} were called active."
         )
     if len(result.mechanisms):
         sentences.append(
