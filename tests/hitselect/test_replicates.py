@@ -90,7 +90,13 @@ def test_columns_that_repeat_a_name(in_a_file, counts, quick, tmp_path):
 
 @pytest.mark.parametrize(
     ("genes", "start", "shuffled"),
-    [(range(300, 600), 0, False), (range(200, 320), 0, True), (range(540, 600), -1.5, False)],
+    [
+        (range(300, 600), 0, False),
+        (range(200, 320), 0, True),
+        (range(540, 600), -1.5, False),
+        (range(1, 600, 3), -1.2, False),
+        (range(0, 600, 7), 2, True),
+    ],
 )
 def test_a_sub_pool_that_nobody_declared_makes_no_hits(genes, start, shuffled, quick):
     case = Case()

@@ -65,8 +65,8 @@ def guide_effects(
     counts = counts / factors
     one_read = factors.reciprocal().nanmean((1, 2), keepdim=True).clamp_(min=1)
     logs = (counts + one_read).log_()
-    replicates = weigh_replicates(logs, library.gene, library.genes, library.essential)
-    lone = lone_effects(logs, replicates.weight, coefficients, library.gene, library.genes)
+    replicates = weigh_replicates(logs, library.genes, library.essential)
+    lone = lone_effects(logs, replicates.weight, coefficients, library.genes)
     means, read_size = _group_means(counts, factors, replicates.weight, lone > 0, library.gene)
     unused = (replicates.weight.sum(2) == 0)[..., None]
     means, read_size = means.masked_fill_(unused, 0), read_size.masked_fill_(unused, 0)

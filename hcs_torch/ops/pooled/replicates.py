@@ -28,10 +28,10 @@ class Replicates(NamedTuple):
     misplaced: Tensor  # bool: its genes look like those of the other group
 
 
-def weigh_replicates(logs: Tensor, gene: Tensor, genes: Segments, essential: Tensor) -> Replicates:
+def weigh_replicates(logs: Tensor, genes: Segments, essential: Tensor) -> Replicates:
     """Weigh the replicates of each group by the inverse of their noise. ``essential`` (genes,) marks known genes."""
     there = logs.isfinite().any(3)
-    within, between, means = _covariances(logs.flatten(1, 2), gene, genes)
+    within, between, means = _covariances(logs.flatten(1, 2), genes)
     misplaced, swapped = _misplaced(there, between, means, essential)
     kept = there & ~swapped
     noise = _noise(kept, within)
@@ -40,7 +40,7 @@ def weigh_replicates(logs: Tensor, gene: Tensor, genes: Segments, essential: Ten
     return Replicates(noise, (weight / weight.sum(2, keepdim=True)).nan_to_num_(), misplaced)
 
 
-def _covariances(logs: Tensor, gene: Tensor, genes: Segments) -> tuple[Tensor, Tensor, Tensor]:
+def _covariances(logs: Tensor, genes: Segments) -> tuple[Tensor, Tensor, Tensor]:
     """The samples' covariances (contrasts, samples, samples) within genes and between them, and their gene means.
 
     That between genes is of different guides of one gene, so no noise of single guides enters it.
@@ -122,28 +122,34 @@ def _misplaced(there: Tensor, between: Tensor, means: Tensor, essential: Tensor)
     return swapped.where(swapped.any((1, 2), keepdim=True), misplaced), swapped
 
 
-def lone_effects(logs: Tensor, weight: Tensor, coefficients: Tensor, gene: Tensor, genes: Segments) -> Tensor:
+def lone_effects(logs: Tensor, weight: Tensor, coefficients: Tensor, genes: Segments) -> Tensor:
     """By how many sd (contrasts, groups, replicates, genes) a replicate stands out, if an effect rests on it; else 0.
 
     ``weight`` (contrasts, groups, replicates) is each replicate's in its group, and ``coefficients`` (contrasts,
     groups) each group's in the effect. The yardstick is how much replicates differ among the guides of one gene.
     """
-    weight = weight[..., None]
+    weight, coefficients = weight[..., None], coefficients[..., None, None]
     pooled = (logs * weight).nansum(2, keepdim=True) / (logs.isfinite() * weight).sum(2, keepdim=True)
-    effect = genes.mean((pooled[:, :, 0] * coefficients[..., None]).where(coefficients[..., None] != 0, 0).sum(1))
-    effect -= peak(effect)[0]
-    excess = (logs - pooled).flatten(0, 2)  # over the other replicates' mean, times the weight of those
-    excess -= excess.nanmean(1, keepdim=True)
-    sizes = genes.sum(excess.isfinite()).to(logs.dtype)
-    means = genes.sum(excess.nan_to_num_()) / sizes
-    squares = excess.square_().sum(1, keepdim=True) - (means.square() * sizes).nansum(1, keepdim=True)
-    variance = squares / (sizes - 1).clamp_(min=0).sum(1, keepdim=True)
-    distance = (means.square() * sizes / variance).unflatten(0, logs.shape[:3]).nan_to_num_()
-    shift = means.view_as(distance) * coefficients[..., None, None]
-    alone, without = effect[:, None, None] + shift, effect[:, None, None] - shift * weight / (1 - weight)
-    lone = (distance > LONE_SDS**2) & (weight > 0) & (without * alone.sign() * LONE_TIMES < alone.abs())
-    count = (weight > 0).sum(2, keepdim=True)
-    # Of two that disagree, leaving one out must not give the other's effect a free run.
-    lone &= (count > 1) & (without.abs() < alone.where(count > 2, effect[:, None, None]).abs())
+    effect = genes.mean((pooled * coefficients).where(coefficients != 0, 0).sum((1, 2)))
+    effect = (effect - peak(effect)[0])[:, None, None]
+    excess, error = (part.unflatten(0, logs.shape[:3]) for part in _gene_means((logs - pooled).flatten(0, 2), genes))
+    alone = effect + excess * coefficients
+    without = effect - excess * coefficients * weight / (1 - weight)
+    distance, count = (excess / error).abs_().nan_to_num_(), (weight > 0).sum(2, keepdim=True)
+
+    lone = (distance > LONE_SDS) & (weight > 0) & (without * alone.sign() * LONE_TIMES < alone.abs())
+    outvoted = (count > 2) & (without.abs() < alone.abs())
+    # Of two, one goes only if that unmakes a possible hit: nothing says that the other is right.
+    unmakes_hit = (count == 2) & (without.abs() < effect.abs()) & (effect.abs() > LONE_SDS * error)
+    lone &= outvoted | unmakes_hit
     strongest = alone.abs().where(lone, 0)
-    return distance.sqrt_().where(lone & (strongest == strongest.amax(2, keepdim=True)), 0)
+    return distance.where(lone & (strongest == strongest.amax(2, keepdim=True)), 0)
+
+
+def _gene_means(values: Tensor, genes: Segments) -> tuple[Tensor, Tensor]:
+    """The means (rows, genes) of ``values`` from their peak, and their errors by the variance within all genes."""
+    sizes = genes.sum(values.isfinite()).to(values.dtype)
+    means = genes.sum(values.nan_to_num()) / sizes
+    squares = values.square().nansum(1, keepdim=True) - (means.square() * sizes).nansum(1, keepdim=True)
+    variance = squares / (sizes - 1).clamp_(min=0).sum(1, keepdim=True)
+    return means - peak(means)[0], (variance / sizes).sqrt_()

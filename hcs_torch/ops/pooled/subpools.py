@@ -1,16 +1,21 @@
-"""Finding the steps in a library at which one sub-pool ends and another, of another depth, begins."""
+"""Signs of a sub-pool of another depth: a step along the library, or a second cluster of genes."""
 
 import itertools
 
 import torch
 from torch import Tensor
 
+from hcs_torch.ops.pooled.gene_mixture import near_peak, peak
 from hcs_torch.ops.sort import median, robust_sd
 
 SHORTEST = 200  # guides of a sub-pool
 CLIP = 3.0  # sd, beyond which a guide counts by the logarithm of its distance
 SURE_STEP = 8.0  # standard errors. The guides of a gene move together, so chance alone reaches 5
 MOST_STEPS = 24
+APART = 3.0  # sd: the genes further from the first cluster are searched for a second
+HIT_SDS = 3.5  # a gene so far from a cluster may be a hit of it, and goes by its depth alone
+VALLEY = 0.7  # of the genes around the second cluster's centre: no more may lie midway, or it is only a shoulder
+CLUSTER_STEPS = 3
 
 
 def steps(values: Tensor) -> list[int]:
@@ -42,3 +47,26 @@ def _best_cut(sums: Tensor) -> int | None:
     excess = sums[:, 1:-1] - sums[:, :1] - (sums[:, -1:] - sums[:, :1]) * (before / count)
     z, place = (excess.abs_().amax(0) * (before * (count - before) / count).rsqrt_()).max(0)
     return int(place) + 1 if float(z) > SURE_STEP else None
+
+
+def second_cluster(depth: Tensor, ratios: Tensor) -> Tensor:
+    """Which genes form the second of two clusters in their ``depth`` (genes,) and log ``ratios`` (samples, genes).
+
+    None does, unless a valley parts the clusters along the ratios' first principal component.
+    """
+    centred = (ratios - ratios.nanmean(1, keepdim=True)).nan_to_num_()
+    loadings = torch.linalg.eigh(centred @ centred.T).eigenvectors[:, -1]
+    points = torch.stack([depth.nan_to_num(), loadings @ centred])
+    position = points[1:]
+    first = near_peak(position, APART)[0]
+    far = (position - peak(position)[0]).abs() > APART * robust_sd(position.where(first, torch.nan))
+    second = near_peak(position.where(far, torch.nan), APART)[0]
+    for _ in range(CLUSTER_STEPS):
+        members = torch.stack([first, second])[:, None]
+        centres = median(points.where(members, torch.nan))[..., None]
+        spread = robust_sd(points.where(first, torch.nan))[:, None]
+        squares = ((points - centres) / spread).square_()
+        cost = squares[:, 0] + squares[:, 1].clamp(max=HIT_SDS**2) - 2 * members.sum(2).log()
+        first, second = ~(cost[1] < cost[0]), cost[1] < cost[0]
+    midway, around = (((points[1] - at).abs() < spread[1] / 2).sum() for at in (centres[:, 1].mean(), centres[1, 1]))
+    return second & (midway < VALLEY * around)

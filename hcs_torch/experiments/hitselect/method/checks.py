@@ -121,8 +121,8 @@ def _of_verdicts(weights: pd.DataFrame) -> list[tuple[Status, str]]:
         ),
         "verdict == 'doubtful'": (
             "fail",
-            "{} looks like the other side of its contrast. Either it was swapped, or its replicate has effects of its "
-            "own; genes that only one shows were not called. If you know which is at fault, leave it out.",
+            "{} looks like the other side of its contrast. Either labels were swapped, or its replicate has effects of "
+            "its own; genes that only one shows were not called. If you know which is at fault, leave it out.",
         ),
         "verdict == 'noisy' and weight == 0": ("warn", "{} is far noisier than its replicates and was left out."),
         "verdict == 'noisy' and weight > 0": ("warn", "{} is noisier than its replicates and counts for less."),

@@ -64,8 +64,8 @@ def _robust(result: HitselectResult, options: HitselectOptions) -> list[str]:
         "A running median of the effects of neighbouring genes was subtracted, to correct for amplicons.": by_position,
         f"Effects were standardised, among guides of similar abundance, against {null}.": True,
         f"Reported effects were scaled by {SCALES.get(options.normalize)}.": options.normalize != "auto",
-        "A gene's p-value was the larger of two: for the sum of a rising function of its guides' normal scores, and for its mean effect "
-        "against the drift of neutral genes.": True,
+        "A gene's p-value was the larger of two: for the sum of a rising function of its guides' normal scores, and "
+        "for its mean effect against the drift of neutral genes.": True,
         "Its effect was pooled by a DerSimonian-Laird model, and genes were ranked by p-value and then by their "
         f"{options.ranking} Pareto score in effect and in active guides (those beyond two standard deviations).": True,
     }
