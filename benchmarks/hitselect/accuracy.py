@@ -54,7 +54,7 @@ def replicate_hits(counts: pd.DataFrame, replicates: list[str]) -> list[int]:
 def planted(a375: pd.DataFrame, seed: int) -> tuple[int, int]:
     """Hits among 100 genes with three guides raised 4-fold in one replicate, and 100 with one raised 50-fold."""
     rng, rows = np.random.default_rng(seed), a375.groupby("gene").indices
-    true, stray = rng.choice([gene for gene, own in rows.items() if len(own) == 4], (2, 100), replace=False)
+    true, stray = rng.choice([gene for gene, guides in rows.items() if len(guides) == 4], (2, 100), replace=False)
     fold = np.ones(len(a375))
     for genes, guides, change in ((true, 3, 4), (stray, 1, 50)):
         fold[[row for gene in genes for row in rng.permutation(rows[gene])[:guides]]] = change

@@ -78,7 +78,8 @@ def _screen(config: HitselectConfig, files: Files, truth: PooledScreen | None, l
 
 def _files(result: HitselectResult) -> dict[str, Any]:
     source, contrasts, guides = result.source, len(result.contrasts), len(result.library.guides)
-    long = {
+    # Each with what makes a piece of it, the number of its contrasts or rows, and the cells of one of those.
+    long: dict[str, tuple[Callable[[slice], pd.DataFrame], int, int]] = {
         "genes": (source.genes, contrasts, 2 * 15 * len(result.library.genes)),
         "guides": (source.guides, contrasts, 9 * guides),
     }

@@ -64,14 +64,14 @@ def pooled_screen(
     sequence("control", 0.0)
     truth = np.zeros((genes + 1, contrasts))
     drugs = [f"drug{at}" for at in range(1, contrasts + 1)]
-    for drug, own in zip(drugs, truth.T, strict=True):
+    for drug, effects in zip(drugs, truth.T, strict=True):
         chosen = rng.choice(genes, round(hits * genes), replace=False)
-        own[chosen] = (
+        effects[chosen] = (
             effect
             * rng.uniform(0.5, 1.5, len(chosen))
             * np.where(np.arange(len(chosen)) < enriched * len(chosen), 1, -1)
         )
         stray = rng.normal(0, OFF_TARGET_SD, count) * (rng.random(count) < off_target)
-        sequence(drug, own[gene] * potency + stray)
+        sequence(drug, effects[gene] * potency + stray)
     design = pd.DataFrame({"contrast": drugs, "control": "control_*", "treated": [f"{drug}_*" for drug in drugs]})
     return PooledScreen(pd.DataFrame(table), design, pd.DataFrame(truth[:genes], names[:genes], drugs))

@@ -29,7 +29,8 @@ def steps(values: Tensor) -> list[int]:
     scale = (robust_sd(values.diff()) / 2**0.5).clamp_(min=1e-3)[:, None]
 
     sums = torch.nn.functional.pad((values / scale).div_(CLIP).nan_to_num_().asinh_().mul_(CLIP).cumsum(1), (1, 0))
-    found, waiting = [], [(0, values.shape[1])]
+    found: list[int] = []
+    waiting = [(0, values.shape[1])]
     while waiting and len(found) < MOST_STEPS:
         start, stop = waiting.pop(0)
         if (cut := _best_cut(sums[:, start : stop + 1])) is not None:

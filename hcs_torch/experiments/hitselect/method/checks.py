@@ -154,7 +154,7 @@ def _check_essential_genes(tables: Tables, fdr: float, ledger: Ledger) -> None:
     lower = np.array(
         [1 - np.sort(row[others]).searchsorted(row[essential]).mean() / others.sum() for row in effects[rows]]
     )
-    called = (tables.scores.fdr[:, 1].numpy()[np.ix_(rows, essential)] <= fdr).mean(1)
+    called = (tables.scores.fdr[:, 1].numpy()[rows][:, essential] <= fdr).mean(1)
     detail = (
         f"Of {essential.sum()} genes of the ribosome, the proteasome and RNA polymerase II, {_span(called, '.0%')} are "
         f"depleted hits, and they drop further than {_span(lower, '.0%')} of the other genes; in a dropout screen, "

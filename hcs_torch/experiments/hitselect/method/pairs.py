@@ -25,7 +25,7 @@ class Pairs:
     @property
     def testable(self) -> np.ndarray:
         """The pairs whose genes were both measured alone."""
-        return (self.groups >= 0).all(0)
+        return self.groups.min(0) >= 0
 
 
 def pairs_of(partners: pd.DataFrame, group: np.ndarray, names: pd.Index, ledger: Ledger) -> Pairs:

@@ -17,7 +17,7 @@ TERMS = {
     "ln": "Natural logarithm: 0.69 is twice as much, and -0.69 is half as much.",
 }
 
-COLUMNS = {
+COLUMNS: dict[str, Column | str] = {
     "direction": f"Enriched: {TERMS['enriched']} Depleted: {TERMS['depleted']}",
     "effect": Column("Effect (ln)", f"The change from the controls. {TERMS['ln']}"),
     "se": Column("SE (ln)", "The standard error of the effect: the truth is usually within two of these."),
