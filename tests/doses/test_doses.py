@@ -168,10 +168,13 @@ def test_a_signed_feature_is_fitted_as_z_scores(one_line):
     assert (curves["effect"][:10] < -8).all()
 
 
-def test_a_gradient_along_the_doses_fails_a_check(one_line):
+def test_a_gradient_along_the_doses_makes_no_hits(one_line):
     step = (one_line["well"].str[1:].astype(int) - 3) % 10
     tilted = one_line.assign(viability=one_line["viability"] * (1 - 0.02 * step * (one_line["compound"] != "DMSO")))
-    assert statuses(doses(tilted))["Position effects"] == "fail"
+    result = doses(tilted)
+    assert statuses(result)["Shared trend"] == "warn"
+    assert sorted(result.curves.query("active")["treatment"]) == [f"compound {number:02}" for number in range(1, 11)]
+    assert result.curves.query("not active")["effect"].median() > 12  # the fits still show it
 
 
 def test_a_poor_design_and_a_screen_of_noise_say_so():

@@ -9,12 +9,14 @@ import torch
 from hcs_torch import progress
 from hcs_torch.errors import InputError
 from hcs_torch.experiments.doses.method.checks import check_curves
+from hcs_torch.experiments.doses.method.drift import p_beyond_trend, shared_trends
 from hcs_torch.experiments.doses.method.measures import measures
 from hcs_torch.experiments.doses.method.titrations import WELLS_AT_ONCE, Titrations
 from hcs_torch.experiments.doses.options import DosesOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.curves.fit import FEWEST_DOSES, PARAMETERS, CurveFit, fit_curves
 from hcs_torch.ops.device import choose_device
+from hcs_torch.ops.multiple_testing import adjust
 from hcs_torch.ops.segments import take
 from hcs_torch.run.result import Result, empty_table
 
@@ -36,6 +38,7 @@ class DosesResult(Result):
     wells: pd.DataFrame = empty_table()  # each well's z-scores, likewise
     titrations: Titrations
     origin: np.ndarray  # (curves, 2) the number of each curve's feature and titration
+    drifting: list[str]  # the features in which a curve must also stand out from a shared trend
     ledger: Ledger
 
 
@@ -47,7 +50,11 @@ def fit_screen(titrations: Titrations, options: DosesOptions, ledger: Ledger) ->
     with ledger.stage("test"):
         fits = _without_unfitted(fits, titrations, ledger)
         fits = fits.assign(**measures(fits, titrations.scales, options, ledger))
-        check_curves(fits, titrations, options, ledger)
+        trends = shared_trends(fits, titrations.scales)
+        p = np.maximum(fits["p"].to_numpy(), p_beyond_trend(fits, trends))
+        fdr = adjust(torch.from_numpy(p)).numpy()
+        fits = fits.assign(p=p, fdr=fdr, active=fdr <= options.fdr)
+        check_curves(fits, trends, titrations, options, ledger)
         fits = _best_first(fits)
     staged = titrations.plates
     return DosesResult(
@@ -56,6 +63,7 @@ def fit_screen(titrations: Titrations, options: DosesOptions, ledger: Ledger) ->
         wells=pd.DataFrame() if staged is None else staged.table(),
         titrations=titrations,
         origin=fits[["feature", "titration"]].to_numpy(),
+        drifting=titrations.scales.index[trends.index[trends["is_artefact"]]].tolist(),
         ledger=ledger,
     )
 
@@ -78,10 +86,10 @@ def _fit(titrations: Titrations, device: torch.device) -> pd.DataFrame:
             block = slice(start, start + step)
             responses = titrations.responses(block, device)
             for members, wells in batches:
-                dose = torch.as_tensor(np.where(wells < 0, np.nan, titrations.dose[wells]), device=device).repeat(len(responses), 1)
+                dose = torch.as_tensor(np.where(wells < 0, np.nan, titrations.dose[wells]), device=device)
                 response = take(responses, torch.as_tensor(wells, device=device).clamp(min=0)).flatten(0, 1)
-                fit = torch.stack(fit_curves(dose, response, advance)).unflatten(1, (len(responses), -1))
-                fields[:, block, members] = fit.cpu().numpy()
+                fit = torch.stack(fit_curves(dose.repeat(len(responses), 1), response, advance))
+                fields[:, block, members] = fit.unflatten(1, (len(responses), -1)).cpu().numpy()
     fits = pd.DataFrame(dict(zip(CurveFit._fields, fields.reshape(len(fields), -1), strict=True)), copy=False)
     return fits.assign(feature=np.arange(features).repeat(count), titration=np.tile(np.arange(count), features))
 

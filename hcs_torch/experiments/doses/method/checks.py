@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from hcs_torch.errors import counted
+from hcs_torch.errors import counted, some
 from hcs_torch.experiments.doses.method.titrations import PERCENT, Titrations
 from hcs_torch.experiments.doses.options import DosesOptions
 from hcs_torch.ledger import Ledger, grade, worst
@@ -16,13 +16,11 @@ BEYOND = {"warn": 0.25, "fail": 0.6}  # the share of active curves whose EC50 li
 ODD = {"warn": 0.15, "fail": 0.4}  # the share that are bells or rest on one well
 BASELINE = {"warn": 15, "fail": 35}  # percent by which the lowest doses differ from the controls
 
-FEWEST_WEAK = 10  # curves, to tell whether they share a trend
-SHARED_TREND_Z = 4.0  # of the sign test on their effects
-SMALL_EFFECT = 25  # percent of control; position rarely does more
 
-
-def check_curves(fits: pd.DataFrame, titrations: Titrations, options: DosesOptions, ledger: Ledger) -> None:
-    """Record the checks of all curves."""
+def check_curves(
+    fits: pd.DataFrame, trends: pd.DataFrame, titrations: Titrations, options: DosesOptions, ledger: Ledger
+) -> None:
+    """Record the checks of all curves. ``trends`` are those that the slight ones share."""
     _check_design(fits, ledger)
     active = fits[fits["active"]]
     _check_potencies(active, ledger)
@@ -35,7 +33,10 @@ def check_curves(fits: pd.DataFrame, titrations: Titrations, options: DosesOptio
     if len(in_percent):
         _check_baseline(in_percent, titrations, ledger)
     if options.normalize == "auto" and options.position and plates.wells["row"].all() and not plates.position_removed:
-        _check_shared_trend(fits, titrations, ledger)
+        # Usual for dose series, so no warning in itself: the next check looks for what position would do.
+        detail = "Dose and place on the plate cannot be told apart, as usual, so no position effect was removed."
+        ledger.check("Position effects", "pass", f"{detail} A gradient would show as a shared trend.")
+    _check_shared_trend(trends, titrations.scales, ledger)
 
 
 def _check_design(fits: pd.DataFrame, ledger: Ledger) -> None:
@@ -94,24 +95,18 @@ def _check_baseline(fits: pd.DataFrame, titrations: Titrations, ledger: Ledger) 
     ledger.check("Lowest doses", status, detail)
 
 
-def _check_shared_trend(fits: pd.DataFrame, titrations: Titrations, ledger: Ledger) -> None:
-    """Position was not corrected. A gradient along the doses would tilt even the weakest curves, all the same way."""
-    size = fits["effect"].abs()
-    weak = fits[size <= size.groupby(fits["feature"]).transform("median")].groupby("feature")["effect"]
-    lean = weak.agg(lambda effect: abs(np.sign(effect).sum())) / np.sqrt(weak.size())
-    is_small = (weak.median().abs() < SMALL_EFFECT) | (titrations.scales != PERCENT).to_numpy()[lean.index]
-    tilted = lean[(weak.size() >= FEWEST_WEAK) & (lean >= np.minimum(SHARED_TREND_Z, np.sqrt(weak.size()))) & is_small]
-    cause = "Dose and place on the plate cannot be told apart, so no position effect was removed."
-    if tilted.empty:
-        ledger.check(
-            "Position effects", "pass", f"{cause} The weakest curves show no slight trend in common, as usual."
-        )
+def _check_shared_trend(trends: pd.DataFrame, scales: pd.Series, ledger: Ledger) -> None:
+    if trends.empty:
+        ledger.check("Shared trend", "pass", "The curves with slight effects do not lean one way, which is as usual.")
         return
-    feature = tilted.idxmax()
-    ledger.check(
-        "Position effects",
-        "fail" if fits["active"][fits["feature"] == feature].mean() > 0.5 else "warn",
-        f"{cause} Even the weakest curves of {titrations.scales.index[feature]} share a trend, of "
-        f"{weak.median()[feature]:+.2g} ({titrations.scales.iloc[feature]}), where they are usually flat. An edge, a "
-        "gradient or the solvent may cause it: distrust active curves with an effect of that size.",
+    feature = trends["effect"].abs().idxmax()
+    detail = (
+        f"In {some(scales.index[trends.index], 3)}, the curves with slight effects lean one way, by up to "
+        f"{trends['effect'][feature]:+.2g} ({scales.iloc[feature]}); usually they are flat. A gradient along the "
+        "doses or the solvent can do that."
     )
+    if trends["is_artefact"].any():
+        detail += " Where they are most of the curves, one is active only if it stands out from them."
+    if not trends["is_artefact"].all():
+        detail += " Where most curves are active, it may be real, and was left: distrust effects of that size."
+    ledger.check("Shared trend", "warn", detail)

@@ -10,7 +10,6 @@ from hcs_torch.experiments.doses.method.titrations import AS_GIVEN, PERCENT
 from hcs_torch.experiments.doses.options import DosesOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.curves.fit import PARAMETERS, trend_p
-from hcs_torch.ops.multiple_testing import adjust
 
 BELL_ERRORS = 3.5  # standard errors that the response must come back by; noise does that in about one curve in 1,000
 BELL_SHARE = 0.2  # and the share of the curve's effect
@@ -34,15 +33,12 @@ def measures(fits: pd.DataFrame, scales: pd.Series, options: DosesOptions, ledge
     """The further columns of ``fits``, whose features have these ``scales``."""
     start, end = (response_at(fits, fits[name].to_numpy()) for name in ("lowest_dose", "highest_dose"))
     p = _p(fits["rss"], fits["flat_rss"], fits["wells"])
-    fdr = adjust(torch.from_numpy(p)).numpy()
     noise = np.sqrt(fits["rss"] / (fits["wells"] - PARAMETERS))
     return {
         "start": start,
         "effect": end - start,
         "noise": noise.to_numpy(),
         "p": p,
-        "fdr": fdr,
-        "active": fdr <= options.fdr,
         "ic50": _ic50(fits, *_levels(fits, start, end, scales, options, ledger)),
         "auc": _mean_response(fits),
         "beyond_doses": ~fits["ec50"].between(fits["lowest_dose"], fits["highest_dose"]).to_numpy(),

@@ -152,4 +152,9 @@ def _methods(result: DosesResult, options: DosesOptions) -> str:
         "Each curve was tested against a flat line by an F test, and called active at a Benjamini-Hochberg FDR of "
         f"{100 * options.fdr:g}% over all curves.",
     ]
+    if result.drifting:
+        sentences.append(
+            f"In {counted(len(result.drifting), 'feature')}, most curves shared a slight trend, so a curve's effect "
+            "was also tested against the median and spread of theirs, and the larger p-value was taken."
+        )
     return " ".join(filter(None, sentences))
