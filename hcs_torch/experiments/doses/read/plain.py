@@ -23,7 +23,7 @@ from hcs_torch.io.reader.table import read_table
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import WELL_NAMES, find_well_columns, plain
 from hcs_torch.tables.doses import dose_columns, is_dose_step, parse_doses, unit_column
-from hcs_torch.tables.features import choose_features
+from hcs_torch.tables.features import is_measurement
 from hcs_torch.tables.roles import BLANKS
 from hcs_torch.tables.values import as_numbers, as_text, plain_number, with_text_header
 
@@ -77,10 +77,8 @@ def _table(given: Any, options: DosesOptions, decimal: str, ledger: Ledger) -> p
 
 def _columns(peek: pd.DataFrame, options: DosesOptions) -> _Columns | None:
     found = find_well_columns(peek.columns, options.columns)
-    treatments, doses = (
-        [*found.get("treatment", ()), *found.get("gene", ())],
-        dose_columns(peek, options.columns.get("dose")),
-    )
+    treatments = [*found.get("treatment", ()), *found.get("gene", ())]
+    doses = dose_columns(peek, options.columns.get("dose"))
     roles = {"treatment", "gene", "condition", "time", "replicate"}
     if len(treatments) != 1 or len(doses) != 1 or is_dose_step(doses[0]) or found.keys() - roles:
         return None
@@ -93,11 +91,11 @@ def _columns(peek: pd.DataFrame, options: DosesOptions) -> _Columns | None:
     few_valued = len(features) > 1 and (peek[features].nunique() <= MOST_LEVELS).any()
     if not features or few_valued or any(peek[name].dtype.kind not in "fiu" for name in features):
         return None
-    if choose_features(peek[features], peek.reset_index(drop=True), (), (), {}, Ledger()).shape[1] < len(features):
+    if not all(map(is_measurement, features)):
         return None
-    conditions = {name: name for name in found.get("condition", ())} | dict(
-        zip(["time"], found.get("time", ()), strict=False)
-    )
+    conditions = {name: name for name in found.get("condition", ())}
+    if "time" in found:
+        conditions["time"] = found["time"][0]
     return _Columns(treatment=treatments[0], conditions=conditions, dose=doses[0], unit=unit, features=features)
 
 
