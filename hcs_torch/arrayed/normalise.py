@@ -23,13 +23,15 @@ from hcs_torch.ops.plates.scale import (
     rim_noise,
 )
 from hcs_torch.ops.segments import take, take_padded
-from hcs_torch.ops.sort import mad, median
+from hcs_torch.ops.sort import mad, median, robust_sd
 
 LARGEST_Z = 1000.0  # a well beyond it is saturated or mistyped, and no more telling for that
 FEWEST_CONTROL_DEGREES = 8  # of freedom, before the controls' spread may declare most samples active
 ACTIVE_MEDIAN, ACTIVE_WELL = 2.0, 3.0  # control SDs: most samples are active beyond either
 WIDER = 2.0  # samples no wider than this times the controls may all be inert, beside controls that are off
-FEWEST_INERT = 0.1  # the share of samples at the controls' level that shows the controls to be right
+WIDEST = 6.0  # times the controls' spread; libraries of inert siRNAs, with their off-target effects, are narrower
+MANY_ACTIVE = 0.35  # the share of samples that spoils their spread as a measure of noise
+FEWEST_INERT = 0.03  # the share of samples by which those at the controls' level must exceed what one peak gives
 DOSE_FOLLOWS_POSITION = 0.25  # the share of the variance of dose steps that rows or columns explain
 
 
@@ -110,7 +112,7 @@ class _Condition:
         self.may_use_controls = centre == "auto" and (index.negative_counts > 0).mean() > 0.5
         self.always_controls = centre == "controls" or (self.may_use_controls and few.mean() > 0.5)
         self.knows_control_spread = (index.negative_counts - 1).clip(0).sum() >= FEWEST_CONTROL_DEGREES
-        self.position = None
+        self.dosed, self.position = has_doses(index.wells), None
         if position and not few.all():
             self.position = PositionModel(index.run, index.row - 1, index.column - 1, index.tensor(index.treatment))
             rim = on_rim(index.wells)
@@ -177,8 +179,7 @@ class _Condition:
         z = (self._samples(values) - controls.centre[..., None]) / (controls.gain * controls.spread)[..., None]
         active = torch.full_like(samples.relative, self.always_controls)
         if self.may_use_controls and self.knows_control_spread:
-            width = samples.spread * median(samples.gain / controls.gain)[:, None] / controls.spread
-            active |= _mostly_active(z.flatten(1), width[:, 0])[:, None]
+            active |= _mostly_active(z.flatten(1), self.dosed)[:, None]
         if self.may_use_controls:
             samples = self._predicted_where_rich(values, samples, controls)
         parts = (
@@ -193,23 +194,25 @@ class _Condition:
         centre = (controls.centre * (1 + median(offset / controls.centre)[:, None])).where(samples.relative, additive)
         gain = (centre * median(samples.gain / samples.centre)[:, None]).where(samples.relative, 1)
         z = (take_padded(values, self.index.samples) - centre[..., None]) / (gain * samples.spread)[..., None]
-        rich = _mostly_active(z, width=torch.zeros_like(centre))
+        rich = _mostly_active(z) & (median(z).abs() > ACTIVE_WELL)
         predicted = (rich | self.few_treatments) & centre.isfinite() & (gain > 0)
         return samples._replace(
             centre=centre.where(predicted, samples.centre), gain=gain.where(predicted, samples.gain)
         )
 
 
-def _mostly_active(z: Tensor, width: Tensor) -> Tensor:
-    """Whether most samples, in control SDs along the last axis of ``z``, are active.
+def _mostly_active(z: Tensor, dosed: bool = False) -> Tensor:
+    """Whether most samples, in SDs from the controls along the last axis of ``z``, are active.
 
-    Samples that sit tightly together, away from the controls and with none at their level, are more likely inert
-    beside controls that have an effect of their own. ``width`` is their spread over the controls'.
+    Samples that form one peak beside the controls are more likely inert, with controls that have an effect of their
+    own. So some must gather at the controls' level, or they must vary widely and leave the controls in their tail.
+    Series of doses need only vary widely.
     """
-    middle, count = median(z), (~z.isnan()).sum(-1)
-    far = (middle.abs() > ACTIVE_MEDIAN) | (2 * (z.abs() > ACTIVE_WELL).sum(-1) > count)
-    inert = 2 * (z * middle[..., None] < 0).sum(-1) / count  # half of the inert ones lie on the controls' far side
-    return far & ((width > WIDER) | (inert > FEWEST_INERT))
+    middle, width, count = median(z).abs(), robust_sd(z), (~z.isnan()).sum(-1)
+    far = (middle > ACTIVE_MEDIAN) | ((z.abs() > ACTIVE_WELL).sum(-1) > MANY_ACTIVE * count)
+    one_peak = torch.special.ndtr((middle + 1) / width) - torch.special.ndtr((middle - 1) / width)
+    inert = (z.abs() < 1).sum(-1) / count - one_peak > FEWEST_INERT + 2 * (one_peak / count).sqrt()
+    return far & (inert | (width > WIDEST) | ((width > WIDER) & ((middle > WIDER * width) | dosed)))
 
 
 def _doses_follow_position(wells: pd.DataFrame) -> bool:

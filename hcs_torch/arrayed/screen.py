@@ -85,7 +85,9 @@ def arrange(table: pd.DataFrame, layout: pd.DataFrame | None, options: PlateOpti
         blank = describe(wells[wells["condition"] == ""].drop(columns="time", errors="ignore"))
         raise InputError(f"wells {some(blank)} have no {conditions.columns[-1]}; give every well one")
     wells = wells.assign(time=wells["condition"])  # messages name a well with it
-    measured = table.drop(columns=design.used, errors="ignore")
+    measured = table.drop(
+        columns=[*design.used, sequence_column(table.columns, named.get("sequence"))], errors="ignore"
+    )
     features = choose_features(measured, wells, options.features, options.exclude_features, named, ledger)
     if not options.features and wells["row"].all():
         features = without_annotations(features, wells[wells["role"] == SAMPLE], ledger)

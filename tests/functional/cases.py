@@ -60,6 +60,17 @@ CASES = {
         {},
         {"rule": "exact"},
     ),
+    "position_effects": Case(
+        {
+            "values": normal((2, 192)) + np.arange(192) % 12,
+            "plate": np.arange(192) // 96,
+            "row": np.arange(192) // 12 % 8,
+            "column": np.arange(192) % 12,
+            "treatment": np.arange(192),
+        },
+        {},
+        {},
+    ),
     "signature_distances": Case(
         {"profiles": normal((5, 60)), "others": normal((3, 60))}, {"n_up": 8, "n_down": 5}, {"n_up": 56, "n_down": True}
     ),

@@ -106,6 +106,15 @@ def test_controls_with_an_effect_of_their_own_make_no_hits():
     assert len(plates(wells).hits) <= 1
 
 
+def test_controls_in_an_outer_column_share_its_gradient():
+    wells = screen()
+    wells["value"] += 1.5 * wells["well"].str[1:].astype(int) * np.where(wells["plate"] == "L0R0", 1, -0.5)
+    result = plates(wells)
+    centres = result.wells.query("role != 'positive'").groupby(["role", "plate"])["value"].median()
+    assert centres["sample"].abs().max() < 0.2
+    assert centres["negative"].abs().max() < 1.2
+
+
 def test_a_spread_near_zero_stays_sane_and_a_rare_count_still_counts():
     rng = np.random.default_rng(0)
     wells = screen(1, 1, controls=False).assign(gene=[f"G{at}" for at in rng.permutation(384) // 3])

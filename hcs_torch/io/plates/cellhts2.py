@@ -9,13 +9,13 @@ import pandas as pd
 
 from hcs_torch.errors import InputError, some
 from hcs_torch.io import limits
-from hcs_torch.io.plates.wells import has_results
+from hcs_torch.io.plates.wells import bare_columns, has_results
 from hcs_torch.io.reader.dialect import mentions
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import Table, read_table
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import WELL_COLUMNS, WELL_NAMES, candidates, plain
-from hcs_torch.tables.values import plain_number
+from hcs_torch.tables.values import map_distinct, plain_number
 from hcs_torch.tables.wells import SHAPES, positions, split_wells, well_names
 
 
@@ -30,7 +30,7 @@ def split_folder(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
 
     def kind_of(path: Path) -> str | None:
         sheet = next(iter(read_sheets(path, Ledger())), None)
-        kind = None if sheet is None else _kind(sheet)
+        kind = None if sheet is None or bare_columns(sheet) else _kind(sheet)
         if sheet is None or kind != "annotation":
             return kind
         has_genes = mentions(sheet, WELL_COLUMNS["gene"])
@@ -104,7 +104,7 @@ def _standard(frame: pd.DataFrame, sheet: Sheet, patterns: bool) -> pd.DataFrame
     keys = {"plate", "well", "content", "replicate", "sample"}
     frame = frame.rename(columns=lambda name: plain(name) if plain(name) in keys else name)
     frame = frame.assign(
-        **{key: frame[key].map(plain_number) for key in ("plate", "replicate", "sample") if key in frame}
+        **{key: map_distinct(frame[key], plain_number) for key in ("plate", "replicate", "sample") if key in frame}
     )
     if patterns or "well" not in frame:
         return frame

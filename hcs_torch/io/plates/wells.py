@@ -10,7 +10,7 @@ import pandas as pd
 from hcs_torch.errors import InputError, some
 from hcs_torch.io.files import sheet_source
 from hcs_torch.io.plates.grids import grids_to_table, has_grids, read_grids
-from hcs_torch.io.reader.dialect import mentions, sniff
+from hcs_torch.io.reader.dialect import mentions
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import choose_decimal, read_each, read_table
 from hcs_torch.ledger import Ledger
@@ -20,6 +20,7 @@ from hcs_torch.tables.vocabulary import looks_like_number
 from hcs_torch.tables.wells import is_well_name
 
 UNTITLED = "value"
+BARE_ROWS = 12  # that all start with a well, in a list without a header
 # The columns of a table of results, as opposed to measurements.
 _RESULT = re.compile(
     r"(robust|mean|median|avg)?(z|zscore|bscore|score|ssmd)s?|(adj|adjusted)?[pq](val|value|adj)|fdr|rank|(is)?hit|normali[sz]ed.*"
@@ -46,7 +47,7 @@ def read_wells(paths: Sequence[Path], named: Mapping[str, str], ledger: Ledger, 
 
 def _mentions_wells(sheet: Sheet, named: Mapping[str, str]) -> bool:
     """Whether a sheet among others is worth reading: it has a grid, or a column of wells or genes."""
-    if sheet.frame is not None or has_grids(sheet) or _bare_columns(sheet):
+    if sheet.frame is not None or bare_columns(sheet) or has_grids(sheet):
         return True
     sought = {*WELL_COLUMNS["well"], *WELL_COLUMNS["row"], *WELL_COLUMNS["gene"], *map(plain, named.values())}
     return mentions(sheet, lambda row: sum(map(bool, row)) > 1 and not sought.isdisjoint(map(plain, row)))
@@ -57,17 +58,17 @@ def has_results(header: Iterable[str]) -> bool:
     return any(_RESULT.fullmatch(plain(name)) for name in header)
 
 
-def _bare_columns(sheet: Sheet) -> list[str]:
+def bare_columns(sheet: Sheet) -> list[str]:
     """Names for the columns of a plate reader's list without a header: perhaps a plate, then a well and its numbers."""
-    first = next((row for row in sheet.head if any(row)), [])
-    if sheet.frame is not None or not any(map(is_well_name, first[:2])):
+    rows = [[*filter(None, row)] for row in sheet.head[:BARE_ROWS] if any(row)]
+    if sheet.frame is not None or not rows:
         return []
-    dialect = sniff(sheet, is_value=is_well_name)
-    wells = [all(is_well_name(row[at]) for row in dialect.rows) for at in range(min(dialect.width - 1, 2))]
+    width = max(map(len, rows))
+    wells = [all(is_well_name("".join(row[at : at + 1])) for row in rows) for at in range(min(width - 1, 2))]
     well = int(wells[1:] == [True])  # a plate may be named like a well, so the second column counts first
-    if not any(wells) or not all(map(looks_like_number, dialect.rows[0][well + 1 :])):
+    if not any(wells) or not any(looks_like_number(cell) for row in rows for cell in row[well + 1 : well + 2]):
         return []
-    count = dialect.width - well - 1
+    count = width - well - 1
     values = [UNTITLED] if count == 1 else [f"{UNTITLED} {number + 1}" for number in range(count)]
     return [*["plate"] * well, "well", *values]
 
@@ -81,7 +82,11 @@ def _read_sheet(
         return is_bookkeeping(name) or plain(name) in given
 
     plate = "" if alone else source
-    if has_grids(sheet):
+    if names := bare_columns(sheet):
+        frame = read_table(sheet, ledger, is_text=is_text, decimal=decimal, names=names, skip=0).frame
+        if not alone and "plate" in frame and frame["plate"].nunique() == 1:
+            frame = frame.drop(columns="plate")  # readers often write one name for every plate; the file's is unique
+    elif has_grids(sheet):
         grids = read_grids(sheet)
         for grid in grids:
             grid.title = grid.title or UNTITLED
@@ -91,10 +96,6 @@ def _read_sheet(
         for name in measured:
             values, stray = parse_numbers(frame[name].tolist(), mark)
             frame[name] = np.where(stray, frame[name], values) if stray.any() else values
-    elif names := _bare_columns(sheet):
-        frame = read_table(sheet, ledger, is_text=is_text, decimal=decimal, names=names).frame
-        if not alone and "plate" in frame and frame["plate"].nunique() == 1:
-            frame = frame.drop(columns="plate")  # readers often write one name for every plate; the file's is unique
     else:
         table = read_table(sheet, ledger, is_text=is_text, known=WELL_NAMES | given, decimal=decimal)
         frame, plate = table.frame, table.plate or plate

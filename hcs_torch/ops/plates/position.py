@@ -64,6 +64,8 @@ class PositionModel:
         well = torch.arange(positions, device=plate.device)
         down, across = well // columns, well % columns
         ring = torch.stack([down, rows - 1 - down, across, columns - 1 - across]).amin(0)
+        if len(fitted):  # rows and columns of controls, outside those that are fitted, take their neighbours' effects
+            down, across = down.clamp(*row[fitted].aminmax()), across.clamp(*column[fitted].aminmax())
         block = down // BLOCK * math.ceil(columns / BLOCK) + across // BLOCK
         regions = [ring, down, across, block]
         self.terms = [term(level, True) for level in (*regions, well)]

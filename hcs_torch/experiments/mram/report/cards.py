@@ -52,13 +52,14 @@ def running_sums(reagents: pd.DataFrame, weighting: str) -> pd.DataFrame:
             steps["length"] - by_gene.transform("size")
         )
         ends = steps[seen == 1].assign(reagent="", running_sum=0.0)
-        corners = [
+        parts = [
             ends.assign(place=0.0),
             steps.assign(running_sum=peak - weight / total),
             steps.assign(running_sum=peak),
         ]
-        walks.append(pd.concat([*corners, ends.assign(place=ends["length"])]).sort_values("place", kind="stable"))
-    return pd.concat(walks, ignore_index=True)[["gene", "feature", "start", "reagent", "place", "running_sum"]]
+        walks.append(pd.concat([*parts, ends.assign(place=ends["length"])]).sort_values("place", kind="stable"))
+    corners = pd.concat(walks, ignore_index=True)[["gene", "feature", "start", "reagent", "place", "running_sum"]]
+    return pd.concat([corners[corners["feature"] == feature] for feature in reagents["feature"].unique()])
 
 
 def _reagents(reagents: pd.DataFrame, feature: str) -> pd.DataFrame:

@@ -8,10 +8,16 @@ from hcs_torch.experiments.mram.report.words import METHOD_NAMES
 from hcs_torch.report import Bars, Lines, Plot, Points, Table
 from hcs_torch.report.parts import Part
 
-MOST_WEIGHTS = 12
 MOST_TRACES = 8
 MOST_POINTS = 2000  # of a ranking's other genes; more would draw the same curve
-KIND_COLOURS = {"other": "#9ca3af", "hit": "#ea580c", "known": "#2563eb"}
+KIND_COLOURS = {
+    "other": "#9ca3af",
+    "hit": "#ea580c",
+    "known": "#2563eb",
+    "negative control": "#111827",
+    "positive control": "#16a34a",
+    "other control": "#9333ea",
+}
 
 Tables = dict[str, pd.DataFrame]  # a result's tables, with the rows of one set
 
@@ -34,10 +40,10 @@ def hit_parts(tables: Tables) -> list[Part]:
     parts.append(Table("Known genes", known, "They trained the model, so their rank flatters it.", file="genes.csv"))
     parts.append(_ranking(genes, new, tables["control_ranks"]))
     if tables["genes"]["model"].iloc[0] == "discriminant":
-        weights = tables["discriminant"]
-        bars = Bars(weights[:MOST_WEIGHTS], "weight", "feature", name="feature", hover=["share"])
-        caption = f"The {len(bars.frame)} of {len(weights)} that do most. Below 0, a low value speaks for the set."
-        parts.append(Plot("Features of the discriminant", [bars], caption, wide=True, file="discriminant.csv"))
+        caption = "Those that do most to set the known genes apart come first."
+        parts.append(
+            Table("Features of the discriminant", tables["discriminant"], caption, True, file="discriminant.csv")
+        )
     return parts
 
 
@@ -91,7 +97,11 @@ def lasso_parts(tables: Tables) -> list[Part]:
     weights = tables["weights"][["model", "feature", "weight", "scaled_weight", "readout"]]
     return [
         *parts,
-        Plot("Readout profile", [Bars(profile, "selected", "readout", colour="model")], file="profiles.csv"),
+        Plot(
+            "Readout profile of the optimal model",
+            [Bars(profile[profile["model"] == "optimal"], "selected", "readout")],
+            file="profiles.csv",
+        ),
         Plot("Readout traces", [lines], caption, log_x=True, x_lines=penalties, file="traces.csv"),
         Table("Selected features", weights, wide=True, file="weights.csv"),
     ]
