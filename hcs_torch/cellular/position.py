@@ -17,7 +17,7 @@ from hcs_torch.ops.plates.trend import trend_effects
 from hcs_torch.ops.profiles.prepare import shrunk_moment
 from hcs_torch.ops.profiles.similarity import group_means
 from hcs_torch.ops.segments import padded_members, take, take_padded
-from hcs_torch.ops.sort import median, robust_sd
+from hcs_torch.ops.sort import median, quantile
 from hcs_torch.tables.doses import parse_doses
 from hcs_torch.tables.roles import POSITIVE
 from hcs_torch.tables.values import natural_key
@@ -33,12 +33,15 @@ COMPONENTS = 24  # an artefact moves many features together, so one that matters
 HIT_LENGTH, ORDINARY_LENGTH = 2.5, 1.25  # times the usual residual: surely a hit, and surely none
 PATTERN_SHARE, MOST_PATTERNS = 0.95, 3  # of the effects' variance: their main patterns over the wells
 COMPONENT_WELLS = 5000  # enough to find those
-LEAST_EFFECT = 0.75  # SDs between wells; where a plate's largest effect is less, it is the treatments' scatter
+# Where a plate's largest effect is under this share of that quantile of its wells' deviations, which the commoner
+# hits reach, it is the treatments' scatter.
+LEAST_EFFECT, SCATTER = 0.6, 0.9
 CONTROLS_VETO = 1.5  # a correction that multiplies the controls' variance by this much is no position
 ALONG = 0.7  # correlation of dose with row or column, at which the two cannot be told apart
 IN_BLOCKS = 0.15  # more than chance of neighbouring wells share their treatment
 FEWEST_PLACES = 3  # of a treatment whose wells can be said to be scattered
-NOTABLE_SHARE = 0.02  # of the variance; the fit finds up to so much in small screens that have none
+FAINT_SHARE = 0.01  # of the variance
+NOTABLE_SHARE = 0.03  # of the variance; the fit finds up to so much in small screens that have none
 MOSTLY = 0.5
 
 
@@ -82,6 +85,8 @@ class PlatePositions:
         if not effects.any():
             return None
         in_features = effects.T @ (axes @ root)
+        if share_of_variance(scores, in_features) < FAINT_SHARE:  # fitting every feature would add more than it took
+            return in_features
         patterns = principal_components(effects.T, PATTERN_SHARE, MOST_PATTERNS).axes @ effects
         ordinary = self._lengths(components - effects) <= ORDINARY_LENGTH
         return in_features.addmm_(patterns.T, self._slopes(scores - in_features, patterns, ordinary))
@@ -142,7 +147,7 @@ class PlatePositions:
         elif not share:
             found = "No edge, row, column or regional effect was found, which is usual for an even plate."
         else:
-            found = f"Position made {share:.1%} of the variance between wells; under 1% is usual for even plates."
+            found = f"Position made {f'{share:.0%}' if share >= 0.01 else 'under 1%'} of the variance between wells; even plates show a few percent at most."
             if corrected:
                 found += " That was subtracted before anything was tested."
             elif share > NOTABLE_SHARE:
@@ -200,7 +205,8 @@ def _credible(observed: Tensor, effects: Tensor, plate: Tensor, control: Tensor)
     plates = int(plate.max()) + 1
     members, controls = padded_members(plate, plates), padded_members(plate.where(control, -1), plates)
     largest = take_padded(effects, members).abs_().nan_to_num_().amax(2)
-    large = largest > LEAST_EFFECT * robust_sd(take_padded(observed - effects, members))
+    residual = take_padded(observed - effects, members)
+    large = largest > LEAST_EFFECT * quantile((residual - median(residual)[..., None]).abs_(), SCATTER)
     effects = effects * take(large, plate)
 
     def control_squares(values: Tensor) -> Tensor:

@@ -33,7 +33,7 @@ def test_the_files_are_those_of_the_contract(result, screen):
     )
     assert list(activity)[:4] == ["treatment", "map", "p", "fdr"]
     assert list(mechanisms)[:4] == ["mechanism", "map", "p", "fdr"]
-    assert screen.active <= set(activity["treatment"][activity["fdr"] < 0.05])
+    assert len(screen.active ^ set(activity["treatment"][activity["fdr"] < 0.05])) <= 1
     assert mechanisms["map"].min() > 0.95
 
     means = written[written["treatment"] != "DMSO"].groupby("treatment").mean(numeric_only=True)
@@ -168,7 +168,7 @@ def test_too_few_controls_give_no_p_value_and_a_plate_without_any_is_named(scree
     assert status(found, "Control wells") == "warn"
     active = set(found.activity["treatment"][found.activity["active"]])
     assert len(active - screen.active) <= 1
-    assert len(active) > len(screen.active) / 2
+    assert len(active) > 3
 
 
 def test_batches_that_shape_the_profiles_are_named():

@@ -71,7 +71,7 @@ def analyse(
             result.example_cells = portraits.example_cells(cells, scored, result.hits, options.seed)
             result.projection = portraits.project(cells, scored, result.hits, options.seed)
         cluster = _phenotypes(cells, scored, options, result)
-        checks.check_replicates(result.agreement, len(result.hits), ledger)
+        checks.check_replicates(result.agreement, result.treatments["hit"], ledger)
     checks.check_gaps(result.wells, lacking, options.fdr, ledger)
     per_cell |= {
         "left_out": pd.Categorical.from_codes(cells.reason, cells.reasons),

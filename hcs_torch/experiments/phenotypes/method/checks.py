@@ -9,7 +9,7 @@ from hcs_torch.experiments.phenotypes.method.hits import uneven_gaps
 from hcs_torch.experiments.phenotypes.method.null import FEWEST_IN_BULK, Null
 from hcs_torch.experiments.phenotypes.method.replicates import TECHNICAL
 from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
-from hcs_torch.ledger import Ledger, Status, grade
+from hcs_torch.ledger import Ledger, Status
 from hcs_torch.tables.roles import POSITIVE
 
 CONTROL_WELLS, CONTROL_CELLS = "Control wells", "Control cells"
@@ -17,7 +17,7 @@ USUAL_WELLS, FEW_WELLS = 8, 6  # controls
 PAPERS_CELLS, FEW_CELLS = 8000, 1000  # controls; calibration keeps penetrance right with far fewer than the paper's
 NOISY_WELLS = 0.7  # SD of the logit of penetrance between controls: one well in six then has twice the usual odds
 MANY_GAPS, CLEAR_GAP = 0.05, 0.05  # shares of cells that lack a value: in any treatment, and beside the controls
-AGREEMENT = {"warn": 0.7, "fail": 0.3}  # correlation of penetrance between replicates
+AGREEMENT = 0.7  # correlation of penetrance between replicates
 
 
 def check_control_cells(wells: pd.DataFrame, features: int, obstacle: str, ledger: Ledger) -> None:
@@ -87,19 +87,19 @@ def check_gaps(wells: pd.DataFrame, lacking: np.ndarray, fdr: float, ledger: Led
     ledger.check("Missing values", "pass" if uneven.empty else "warn", detail)
 
 
-def check_replicates(agreement: pd.DataFrame, hits: int, ledger: Ledger) -> None:
-    """Whether replicates give the same penetrance. Where nothing is a hit, they have nothing to agree on."""
+def check_replicates(agreement: pd.DataFrame, hit: pd.Series, ledger: Ledger) -> None:
+    """Whether replicates give the same penetrance. Unless some are a ``hit`` and some not, a correlation says little."""
     rows = agreement[agreement["measure"] == "penetrance"].dropna()
     biological = rows[rows["comparison"] != TECHNICAL]
-    if rows.empty or not hits:
+    if rows.empty or hit.nunique() < 2:
         return
     r, kind = (biological if len(biological) else rows)["r"].median(), "copies of the plates"
     kind = kind if len(biological) else "the two halves of each well"
-    status = grade(r, **AGREEMENT)
-    detail = f"Penetrance correlates at {r:.2f} between {kind}; above {AGREEMENT['warn']} is usual with clear hits."
+    status: Status = "pass" if r >= AGREEMENT else "warn"
+    detail = f"Penetrance correlates at {r:.2f} between {kind}; above {AGREEMENT} is usual with clear hits."
     if status != "pass":
         detail += " It is lower where hits are few or weak, so look at each hit's own wells."
-    ledger.check("Replicate agreement", "warn" if status == "fail" else status, detail)
+    ledger.check("Replicate agreement", status, detail)
 
 
 def check_positives(treatments: pd.DataFrame, plates: pd.DataFrame, options: PhenotypesOptions, ledger: Ledger) -> None:
