@@ -223,7 +223,7 @@ def _dose_steps(wells: pd.DataFrame) -> pd.Series:
     if len(doses) < 2:
         return pd.Series(0, wells.index)
     amounts = parse_doses(pd.Series(doses, dtype=object)).amounts
-    rising = np.lexsort(([natural_key(dose) for dose in doses], amounts)).argsort()
+    rising = np.lexsort((np.array([natural_key(dose) for dose in doses]), amounts)).argsort()
     series = wells["dose"].map(dict(zip(doses, rising, strict=True))).groupby(wells["compound"], sort=False)
     return series.rank(method="dense").astype(int).where(series.transform("nunique") > 1, 0)
 

@@ -144,8 +144,8 @@ def _base_names(said: Mapping[str, pd.Series], label: pd.Series, crossed: bool) 
     treatment, gene, reagent = (said[role] for role in NAMING)
     numbered = any(re.fullmatch(r"\W?\d{1,2}", name) for name in reagent.unique())
     distinctive = [reagent] if _implies(reagent, gene) and not numbered else []
-    base, *fallbacks = [*([] if crossed else [treatment]), *distinctive, gene, reagent, label]
-    for fallback in fallbacks:
+    base = pd.Series("", treatment.index, dtype=object) if crossed else treatment
+    for fallback in (*distinctive, gene, reagent, label):
         base = base.where(base != "", fallback)
     return base
 

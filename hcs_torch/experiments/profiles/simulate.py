@@ -59,7 +59,9 @@ def profile_screen(
     for signature in signatures[:-1]:
         signature[rng.choice(features, moved_features, replace=False)] = effect * rng.choice([-1, 1], moved_features)
     effects = signatures[mechanism] * rng.normal(1, 0.3, (compounds, features)).astype(np.float32)
-    effects = np.vstack([(effects[:, None] * np.float32([[0.7], [1]])).reshape(-1, features), signatures[-1:]])
+    effects = np.vstack(
+        [(effects[:, None] * np.array([[0.7], [1]], np.float32)).reshape(-1, features), signatures[-1:]]
+    )
 
     def noise(*shape: int) -> np.ndarray:
         return rng.standard_normal(shape, np.float32)
@@ -68,7 +70,7 @@ def profile_screen(
     loadings *= SHARED_NOISE**0.5 / np.linalg.norm(loadings, axis=0)
     values = (1 - SHARED_NOISE) ** 0.5 * noise(len(plate), features) + noise(len(plate), FACTORS) @ loadings
     outer = np.isin(row, [0, rows - 1]) | np.isin(column, [0, columns - 1])
-    values += np.float32([edge_shift * outer, drift * column / (columns - 1)]).T @ noise(2, features)
+    values += np.array([edge_shift * outer, drift * column / (columns - 1)], np.float32).T @ noise(2, features)
     values += effects[treatment]
     values += noise(plate.max() + 1, features)[plate] + (well_shift * noise(plate_wells, features))[place]
     values = (values + 20) * rng.lognormal(0, 1, features).astype(np.float32)

@@ -48,7 +48,7 @@ def select_reproducible(
     elif options.feature_qc:
         agreements = _agreements(cells, by_well, features, scale, options)
         kept, staying, path, settled = eliminate(agreements, options.ks_agreement)
-        names = {"": [""], "feature": features, "well": well_names}
+        names = {"": [""], "feature": features, "well": well_names.tolist()}
         path["removed"] = [names[kind][at] for kind, at in zip(path["kind"], path["removed"], strict=True)]
         _record(path, settled, cells.ledger)
     kept_wells[wells] = staying

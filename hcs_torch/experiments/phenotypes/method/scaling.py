@@ -65,7 +65,7 @@ class Moments:
         everyone, rows = np.ones(len(self.count), bool), cells.rows()
         centres, unit = self._sums(everyone)[1].astype(np.float32), np.zeros(len(features))
         plate = 0 if self.pooled else cells.plate_of_well[cells.well[rows]]
-        for at in np.flatnonzero(~self.varying(everyone)):
+        for at in np.flatnonzero(~self.varying(everyone)).tolist():
             deviations = np.abs(cells.numbers[features[at]][rows] - centres[plate, at])
             real = deviations > ROUNDING * np.abs(centres[:, at]).max()
             unit[at] = np.median(deviations[real]) / UNSEEN_Z if real.any() else 0

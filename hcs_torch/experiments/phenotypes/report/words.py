@@ -23,7 +23,7 @@ def _share(heading: str, about: str) -> Column:
     return Column(heading, about, percent=True)
 
 
-COLUMNS = {
+COLUMNS: dict[str, Column | str] = {
     "low": _share("Low", "The lower end of the 95% interval of penetrance."),
     "high": _share("High", "The upper end of the 95% interval of penetrance."),
     "call": Column("Call", "Whether it is a hit or the control."),

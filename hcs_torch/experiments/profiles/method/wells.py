@@ -58,6 +58,7 @@ def well_table(
     wells, rows = find_wells(labels, layout, options.columns, options.control, ledger, every_dose=True)
     wells = mark_controls(wells, options.control, (), "Profiles are measured against the controls", ledger)
     _require_both(wells, options)
+    wells["treatment"] = wells["treatment"].mask(wells["role"] == CONTROL, wells["compound"])  # without a dose
     well = rows["well"].to_numpy()
     wells["rows"] = np.bincount(well[well >= 0], minlength=len(wells))
     if aggregated := bool(wells["rows"].max() > 1):

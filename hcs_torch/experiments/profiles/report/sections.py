@@ -24,14 +24,14 @@ def sections(result: ProfilesResult, options: ProfilesOptions) -> Report:
     """Activity, the map of the treatments, mechanisms and plates."""
     activity = result.activity[[name for name in SHOWN if name in result.activity]]
     mechanisms = result.mechanisms.assign(hit=result.mechanisms.get("fdr", 1) < options.fdr)
-    parts = {
+    parts: dict[str, list[Part]] = {
         "Active treatments": [_activity(activity)],
         "Map of the treatments": _map(result),
         "Mechanisms": _mechanisms(mechanisms) if len(mechanisms) else [],
         "Plates": _plates(result),
     }
     cards = [_treatment_cards(result, activity), *([_mechanism_cards(activity, mechanisms)] if len(mechanisms) else [])]
-    found = [Section(title, list[Part](shown)) for title, shown in parts.items()]
+    found = [Section(title, shown) for title, shown in parts.items()]
     return Report(found, methods(result, options), cards=cards, columns=COLUMNS, terms=TERMS)
 
 
