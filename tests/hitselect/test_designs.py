@@ -59,6 +59,11 @@ DAYS = "sample condition day / a T0 0 / b DMSO 7 / c drug 7 / d DMSO 14 / e drug
             {"T wt": "a b", "T ko": "c d"},
         ),
         ("sample line pdna_batch / a _ 1 / b _ 2 / c X 1 / d Y 2", {"control": ["a", "b"]}, {"X": "a c", "Y": "b d"}),
+        (
+            "sample condition day / a C 7 / b T 7.0 / c t 7 / d c 9 / e T 9",
+            {"control": "C"},
+            {"T day 7": "a bc", "T day 9": "d e"},
+        ),
         ("sample condition / a 0 / b 1", {"control": "0"}, {"1": "a b"}),
         ("Samples baseline treatment / a 1 0 / b 1 1", {}, {"treatment": "a b"}),
         (

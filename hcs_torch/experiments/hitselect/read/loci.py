@@ -101,7 +101,7 @@ def copies_of(table: pd.DataFrame, contrasts: Sequence[Contrast], library: Libra
 
 def _numbers(column: pd.Series, key: str) -> np.ndarray:
     values, stray = as_numbers(column)
-    if stray.any():
+    if (stray := stray | np.isinf(values)).any():
         row, cell = column.index[stray.argmax()], column.iloc[stray.argmax()]
         raise InputError(f"{key}, row {row}, column {column.name!r}: {cell!r} is not a number; write one")
     return values

@@ -38,7 +38,8 @@ def contrasts_of_sheet(
     members = {row: in_rows(samples, text.loc[[row], "sample"]) for row in text.index[listed]}
     names = pd.Series(members, dtype=object).explode().dropna()
     conditions, further = conditions[names.index].reset_index(drop=True), further.loc[names.index]
-    names, further = names.reset_index(drop=True), further.reset_index(drop=True)
+    names, further = names.reset_index(drop=True), further.reset_index(drop=True).apply(_one_spelling)
+    conditions = _one_spelling(conditions)
     if not options.control:
         choices = conditions.unique() if "condition" in text else names
         raise InputError(f"design lists conditions; set control= to one of {some(choices, 12)}")
@@ -61,6 +62,12 @@ def contrasts_of_sheet(
         contrasts.append(Contrast(name, controls, chosen(rows.index), starts, levels=tuple(levels[factors])))
         _note_borrowed(name, further.loc[control, factors], levels, ledger)
     return contrasts
+
+
+def _one_spelling(column: pd.Series) -> pd.Series:
+    """``column`` with each level as it is first spelled: End is end, and 14.0 is 14."""
+    keys = column.str.normalize("NFKC").str.casefold().str.replace(r"(?<=\d)[.,]0+$|\.$", "", regex=True)
+    return column.groupby(keys).transform("first")
 
 
 def _rows_of(key: str, patterns: tuple[str, ...], names: pd.Series, conditions: pd.Series) -> pd.Series:
