@@ -101,11 +101,13 @@ def against_controls(
 def _standardise(effect: Tensor, level: Tensor, least_variance: Tensor, null: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The effects less the ``null`` guides' centre, their variances, and their normal scores (0 where absent)."""
     centre, variance = local_null(effect, level, null)
-    # Where most guides are tied at 0, an effect is the log of the reads that survived, whatever the guide began with.
-    tied = ((variance < TIED * least_variance) & null).sum(1, keepdim=True) * 2 > null.sum(1, keepdim=True)
-    least_variance = least_variance.where(~tied, least_variance.nanmean(1, keepdim=True))
+    # Guides without reads are all but tied, and would thin out the others' tails. Where most guides are so, they stay,
+    # and an effect is the log of the reads that survived, whatever the guide began with.
+    tied = null & (variance < TIED * least_variance)
+    mostly_tied = 2 * tied.sum(1, keepdim=True) > null.sum(1, keepdim=True)
+    least_variance = least_variance.where(~mostly_tied, least_variance.nanmean(1, keepdim=True))
     centred, variance = effect - centre, variance.maximum(least_variance)
-    return centred, variance, normal_scores(centred * variance.rsqrt(), null).nan_to_num_()
+    return centred, variance, normal_scores(centred * variance.rsqrt(), null & (mostly_tied | ~tied)).nan_to_num_()
 
 
 def beyond_drift(z: Tensor, effect: Tensor, tested: Tensor) -> Tensor:
