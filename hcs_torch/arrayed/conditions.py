@@ -21,6 +21,7 @@ MOST_LEVELS = 24  # of a condition or a series of doses
 FEWEST_COVERED = 0.6  # of all pairs of a reagent and a value; a batch or a clock time covers half at most
 FEWEST_BALANCED = 0.75  # of reagents, with each value equally often: a design does that, and a measurement does not
 FEWEST_DOSES, LEAST_DOSE_RANGE = 3, 8  # numbers under an unknown name are doses if there are as many, as far apart
+UNEVEN_STEPS = 1.4  # the largest step of a dilution series over its smallest, in logarithms; 1, 2, 5, 10 has 1.32
 _CLOCK = r".*\d:\d\d|\d{1,4}[-/.]\d\d?[-/.]\d{2,4}"
 _REPEAT_NAME = re.compile(
     r".*(replica|repeat|duplicate|plate|barcode|batch|date|operator|file|path|link|measurement|evaluation|object).*"
@@ -53,7 +54,10 @@ def settle_design(wells: pd.DataFrame, spare: pd.DataFrame, named: Mapping[str, 
         values = map_distinct(as_text(spare[name]), plain_number)
         known = [unit, *(part[samples.index] for part in parts.values()), *(spare[x][samples.index] for x in used)]
         finer = unit.groupby(known, dropna=False).ngroup()
-        if dose_columns([name]) or not _is_design(spare[name][samples.index], values[samples.index], finer):
+        diluted = _is_diluted(spare[name][samples.index], reagent)
+        if dose_columns([name]) or not (
+            diluted or _is_design(spare[name][samples.index], values[samples.index], finer)
+        ):
             continue
         if _counts_repeats(name, values[samples.index].unique()):
             ledger.note(f"Wells that differ in {name!r} count as replicates; columns.condition={name} parts them.")
@@ -150,6 +154,16 @@ def _counts_repeats(name: str, values: Iterable[str]) -> bool:
     matches = [_REPEAT_VALUE.fullmatch(value) for value in values]
     counters = sorted(int(match[2].lower().translate(str.maketrans("abcdef", "123456"))) for match in matches if match)
     return bool(_REPEAT_NAME.fullmatch(plain(name))) or counters == list(range(1, len(matches) + 1))
+
+
+def _is_diluted(column: pd.Series, reagent: pd.Series) -> bool:
+    """Whether most reagents have a series of even dilutions in a column, each perhaps from its own top dose."""
+    amounts = pd.to_numeric(column, errors="coerce")
+    levels = pd.DataFrame({"reagent": reagent, "log": np.log(amounts.where(amounts > 0).astype(float))})
+    levels = levels.dropna().drop_duplicates().sort_values("log")
+    steps = levels.groupby("reagent")["log"].diff().groupby(levels["reagent"]).agg(["min", "max", "count"])
+    even = (steps["count"] >= FEWEST_DOSES) & (steps["max"] < UNEVEN_STEPS * steps["min"])
+    return bool(even.sum() >= FEWEST_BALANCED * reagent.nunique())
 
 
 def _is_series(column: pd.Series) -> bool:

@@ -74,7 +74,8 @@ class Normaliser:
         if len(self.conditions) == 1:
             return self.conditions[0][2].normalise(values, root)
         parts = [model.normalise(take(values, wells), root) for wells, _, model in self.conditions]
-        wells, runs = (torch.cat([condition[at] for condition in self.conditions]).argsort() for at in (0, 1))
+        wells = torch.cat([wells for wells, _, _ in self.conditions]).argsort()
+        runs = torch.cat([runs for _, runs, _ in self.conditions]).argsort()
         orders = {"z": wells, "position": wells, "centre": runs, "scale": runs, "noisier": runs, "rim": runs}
         joined = {name: take(torch.cat([getattr(x, name) for x in parts], 1), order) for name, order in orders.items()}
         return Normalised(**joined, root=root, by_controls=torch.stack([x.by_controls for x in parts]).any(0))

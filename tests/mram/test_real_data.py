@@ -81,7 +81,7 @@ def test_mitocheck_runs_unedited_on_its_seven_scores(data):
         ("formats/opera_matrix.txt", (314, 10), "B03", "Cells Analyzed", 585),
         ("formats/opera_table.txt", (308, 10), "B03", "Cells Analyzed", 666),
         ("formats/envision_grid.csv", (384, 2), "B02", "Results for US LUM 384 (cps) -  channel 0 (CPS)", 63191560),
-        ("formats/plater_grid_layout.csv", (2, 1), "C02", "Killing", 21),
+        ("formats/plater_grid_layout.csv", (22, 5), "C02", "Killing", 21),
         ("shrna/rigerj_inputFile.txt.gz", (9480, 1), "row 2", "NormalizedScore", 0.6),
         ("reference/cellhts2_nuclei_area_Results_table.txt.gz", (575, 9), "K17", "score", 10.51),
     ],

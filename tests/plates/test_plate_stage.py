@@ -147,6 +147,20 @@ def test_doses_and_conditions_are_never_pooled(name, values, rows):
         assert len(plates(wells.assign(**{name: column})).scores) == 384 * rows
 
 
+def test_dilutions_from_different_top_doses_are_doses_under_any_name():
+    wells = screen(1, controls=False)
+    number = wells["gene"].str[1:].astype(int)
+    wells = wells.assign(gene="C" + (number // 8).astype(str), amount=(1 + number // 8 % 5) * 3.0 ** (number % 8))
+    scores = plates(wells).scores
+    assert (set(scores["feature"]), len(scores)) == ({"value"}, 384)
+
+
+@pytest.mark.parametrize("size", [1, 0.37])
+def test_rare_events_that_coincide_by_chance_are_no_hits(size):
+    wells = screen(controls=False)
+    assert plates(wells.assign(value=size * (np.random.default_rng(0).random(len(wells)) < 0.1))).hits.empty
+
+
 def test_annotations_are_no_features_and_compounds_are_not_pooled_by_target():
     wells = screen(1, controls=False).rename(columns={"gene": "Compound"})
     number = wells["Compound"].str[1:].astype(int)

@@ -56,7 +56,8 @@ def plate_screen(
     library = pd.DataFrame({"well": well_names(row + 1, column + 1), "role": role})
     library["gene"] = np.where(sample, names[gene], "")
     library["reagent"] = np.where(sample, names[gene] + "_" + (reagent % reagents + 1).astype(str).astype(object), "")
-    toxic_seeds, toxic = [], np.zeros(len(row), bool)
+    toxic_seeds: list[str] = []
+    toxic = np.zeros(len(row), bool)
     if sequences:
         guides, toxic_seeds = _guides(len(row), rng)
         library["sequence"] = np.where(sample, guides, "")

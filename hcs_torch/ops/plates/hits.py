@@ -51,11 +51,14 @@ class Design:
         self.treatment_wells = Segments.of(self.well_treatment)
 
 
-def treatment_test(values: Tensor, design: Design, control_error: Tensor) -> TreatmentTest:
+def treatment_test(
+    values: Tensor, design: Design, control_error: Tensor, least_sd: Tensor | None = None
+) -> TreatmentTest:
     """Test each treatment in each feature of ``values`` (features, wells).
 
     Where ``control_error`` (features,) is NaN, the bulk of treatments is the null. Elsewhere the values are in SDs of
-    the negative controls, 0 is the null, and it is the variance of that centre.
+    the negative controls, 0 is the null, and it is the variance of that centre. No well is taken to be more precise
+    than ``least_sd`` (features,), such as that of counting.
 
     Noise has three parts: between wells, between reagents, and a normal error that all of a treatment's wells share.
     The first two follow t distributions, with the tails that the screen shows. Each unit becomes a normal score, and
@@ -82,6 +85,8 @@ def treatment_test(values: Tensor, design: Design, control_error: Tensor) -> Tre
     bulk = spread_about_zero(effect)[:, None].square()
     degrees = ((wells - reagents).sum(1, keepdim=True), (reagents - 1).clamp(min=0).sum(1, keepdim=True))
     well_variance, reagent_variance = _variances(within, between, degrees, replicates, bulk, by_controls)
+    if least_sd is not None:
+        well_variance = well_variance.maximum(least_sd[:, None].square())
     mean_variance = (reagent_variance + well_variance / replicates).where(replicates > 0, torch.nan)
     expected = design.treatments.sum(mean_variance.nan_to_num()) / reagents.square()
     shared = (bulk - median(expected)[:, None]).clamp_(min=0).where(~by_controls, control_error[:, None].float())

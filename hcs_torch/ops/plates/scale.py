@@ -74,7 +74,8 @@ def fit_scale(reference: Tensor) -> PlateScale:
     deviation = (reference - level[..., None]).div_(gain[..., None]).float()
     wells = (~deviation.isnan()).sum(2, keepdim=True)
     unbias = (wells / (wells - 1)).sqrt()  # one well alone says nothing of the spread: 0 times infinity
-    reach = BIWEIGHT * spread_about_zero((deviation * unbias).flatten(1))[:, None, None]
+    # Where most wells hold one value the reach is 0, and the centre stays at that value.
+    reach = BIWEIGHT * MAD_TO_SD * median((deviation * unbias).flatten(1).abs_())[:, None, None]
     shift = torch.zeros_like(deviation[..., :1])
     for _ in range(CENTRE_STEPS):
         off = deviation - shift

@@ -5,6 +5,7 @@ import pandas as pd
 
 from hcs_torch.experiments.mram.method.analysis import MramResult
 from hcs_torch.report import Cards, Lines, Menu, Plot, Table
+from hcs_torch.report.parts import Part
 from hcs_torch.tables.roles import SAMPLE
 
 MOST_ROWS = 60_000  # of ranks, and of reagents times features; beyond it only the first sets and features are shown
@@ -18,7 +19,10 @@ def gene_cards(result: MramResult, sets: list[str], features: list[str], weighti
     walk = Lines(running_sums(reagents, weighting), "place", "running_sum", colour="start", hover=["reagent"])
     caption = "The sum rises at each of the gene's reagents. The higher peak is its dRIGER score, before normalising."
     table = reagents[["gene", *about[1:], "reagent", "feature", "value", "reagent_rank"]]
-    shown = [Plot("Running sum", [walk], caption, y_lines={0: ""}), Table("Reagents", table, file="wells.parquet")]
+    shown: list[Part] = [
+        Plot("Running sum", [walk], caption, y_lines={0: ""}),
+        Table("Reagents", table, file="wells.parquet"),
+    ]
     evidence = [Menu("Feature", "feature", shown)]
     if result.genes.empty:
         genes = result.scores[about].assign(
