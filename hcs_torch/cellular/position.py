@@ -147,7 +147,8 @@ class PlatePositions:
         elif not share:
             found = "No edge, row, column or regional effect was found, which is usual for an even plate."
         else:
-            found = f"Position made {f'{share:.0%}' if share >= 0.01 else 'under 1%'} of the variance between wells; even plates show a few percent at most."
+            size = f"{share:.0%}" if share >= 0.01 else "under 1%"
+            found = f"Position made {size} of the variance between wells; even plates show a few percent at most."
             if corrected:
                 found += " That was subtracted before anything was tested."
             elif share > NOTABLE_SHARE:

@@ -88,7 +88,7 @@ def check_gaps(wells: pd.DataFrame, lacking: np.ndarray, fdr: float, ledger: Led
 
 
 def check_replicates(agreement: pd.DataFrame, hit: pd.Series, ledger: Ledger) -> None:
-    """Whether replicates give the same penetrance. Unless some are a ``hit`` and some not, a correlation says little."""
+    """Whether replicates give the same penetrance. That says little if all or none are a ``hit``."""
     rows = agreement[agreement["measure"] == "penetrance"].dropna()
     biological = rows[rows["comparison"] != TECHNICAL]
     if rows.empty or hit.nunique() < 2:
