@@ -180,7 +180,7 @@ class _Condition:
         z = (self._samples(values) - controls.centre[..., None]) / (controls.gain * controls.spread)[..., None]
         active = torch.full_like(samples.relative, self.always_controls)
         if self.may_use_controls and self.knows_control_spread:
-            active |= _mostly_active(z.flatten(1), self.dosed)[:, None]
+            active |= _mostly_active(z.flatten(1).float(), self.dosed)[:, None]
         if self.may_use_controls:
             samples = self._predicted_where_rich(values, samples, controls)
         parts = (
@@ -195,7 +195,9 @@ class _Condition:
         centre = (controls.centre * (1 + median(offset / controls.centre)[:, None])).where(samples.relative, additive)
         gain = (centre * median(samples.gain / samples.centre)[:, None]).where(samples.relative, 1)
         z = (take_padded(values, self.index.samples) - centre[..., None]) / (gain * samples.spread)[..., None]
-        rich = _mostly_active(z) & (median(z).abs() > ACTIVE_WELL)
+        rich = median(z).abs() > ACTIVE_WELL
+        if rich.any():
+            rich &= _mostly_active(z)
         predicted = (rich | self.few_treatments) & centre.isfinite() & (gain > 0)
         return samples._replace(
             centre=centre.where(predicted, samples.centre), gain=gain.where(predicted, samples.gain)
@@ -209,8 +211,11 @@ def _mostly_active(z: Tensor, dosed: bool = False) -> Tensor:
     own. So some must gather at the controls' level, or they must vary widely and leave the controls in their tail.
     Series of doses need only vary widely.
     """
-    middle, width, count = median(z).abs(), robust_sd(z), (~z.isnan()).sum(-1)
+    middle, count = median(z).abs(), (~z.isnan()).sum(-1)
     far = (middle > ACTIVE_MEDIAN) | ((z.abs() > ACTIVE_WELL).sum(-1) > MANY_ACTIVE * count)
+    if not far.any():
+        return far
+    width = robust_sd(z)
     one_peak = torch.special.ndtr((middle + 1) / width) - torch.special.ndtr((middle - 1) / width)
     inert = (z.abs() < 1).sum(-1) / count - one_peak > FEWEST_INERT + 2 * (one_peak / count).sqrt()
     return far & (inert | (width > WIDEST) | ((width > WIDER) & ((middle > WIDER * width) | dosed)))

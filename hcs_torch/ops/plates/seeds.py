@@ -17,7 +17,7 @@ LEAST_SHARE = 0.05  # of the variance, for genes and for noise, so that rare see
 VARIANCE_SWEEPS = 50
 SOLVER_STEPS = 40  # of conjugate gradients, which then have the effects to a thousandth of the noise
 ACTIVE_SHARE = 0.03  # of distinct seeds, at each end
-BYTES_PER_BASE = 48
+BYTES_PER_BASE = 32
 
 
 class Members(NamedTuple):
@@ -119,10 +119,11 @@ def gess(values: Tensor, seed: Tensor, bases: Tensor, lengths: Tensor) -> Gess:
     starts = [0, *lengths.cumsum(0).tolist()]
 
     def count_matches(block: slice) -> Tensor:
-        sites = column_of[_matching_seeds(bases[starts[block.start] : starts[block.stop]], lengths[block])]
-        transcript = torch.arange(len(lengths[block]), device=bases.device).repeat_interleave(lengths[block])
-        presence = columns.new_zeros((len(lengths[block]), len(seeds) + 1))
-        presence[transcript, sites] = 1
+        sizes = lengths[block]
+        sites = column_of.index_select(0, _matching_seeds(bases[starts[block.start] : starts[block.stop]], sizes))
+        presence = columns.new_zeros((len(sizes), len(seeds) + 1))
+        row_starts = torch.arange(len(sizes), device=bases.device) * presence.shape[1]
+        presence.view(-1).index_fill_(0, sites.add_(row_starts.repeat_interleave(sizes, output_size=len(sites))), 1)
         return presence[:, :-1] @ columns
 
     bytes_each = 4 * len(seeds) + BYTES_PER_BASE * len(bases) // len(lengths)
@@ -178,11 +179,12 @@ def _strata(seeds: Tensor, reagents: Tensor) -> Tensor:
 
 def _matching_seeds(bases: Tensor, lengths: Tensor) -> Tensor:
     """For each base, the seed that pairs with the seven from there on; 4^7 where they are not all in one transcript."""
-    padded = torch.nn.functional.pad(bases.int(), (0, SEED_LENGTH - 1), value=4)
-    remaining = lengths.cumsum(0).repeat_interleave(lengths) - torch.arange(len(bases), device=bases.device)
-    seed, usable = torch.zeros_like(padded[: len(bases)]), remaining >= SEED_LENGTH
-    for at in range(SEED_LENGTH):
-        base = padded[at : at + len(bases)]
-        seed += (3 - base) * 4**at  # the site's first base pairs with the seed's last
-        usable &= base < 4
-    return seed.long().masked_fill_(~usable, SEEDS)
+    padded = torch.nn.functional.pad(bases.to(torch.uint8), (0, SEED_LENGTH - 1), value=4)
+    # Runs of 1, 2, 4 and then 7 bases. The site's first base pairs with the seed's last.
+    one, bad = (3 - (padded & 3)).short(), padded > 3
+    two, bad = one[1:] * 4 + one[:-1], bad[1:] | bad[:-1]
+    four, bad = two[2:] * 16 + two[:-2], bad[2:] | bad[:-2]
+    seed, bad = (four[3:] & ~3) * 64 + four[:-3], bad[3:] | bad[:-3]
+    back = torch.arange(1, SEED_LENGTH, device=bases.device)
+    bad.index_fill_(0, (lengths.cumsum(0)[:, None] - back).clamp_(min=0).flatten(), True)
+    return seed.masked_fill_(bad, SEEDS).int()

@@ -24,7 +24,8 @@ from hcs_torch.run.offers import MatrixOffer, Offer, RankingOffer
 from hcs_torch.run.result import Result, empty_table
 from hcs_torch.tables.roles import SAMPLE
 
-MOST_NESTED = 100  # sets; of more, only those that the screen sees have their Lasso refitted without each gene
+MOST_NESTED = 100  # sets; of more, only the clearest have their Lasso refitted without each gene:
+CLEAREST = 12  # as many as the report shows
 
 
 @dataclass(repr=False)
@@ -165,9 +166,9 @@ def _worth_nesting(sets: pd.DataFrame, options: MramOptions, ledger: Ledger) -> 
     """The sets whose Lasso is refitted without each gene. That takes most of a run, and ranks nothing by default."""
     if not options.evaluate or options.rank_with != models.DISCRIMINANT or len(sets) <= MOST_NESTED:
         return np.full(len(sets), options.evaluate)
-    best = sets["p"].rank(method="min") <= MOST_NESTED
+    best = sets["p"].rank(method="min") <= CLEAREST
     ledger.note(
-        f"Of {len(sets):,} sets, only the best that the screen sees have a left-out AUC for the Lasso; "
+        f"Of {len(sets):,} sets, only the clearest have a left-out AUC for the Lasso; "
         "rank_with=optimal measures it for all."
     )
     return (sets["seen"] & best).to_numpy()

@@ -11,8 +11,8 @@ HIT_FDR = 0.05
 
 
 def sets_by_merit(result: MramResult) -> pd.DataFrame:
-    """The training sets, with those that the screen sees first, and the best predicted first among them."""
-    return result.sets.sort_values(["seen", "auc"], ascending=False, kind="stable", ignore_index=True)
+    """The training sets, with those that the screen sees most clearly first."""
+    return result.sets.sort_values("p", kind="stable", ignore_index=True)
 
 
 def headline(result: MramResult) -> dict[str, float]:
@@ -40,7 +40,7 @@ def summarise(result: MramResult, truth: ArrayedScreen | None) -> list[str]:
         return [*lines, "Set training= to known genes to find others like them, or run experiment=plates for hits."]
     sets = sets_by_merit(result)
     seen, unseen = sets[sets["seen"]], sets["training_set"][~sets["seen"]]
-    lines += [_about_set(result, row) for _, row in seen.head(MOST_SETS).iterrows()]
+    lines += [_about_set(result, row) for _, row in seen.drop_duplicates(["genes", "auc"]).head(MOST_SETS).iterrows()]
     if len(seen) > MOST_SETS:
         lines.append(f"The screen sees {len(seen):,} of all {len(sets):,} sets; sets.csv lists them.")
     elif len(unseen):
