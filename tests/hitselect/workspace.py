@@ -2,8 +2,9 @@
 
 import pandas as pd
 
+from benchmarks.hitselect.stress import simulate_pairs
 from hcs_torch.experiments.hitselect.simulate import pooled_screen
-from tests.docs.saving import save, save_list
+from tests.docs.saving import save
 
 
 def make():
@@ -13,6 +14,9 @@ def make():
     save(pd.DataFrame({"contrast": ["a", "b"], "control": "T0", "treated": ["T18A", "T18B"]}), "contrasts.csv")
     for column, sample in zip(counts.columns[2:], ("PBS1", "PBS2", "TRAIL1", "TRAIL2"), strict=True):
         save(counts[["guide", "gene", column]].rename(columns={column: "count"}), f"samples/{sample}.txt")
-    save(counts.drop(columns="plasmid").rename(columns={"T0": "day0"}), "focused.csv")
-    save_list(screen.effects.index[screen.effects["drug1"] == 0][:100], "neutral.txt")
+    save(
+        pd.DataFrame({"gene": screen.effects.index, "chromosome": 1, "position": range(0, 40_000_000, 100_000)}),
+        "genes.csv",
+    )
+    save(simulate_pairs(seed=0)[0], "pairs.csv")
     return {"counts": counts}

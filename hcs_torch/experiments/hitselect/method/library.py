@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -45,12 +46,12 @@ class Library:
     null_from_controls: bool  # unless, in `robust`, a contrast shows that cutting has a cost which they lack
     cut_nowhere: bool  # the controls, by their names
 
-    @property
+    @cached_property
     def apart(self) -> np.ndarray:
         """The groups (genes,) that are not ranked: the controls and the pairs."""
         return self.control if self.pairs is None else self.control | self.pairs.among(len(self.genes))
 
-    @property
+    @cached_property
     def essential(self) -> np.ndarray:
         """The genes (genes,) of the families that every cell needs."""
         return np.asarray(self.genes.str.fullmatch(ESSENTIAL_FAMILIES, case=False)) & ~self.apart
