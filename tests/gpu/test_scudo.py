@@ -7,13 +7,14 @@ from hcs_torch.experiments.scudo.simulate import patients
 from tests.gpu.emulator import EmulatedGpu
 
 
-def waits(folds=3, **size):
+def waits(settings, folds=3, **size):
     cohort = patients(**{"genes": 200, "train": 24, "test": 6, "moved": 40} | size)
     with EmulatedGpu() as gpu:
-        scudo(cohort.train, cohort.labels, cohort.test, alpha=0.5, n_up=[5, 10], folds=folds, device="cuda")
+        scudo(cohort.train, cohort.labels, cohort.test, **settings, folds=folds, device="cuda")
     return gpu.synchronisations.total()
 
 
 @pytest.mark.parametrize("larger", [{"genes": 1500}, {"train": 120, "test": 40}, {"folds": 8}])
-def test_synchronisations_do_not_grow(larger):
-    assert waits(**larger) <= waits()
+@pytest.mark.parametrize("settings", [{}, {"alpha": 0.5, "n_up": [5, 10]}])
+def test_synchronisations_do_not_grow(settings, larger):
+    assert waits(settings, **larger) <= waits(settings)

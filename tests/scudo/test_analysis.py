@@ -279,9 +279,9 @@ def test_gaps_are_filled_and_failed_samples_left_out(cohort, quick):
     assert result.distances.notna().all(axis=None)
 
 
-def test_a_signature_that_ends_in_a_tie_is_noted(cohort):
-    assert "ends inside a tie" in scudo(cohort.train.clip(lower=7.5), n_up=12).ledger.notes[0]
-    assert scudo(cohort.train, n_up=12).ledger.notes == []
+def test_signatures_that_end_in_a_tie_fail_their_check(cohort):
+    for values, status in ((cohort.train.clip(lower=7.5), "fail"), (cohort.train, "pass")):
+        assert scudo(values, n_up=12).checks.set_index("name")["status"]["Ties in signatures"] == status
 
 
 def test_without_labels_there_is_a_map_and_clusters(cohort):

@@ -57,7 +57,7 @@ def test_formats(cohort, form, head, tmp_path, monkeypatch):
     monkeypatch.setattr(sheets, "HEAD_BYTES", head)
     groups, ledger = cohort.labels["group"][:30].tolist(), Ledger()
     (tmp_path / "x").write_bytes(gzip.compress(as_text(form, cohort.train, groups).replace("\n", "\r\n").encode()))
-    values, _, samples = read_expression([tmp_path / "x"], ledger)
+    values, _, samples, _ = read_expression([tmp_path / "x"], ledger)
     pd.testing.assert_frame_equal(values, cohort.train, check_dtype=False, check_names=False)
     assert ledger == Ledger()
     if form in ("gct3", "geo"):
@@ -159,7 +159,7 @@ def test_a_run_writes_the_public_tables_and_a_model(command, files, expected):
     assert pd.read_csv("out/test_signatures.csv").shape == (24, 14)
     for number, model in enumerate([("model=out", "input=test.csv"), ("model=out/model.safetensors", "test=test.csv")]):
         assert command("experiment=scudo", "report=false", *model, "labels=labels.csv", f"out={number}")[0] == 0
-        pd.testing.assert_frame_equal(pd.read_csv(f"{number}/predictions.csv"), expected, check_dtype=False)
+        pd.testing.assert_frame_equal(pd.read_csv(f"{number}/predictions.csv").fillna(""), expected, check_dtype=False)
         assert Path(f"{number}/evaluation.csv").read_text() == Path("out/evaluation.csv").read_text()
         assert not json.loads(Path(f"{number}/run.json").read_text())["simulated"]
 
@@ -169,6 +169,8 @@ def test_a_model_of_format_1_still_classifies(device):
     result = scudo(new, model=SAVED, device=device)
     assert result.predictions["predicted"].tolist() == ["rising", "falling"]
     assert result.evaluation.loc[0, "right"] == 6
+    assert result.predictions["confidence"].isna().all()
+    assert not result.predictions["status"].any()
 
 
 def test_a_model_of_format_2_keeps_its_levelling(device):
@@ -176,6 +178,15 @@ def test_a_model_of_format_2_keeps_its_levelling(device):
     result = scudo(new, model=SAVED.with_name("model_v2.safetensors"), device=device)
     assert result.predictions["predicted"].tolist() == ["rising", "falling"]
     np.testing.assert_allclose(result.model.lifts.cpu(), [0.104167, 0.0], atol=1e-6)
+
+
+def test_a_model_of_format_3_keeps_its_confidence(device):
+    rising = np.arange(16.0)
+    new = pd.DataFrame({"x": rising, "y": -rising, "z": rising * 7 % 16}, list("abcdefghijklmnop"))
+    calls = scudo(new, model=SAVED.with_name("model_v3.safetensors"), device=device).predictions
+    assert calls["predicted"].tolist() == ["rising", "falling", ""]
+    assert calls["status"].tolist() == ["sure", "sure", "unlike"]
+    np.testing.assert_allclose(calls["confidence"], [0.953028, 0.9539, 0.0], atol=1e-6)
 
 
 def test_an_effect_matrix_maps_as_it_is(command, cohort):
@@ -186,7 +197,7 @@ def test_an_effect_matrix_maps_as_it_is(command, cohort):
 
 
 def test_a_crowded_graph_keeps_the_shortest_edges(cohort, quick, tmp_path, monkeypatch):
-    monkeypatch.setitem(scudo.__globals__, "MOST_GRAPH_EDGES", 50)
+    monkeypatch.setattr("hcs_torch.experiments.scudo.run.MOST_GRAPH_EDGES", 50)
     monkeypatch.setattr("hcs_torch.experiments.scudo.method.maps.NEIGHBOURS", 2)
     result = scudo(cohort.train, cohort.labels, out=tmp_path, report=False, **quick)
     kept = set(nx.read_graphml(tmp_path / "map.graphml").edges)

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 from hcs_torch.errors import InputError
 from hcs_torch.options import Names, Options, option
 
-# What is searched by default, the paper's choice for mRNA first: it wins a tie.
+# What is searched with rScudo's selection, the paper's choice for mRNA first: it wins a tie.
 ALPHAS = (0.01, 0.1, 0.001)
 SIZES = (250, 100, 50, 25, 10)
 
@@ -19,29 +19,35 @@ class ScudoOptions(Options):
     # A saved model keeps both kinds. Those of the second may be changed when it is applied.
     FITTING: ClassVar[Names] = ("adjust", "parametric", "centre", "grouped_centre", "level_groups")
     CLASSIFYING: ClassVar[Names] = ("edge_fraction", "mode", "weighted", "depth", "beta")
+    # Any of these asks for rScudo's selection of genes, in place of the panels of markers.
+    SELECTING: ClassVar[Names] = ("alpha", "n_up", "n_down", *FITTING)
 
     test_samples: Names = option(
         (), "the test samples, by column range (41-60), name or glob; of `test`, or of `input`"
     )
     alpha: tuple[float, ...] = option(
-        (), "keep genes with p up to this; a list is searched (default: 0.001, 0.01, 0.1)"
+        (), "select genes as rScudo does, with p up to this; a list is searched (default: panels of markers)"
     )
-    n_up: tuple[int, ...] = option((), "highest genes in a signature; a list is searched (default: 10 to 250)", least=1)
+    n_up: tuple[int, ...] = option(
+        (), "highest genes in a signature; a list is searched (default: 10 to 250 with alpha)", least=1
+    )
     n_down: tuple[int, ...] = option((), "lowest genes in a signature; a list is searched (default: as n_up)", least=1)
     parametric: bool = option(False, "select genes by Welch's t or ANOVA, not by Wilcoxon's or Kruskal-Wallis's test")
     adjust: Literal["none", "bonferroni", "holm", "hochberg", "hommel", "bh", "fdr", "by"] = option(
         "none", "adjust the p-values before they meet alpha"
     )
-    centre: Literal["none", "train", "own"] = option(
-        "none", "set each gene against nothing (the paper), its training mean, or its mean in each set (rScudo)"
+    centre: Literal["none", "train", "own"] | None = option(
+        None, "set each gene against nothing (the paper), its training mean, or its mean in each set (rScudo)"
     )
     grouped_centre: bool = option(False, "take the mean of the group means as a gene's training mean")
     scale: Literal["auto", "log", "linear"] = option(
         "auto", "centring subtracts from log values and divides linear ones"
     )
     edge_fraction: float = option(0.25, "the share of all pairs of samples that a map joins")
-    mode: Literal["similarity", "complete", "network"] = option(
-        "similarity", "classify by the mean similarity to each group, or by one of rScudo's two rules"
+    mode: Literal["auto", "learned", "similarity", "complete", "network"] = option(
+        "auto",
+        "classify by learned weights, by the mean similarity to each group, or by one of rScudo's two rules "
+        "(auto: learned, but similarity with alpha, n_up, n_down or centre)",
     )
     level_groups: bool | None = option(
         None, "mode=similarity: take away a tight group's advantage (default: if cross-validation shows a clear gain)"
@@ -64,8 +70,28 @@ class ScudoOptions(Options):
             )
         if self.depth > 2:
             raise InputError(f"depth={self.depth} would depend on the order of the samples; give 1 or 2")
+        selecting = [key for key in self.changed(self.SELECTING) if (key, self.centre) != ("centre", "none")]
+        if self.mode == "learned" and selecting:
+            raise InputError(f"mode=learned selects its own genes; drop {selecting[0]}, or drop mode")
+
+    @property
+    def rule(self) -> str:
+        """The ``mode`` by which samples are classified, with auto resolved."""
+        if self.mode != "auto":
+            return self.mode
+        return "similarity" if self.changed(self.SELECTING) else "learned"
+
+    @property
+    def centring(self) -> str:
+        """``centre``, which is none unless it is set."""
+        return self.centre or "none"
+
+    @property
+    def rejects(self) -> bool:
+        """Whether a sample unlike the training set gets no group. rScudo's rules and its centring always give one."""
+        return self.rule in ("learned", "similarity") and self.centre != "own"
 
     @property
     def may_level(self) -> bool:
         """Whether the groups may be levelled, which takes a cross-validation."""
-        return self.mode == "similarity" and self.level_groups is not False
+        return self.rule == "similarity" and self.level_groups is not False

@@ -16,6 +16,7 @@ from hcs_torch.ops.sort import sort
 ZERO = 1.49e-8  # R's tolerance: a distance up to this is that of a sample to itself, or to a copy
 BINS = 1 << 14  # for each unit of distance, in the histogram that locates a quantile
 LAYOUT_STEPS = 60
+GOLDEN_ANGLE = 2.4  # radians; its multiples spread evenly round a circle
 SPACING = 0.1  # of the mean distance, added to every distance in a layout, so that like samples do not hide each other
 
 Result = TypeVar("Result")
@@ -107,11 +108,12 @@ def nearest(distances: Tensor, count: int) -> Tensor:
     return torch.cat(_by_rows(find, distances))
 
 
-def layout(distances: Tensor, landmarks: Tensor) -> Tensor:
+def layout(distances: Tensor, landmarks: Tensor, numbers: Tensor | None = None) -> Tensor:
     """Points (samples, 2) whose distances follow the given ones, the short ones most closely.
 
     Classical scaling gives the start, and stress majorisation (Gansner et al. 2004) the rest. Every sample is placed
-    against the ``landmarks`` alone, so that the cost is linear.
+    against the ``landmarks`` alone, so that the cost is linear. Copies of a sample start apart, in directions that
+    their ``numbers`` (samples,) give: by default their places.
     """
     target = take(distances, landmarks)
     target += SPACING * target.mean() + ZERO
@@ -123,7 +125,7 @@ def layout(distances: Tensor, landmarks: Tensor) -> Tensor:
     axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()  # the same way up on every machine
     start = inner @ axes / (-2 * sizes.clamp(min=ZERO).sqrt())
     points = torch.nn.functional.pad(start, (0, 2 - start.shape[1])).float()
-    turn = torch.arange(len(points), device=points.device) * 2.4  # copies of a sample start apart, so they can part
+    turn = (torch.arange(len(points), device=points.device) if numbers is None else numbers) * GOLDEN_ANGLE
     points += torch.stack([turn.cos(), turn.sin()], 1) * target.mean().float() / 100
     weight = (others / target).float()
     weight /= weight.sum(1, keepdim=True).clamp_(min=ZERO)

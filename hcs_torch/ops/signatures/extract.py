@@ -36,6 +36,13 @@ class Signatures(NamedTuple):
         """The same ranking with shorter signatures."""
         return self._replace(up=self.up[..., :n_up], down=self.down[..., -n_down:])
 
+    def of_samples(self, samples: Tensor) -> "Signatures":
+        """The signatures of each fit's ``samples`` (fits, samples)."""
+        fit = torch.arange(len(samples), device=samples.device)[:, None]
+        return self._replace(
+            positions=self.positions[fit, samples], up=self.up[fit, samples], down=self.down[fit, samples]
+        )
+
 
 def descending_order(values: Tensor) -> Tensor:
     """The order of each row of the float64 ``values``, which hold no NaN, from the largest down. Ties keep their order.

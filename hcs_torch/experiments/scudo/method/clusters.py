@@ -26,14 +26,18 @@ def find_clusters(to_landmarks: np.ndarray, landmarks: np.ndarray, limit: float,
     )
     found = nx.community.louvain_communities(graph, seed=seed) if len(source) else [range(len(landmarks))]
     members = sorted(sorted(community) for community in found)
-    cluster = np.argmin([to_landmarks[:, own].mean(1) for own in members], 0)
-    for number, own in enumerate(members):
-        cluster[landmarks[own]] = number
+    cluster = np.argmin([to_landmarks[:, community].mean(1) for community in members], 0)
+    for number, community in enumerate(members):
+        cluster[landmarks[community]] = number
     return np.argsort(np.argsort(-np.bincount(cluster), kind="stable"))[cluster] + 1
 
 
 def name_clusters(
-    samples: pd.DataFrame, distances: np.ndarray, markers: pd.DataFrame, disease_genes: DiseaseGenes, fallback: str
+    samples: pd.DataFrame,
+    distances: np.ndarray,
+    disease_values: pd.DataFrame,
+    disease_genes: DiseaseGenes,
+    fallback: str,
 ) -> pd.DataFrame:
     """A row a cluster: its name, what named it, and the vote.
 
@@ -41,20 +45,20 @@ def name_clusters(
     """
     known = (samples["known"] != "").to_numpy()
     rows = []
-    for cluster, own in samples.groupby("cluster"):
+    for cluster, members in samples.groupby("cluster"):
         inside = (samples["cluster"] == cluster).to_numpy()
         if (known & inside).any():
-            vote = (*_majority(own["known"]), "known samples")
-        elif len(markers) and not inside.all():
-            vote = (*_gene_vote(markers, inside, disease_genes), "disease genes")
+            vote = (*_majority(members["known"]), "known samples")
+        elif len(disease_values) and not inside.all():
+            vote = (*_gene_vote(disease_values, inside, disease_genes), "disease genes")
         elif known.any():
             nearness = pd.Series(distances[np.ix_(inside, known)].mean(0)).groupby(samples["known"][known].to_numpy())
             vote = (nearness.mean().idxmin(), 0, 0, "nearest known samples")
-        elif fallback in own and own[fallback].any():
-            vote = (*_majority(own[fallback]), "labels" if fallback == "group" else "predictions")
+        elif fallback in members and members[fallback].any():
+            vote = (*_majority(members[fallback]), "labels" if fallback == "group" else "predictions")
         else:
             vote = ("", 0, 0, "")
-        rows.append((cluster, len(own), *vote))
+        rows.append((cluster, len(members), *vote))
     return pd.DataFrame(rows, columns=["cluster", "samples", "name", "votes", "voters", "named_by"])
 
 
@@ -65,9 +69,9 @@ def _majority(labels: pd.Series) -> tuple[str, int, int]:
     return counts.idxmax() if 2 * votes > voters else MIXED, votes, voters
 
 
-def _gene_vote(markers: pd.DataFrame, inside: np.ndarray, disease_genes: DiseaseGenes) -> tuple[str, int, int]:
+def _gene_vote(disease_values: pd.DataFrame, inside: np.ndarray, disease_genes: DiseaseGenes) -> tuple[str, int, int]:
     """A gene votes for its set if the cluster's mean differs from the other samples' in the gene's direction."""
-    side = np.sign(markers.loc[:, inside].mean(axis=1) - markers.loc[:, ~inside].mean(axis=1))
+    side = np.sign(disease_values.loc[:, inside].mean(axis=1) - disease_values.loc[:, ~inside].mean(axis=1))
     ballots = {}
     for name, directions in disease_genes.items():
         votes = (side * pd.Series(dict(directions))).dropna()

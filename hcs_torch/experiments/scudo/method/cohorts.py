@@ -43,8 +43,9 @@ class Cohort:
     values: Tensor  # (samples, genes), float64
     genes: pd.Index
     samples: pd.DataFrame  # sample, group and known (empty where not given), and batch if folds go by one
-    markers: pd.DataFrame  # the disease genes x samples, as given
+    disease_values: pd.DataFrame  # the disease genes x samples, as given
     log: bool
+    file_order: np.ndarray  # the places in `genes` of the file's rows, from its top down
 
     def codes(self, groups: list[str]) -> Tensor:
         """Each sample's place in ``groups``, or -1."""
@@ -66,45 +67,73 @@ def arrange(
     test_about = _test_samples(inputs, about, tested, options, ledger, with_model=genes is not None)
     if genes is not None:
         about = about[:0]
-    else:
-        if inputs.test is None:
-            about = about.drop(test_about.index)
-        if inputs.labels is not None:
-            unlabelled = about[about["group"] == ""]
-            about = about.drop(unlabelled.index)
-            by_table = not isinstance(inputs.labels, Mapping) and inputs.test is None and test_about.empty
-            if by_table and len(unlabelled):  # a failed sample is often left unlabelled, and must not stop the run
-                test_about = unlabelled[_has_profile(matrix)[unlabelled.index]]
-                unlabelled = unlabelled.drop(test_about.index)
-                ledger.leave_out(
-                    "sample of the training set", "has no label, so it is classified", test_about["sample"]
-                )
-            ledger.leave_out("sample of the training set", "has no label", unlabelled["sample"])
+    elif inputs.test is None:
+        about = about.drop(test_about.index)
+    if genes is None and inputs.labels is not None:
+        about, test_about = _without_unlabelled(about, test_about, matrix, inputs, ledger)
     if inputs.known is not None:
-        for part, source in ((about, matrix), (test_about, tested)):
-            by_place = not isinstance(inputs.known, pd.DataFrame)  # then it is about the last map alone
-            if len(part) and not (by_place and part is about and len(test_about)):
-                part["known"] = describe(inputs.known, source.columns, options, "known")["group"]
-        if not about["known"].any() and not test_about["known"].any():
-            raise InputError("known names no sample of a map; give a table of sample and group")
+        _mark_known(inputs.known, about, test_about, matrix.columns, tested.columns, options)
 
     train = None if genes is not None else _training(matrix, about, inputs, options, ledger)
     if test_about.empty:
         return train, None
-    genes = train.genes if train else genes
-    assert genes is not None
-    own = tested if len(test_about) == tested.shape[1] else tested.iloc[:, test_about.index]
-    values = _finite(own.reindex(genes), options, ledger)
-    samples = test_about[["sample", "group", "known"]].reset_index(drop=True)
+    return train, _test(tested, test_about, train.genes if train else genes, inputs, options, ledger)
+
+
+def _without_unlabelled(
+    about: pd.DataFrame, test_about: pd.DataFrame, matrix: pd.DataFrame, inputs: Inputs, ledger: Ledger
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Take unlabelled samples out of the training set. Where there is no other test set, they become it."""
+    unlabelled = about[about["group"] == ""]
+    about = about.drop(unlabelled.index)
+    by_table = not isinstance(inputs.labels, Mapping) and inputs.test is None and test_about.empty
+    if by_table and len(unlabelled):  # a failed sample is often left unlabelled, and must not stop the run
+        test_about = unlabelled[_has_profile(matrix)[unlabelled.index]]
+        unlabelled = unlabelled.drop(test_about.index)
+        ledger.leave_out("sample of the training set", "has no label, so it is classified", test_about["sample"])
+    ledger.leave_out("sample of the training set", "has no label", unlabelled["sample"])
+    return about, test_about
+
+
+def _mark_known(
+    known: Any,
+    about: pd.DataFrame,
+    test_about: pd.DataFrame,
+    names: pd.Index,
+    test_names: pd.Index,
+    options: ScudoOptions,
+) -> None:
+    """Fill in the column known of both sets. Labels that go by place are about the last map alone."""
+    if len(test_about):
+        test_about["known"] = describe(known, test_names, options, "known")["group"]
+    if len(about) and (isinstance(known, pd.DataFrame) or test_about.empty):
+        about["known"] = describe(known, names, options, "known")["group"]
+    if not about["known"].any() and not test_about["known"].any():
+        raise InputError("known names no sample of a map; give a table of sample and group")
+
+
+def _test(
+    matrix: pd.DataFrame, about: pd.DataFrame, genes: pd.Index, inputs: Inputs, options: ScudoOptions, ledger: Ledger
+) -> Cohort:
+    matrix = matrix if len(about) == matrix.shape[1] else matrix.iloc[:, about.index]
+    values = _finite(matrix.reindex(genes), options, ledger)
     if values.isnan().all():
         remedy = "use the same kind of identifier, or set columns.gene"
-        if own.columns.isin(genes).any():
+        if matrix.columns.isin(genes).any():
             remedy = "its columns are genes, so transpose it to genes x samples"
         raise InputError(
-            f"the test data has none of the model's genes: it has {some(own.index, 3)}, the model {some(genes, 3)}; "
+            f"the test data has none of the model's genes: it has {some(matrix.index, 3)}, the model {some(genes, 3)}; "
             + remedy
         )
-    return train, Cohort(values, genes, samples, _markers(own, inputs), _is_log(own, options))
+    places = genes.get_indexer(matrix.index)
+    return Cohort(
+        values=values,
+        genes=genes,
+        samples=about[["sample", "group", "known"]].reset_index(drop=True),
+        disease_values=_disease_values(matrix, inputs),
+        log=_is_log(matrix, options),
+        file_order=places[places >= 0],
+    )
 
 
 def _has_profile(matrix: pd.DataFrame) -> np.ndarray:
@@ -220,12 +249,19 @@ def _training(
     drop("sample", "all its values are equal", values.amin(1) == values.amax(1))
     _check_samples(about, inputs.labels is not None)
     drop("gene", "the same in every training sample", values.amin(0) == values.amax(0))
-    if options.centre != "none":
+    if options.centring != "none":
         ledger.note(f"The values are taken as {'log' if log else 'linear'} values in centring; `scale` overrides this.")
         if not log:
             everyone = torch.ones((1, len(values)), dtype=torch.bool, device=values.device)
             drop("gene", "its mean is not positive, so it cannot be divided by", gene_means(values, everyone)[0] <= 0)
-    return Cohort(values, genes, about.reset_index(drop=True), _markers(matrix, inputs), log)
+    return Cohort(
+        values=values,
+        genes=genes,
+        samples=about.reset_index(drop=True),
+        disease_values=_disease_values(matrix, inputs),
+        log=log,
+        file_order=np.arange(len(genes)),
+    )
 
 
 def _check_samples(about: pd.DataFrame, labelled: bool) -> None:
@@ -246,7 +282,7 @@ def _check_samples(about: pd.DataFrame, labelled: bool) -> None:
 
 def _is_log(matrix: pd.DataFrame, options: ScudoOptions) -> bool:
     """rScudo's guess, which is GEO2R's."""
-    if options.centre == "none" or options.scale != "auto":
+    if options.centring == "none" or options.scale != "auto":
         return options.scale != "linear"
     values = matrix.iloc[:: -(-matrix.size // SCALE_VALUES)].to_numpy()
     values = values[np.isfinite(values)]
@@ -254,7 +290,7 @@ def _is_log(matrix: pd.DataFrame, options: ScudoOptions) -> bool:
     return not (high > 100 or (top - low > 50 and first > 0) or (0 < first < 1 < third < 2))
 
 
-def _markers(matrix: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
+def _disease_values(matrix: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
     """The disease genes' rows, found by identifier or else by symbol, in any letter case."""
     if not inputs.disease_genes:
         return matrix.iloc[:0].copy()

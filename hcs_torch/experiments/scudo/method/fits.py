@@ -57,12 +57,12 @@ class Fits:
                 for rows, centre in ((self.held, self.held_centre), (self.fitted, self.centre))
             )
             for at in places:
-                own = fitted.resized(*settings[at][1:])
-                across = distances(held.resized(*settings[at][1:]), own)
-                if self.options.mode == "similarity":
+                trained = fitted.resized(*settings[at][1:])
+                across = distances(held.resized(*settings[at][1:]), trained)
+                if self.options.rule == "similarity":
                     found = mean_similarity(across, self.belongs)
                 else:
-                    found = self._by_rscudo(across, distances(own))
+                    found = self._by_rscudo(across, distances(trained))
                 scores[at].scatter_(1, self.held[..., None].expand_as(found), found * self.really_held[..., None])
                 advance(1)
         return scores

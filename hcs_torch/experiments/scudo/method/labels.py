@@ -79,11 +79,11 @@ def _columns_of_each(lists: Iterable[Any], samples: pd.Index, key: str) -> np.nd
             f"write {item}-{item} for the place, or name:{item} for the name"
         )
     chosen = np.zeros((len(listed), len(samples)), bool)
-    for own, items in zip(chosen, listed, strict=True):
+    for taken, items in zip(chosen, listed, strict=True):
         for item in items:
             span = None if item in samples and not (as_places and item.isdecimal()) else _RANGE.fullmatch(item)
             if not span:
-                own |= samples.isin(
+                taken |= samples.isin(
                     select(samples, [item if item in samples else item.removeprefix("name:")], key, "sample")
                 )
                 continue
@@ -93,7 +93,7 @@ def _columns_of_each(lists: Iterable[Any], samples: pd.Index, key: str) -> np.nd
                     f"{key} has the range {item}, but the samples are 1-{len(samples)}; "
                     "count from 1, without the columns of identifiers"
                 )
-            own[first - 1 : last] = True
+            taken[first - 1 : last] = True
     return chosen
 
 

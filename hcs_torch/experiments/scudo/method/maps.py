@@ -1,6 +1,7 @@
 """A signature map as tables: the paper's outputs for one set of samples."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,9 +9,9 @@ import torch
 from torch import Tensor
 
 from hcs_torch.experiments.scudo.method.clusters import DiseaseGenes, find_clusters, name_clusters
+from hcs_torch.experiments.scudo.method.folds import by_name
 from hcs_torch.experiments.scudo.method.labels import in_order
 from hcs_torch.experiments.scudo.options import ScudoOptions
-from hcs_torch.ledger import Ledger
 from hcs_torch.ops.graphs import maps
 from hcs_torch.ops.segments import take
 from hcs_torch.ops.signatures.extract import Signatures, consensus
@@ -20,6 +21,7 @@ NEIGHBOURS = 20  # edges that each sample keeps where a map has too many to draw
 LARGE_TIE = 0.1  # of a signature's length ...
 ROUNDING_TIE = 5  # ... and more genes than rounded values tie by chance
 DECIMALS = 10  # of distances in tables: far finer than the step between two scores, and half the text
+MAP_TABLES = ("distances", "edges", "samples", "clusters", "signatures", "consensus")  # those that are written
 
 
 @dataclass(repr=False)
@@ -33,10 +35,10 @@ class SignatureMap:
     signatures: pd.DataFrame  # side, position, then a column a sample
     consensus: pd.DataFrame  # the same with a column a group
     backbone: pd.DataFrame  # each sample's shortest edges; `rank` 1 is a nearest neighbour's
-
-    def tables(self) -> dict[str, pd.DataFrame]:
-        """The tables that are written, by name."""
-        return {name: table for name, table in vars(self).items() if name != "backbone"}
+    neighbours: np.ndarray  # (samples, few) each one's nearest, as places among the samples
+    neighbour_distances: np.ndarray
+    positions: np.ndarray  # (samples, genes) where each of the model's genes stands in each sample, 0 for the highest
+    tied: int  # samples whose signature ends inside a large tie
 
     def __repr__(self) -> str:
         return f"SignatureMap({len(self.samples):,} samples, {len(self.edges):,} edges, {len(self.clusters)} clusters)"
@@ -45,17 +47,18 @@ class SignatureMap:
 def draw_map(
     distances: Tensor,
     samples: pd.DataFrame,
-    markers: pd.DataFrame,
+    disease_values: pd.DataFrame,
     disease_genes: DiseaseGenes,
     options: ScudoOptions,
-) -> dict[str, pd.DataFrame]:
+) -> dict[str, Any]:
     """The tables of a :class:`SignatureMap` that come from ``distances``, which are shifted in place."""
     count, names = len(samples), pd.Index(samples["sample"], dtype=object)
     limit = maps.edge_limit(maps.shift_(distances), options.edge_fraction)
     pairs, lengths = (part.cpu().numpy() for part in maps.edges(distances, limit))
-    landmarks = np.sort(np.random.default_rng(options.seed).permutation(count)[:LANDMARKS])
+    order = by_name(samples["sample"])  # so that the file's order changes neither the clusters nor the picture
+    landmarks = order[np.sort(np.random.default_rng(options.seed).permutation(count)[:LANDMARKS])]
     chosen = torch.tensor(landmarks, device=distances.device)
-    x, y = maps.layout(distances, chosen).double().cpu().numpy().T.round(4)
+    x, y = maps.layout(distances, chosen, chosen.new_tensor(np.argsort(order))).double().cpu().numpy().T.round(4)
     cluster = find_clusters(take(distances, chosen).cpu().numpy(), landmarks, limit, options.seed)
     neighbours = maps.nearest(distances, min(NEIGHBOURS, count - 1)).cpu().numpy()
     square = distances.cpu().numpy()
@@ -64,13 +67,14 @@ def draw_map(
         source, target = (pd.Categorical.from_codes(ends, names) for ends in pairs.T)
         return pd.DataFrame({"source": source, "target": target, "distance": lengths.round(DECIMALS)}, copy=False)
 
-    rank, sample = np.nonzero(limit >= np.take_along_axis(square, neighbours, 1).T)
+    neighbour_distances = np.take_along_axis(square, neighbours, 1)
+    rank, sample = np.nonzero(limit >= neighbour_distances.T)
     short, first = np.unique(np.sort(np.stack([sample, neighbours[sample, rank]], 1)), axis=0, return_index=True)
     backbone = edge_table(short, square[short[:, 0], short[:, 1]]).assign(rank=rank[first] + 1)
 
     samples = samples.drop(columns="batch", errors="ignore").assign(cluster=cluster)
     clusters = name_clusters(
-        samples, square, markers, disease_genes, "predicted" if "predicted" in samples else "group"
+        samples, square, disease_values, disease_genes, "predicted" if "predicted" in samples else "group"
     )
     samples = samples.assign(
         cluster_name=clusters["name"].to_numpy()[cluster - 1],
@@ -86,26 +90,23 @@ def draw_map(
         "samples": samples if samples["known"].any() else samples.drop(columns="known"),
         "clusters": clusters,
         "backbone": backbone,
+        "neighbours": neighbours,
+        "neighbour_distances": neighbour_distances,
     }
 
 
-def list_signatures(
-    ranks: Tensor, ranked: Signatures, genes: pd.Index, samples: pd.DataFrame, ledger: Ledger
-) -> dict[str, pd.DataFrame]:
-    """The tables of each sample's signature and each group's consensus. ``ranks`` are the mid-ranks of ``genes``.
+def grouping(samples: pd.DataFrame) -> pd.Series:
+    """Each sample's group. Where no sample has one, the predicted groups are used, or else the clusters."""
+    given = (samples[name] for name in ("group", "predicted") if name in samples and samples[name].any())
+    return next(given, "cluster " + samples["cluster"].astype(str))
 
-    Where no sample has a group, the predicted groups are used, or else the clusters.
-    """
-    by = next((samples[name] for name in ("group", "predicted") if name in samples and samples[name].any()), None)
-    by = "cluster " + samples["cluster"].astype(str) if by is None else by
+
+def list_signatures(ranks: Tensor, ranked: Signatures, genes: pd.Index, samples: pd.DataFrame) -> dict[str, Any]:
+    """The tables of each sample's signature and each group's consensus. ``ranks`` are the mid-ranks of ``genes``."""
+    by = grouping(samples)
     groups = pd.Index(in_order(by), dtype=object)
     order, ties = consensus(ranks, ranked, torch.tensor(groups.get_indexer(by), device=ranks.device))
     n_up, n_down = ranked.up.shape[2], ranked.down.shape[2]
-    if cut := int((ties > max(LARGE_TIE * min(n_up, n_down), ROUNDING_TIE)).sum()):
-        ledger.note(
-            f"In {cut:,} of {len(samples):,} samples a signature ends inside a tie of up to {int(ties.max()):,} equal "
-            "values, so the order of the rows decides which genes it takes; filter out genes at the floor."
-        )
     places = pd.DataFrame(
         {"side": ["up"] * n_up + ["down"] * n_down, "position": [*range(1, n_up + 1), *range(1, n_down + 1)]}
     )
@@ -117,4 +118,6 @@ def list_signatures(
     return {
         "signatures": table(ranked.up[0], ranked.down[0], pd.Index(samples["sample"].to_numpy(), dtype=object)),
         "consensus": table(order[:, :n_up], order[:, -n_down:], groups),
+        "positions": ranked.positions[0].cpu().numpy(),
+        "tied": int((ties > max(LARGE_TIE * min(n_up, n_down), ROUNDING_TIE)).sum()),
     }

@@ -1,5 +1,6 @@
 """A fitted model: the selected genes and the training samples' rankings. It classifies samples one by one."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ from torch import Tensor
 
 from hcs_torch.errors import InputError, counted, some
 from hcs_torch.experiments.scudo.method.cohorts import MOST_MISSING, Cohort
+from hcs_torch.experiments.scudo.method.novelty import Reference
+from hcs_torch.experiments.scudo.method.panels import Panels
 from hcs_torch.experiments.scudo.options import ScudoOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.graphs.maps import ZERO, shift_for, smallest
@@ -21,16 +24,16 @@ SCALE_RATIO = 4  # two batches on one scale differ by less in their mean level
 class Setting(NamedTuple):
     """One point of the search."""
 
-    alpha: float
+    alpha: float  # NaN where the genes are the best markers
     n_up: int
     n_down: int
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, kw_only=True)
 class ScudoModel:
     """What classifies new samples. Give it, or the folder that it was saved in, as ``model``."""
 
-    genes: pd.Index  # the selected ones, in the training file's order
+    genes: pd.Index  # the selected ones: markers from the best on, or else in the training file's order
     ranked: Signatures  # of the training samples
     groups: list[str]
     group: Tensor  # (training samples,) places in `groups`
@@ -39,17 +42,30 @@ class ScudoModel:
     setting: Setting
     options: dict[str, Any]  # those of ScudoOptions.FITTING and CLASSIFYING
     evaluation: dict[str, Any] = field(default_factory=dict)  # its cross-validated figures
+    panels: Panels | None = None  # of the learned rule
+    reference: Reference | None = None  # formats 1 and 2 have none ...
+    sharpness: float = math.nan  # ... nor this factor, at which a softmax of the scores is calibrated
+
+    @property
+    def compared_genes(self) -> pd.Index:
+        """All genes of a new sample that the model looks at."""
+        return self.reference.genes if self.reference else self.genes
 
     def to(self, device: torch.device) -> "ScudoModel":
         """The same model on ``device``."""
-        ranked = Signatures(*(part.to(device) for part in self.ranked))
-        centre = self.centre and self.centre._replace(means=self.centre.means.to(device))
-        return replace(self, ranked=ranked, group=self.group.to(device), lifts=self.lifts.to(device), centre=centre)
+        return replace(self, **{name: _moved(part, device) for name, part in vars(self).items()})
 
     def __repr__(self) -> str:
         return (
             f"ScudoModel({len(self.genes):,} genes, {len(self.group):,} samples of {some(self.groups)}, {self.setting})"
         )
+
+
+def _moved(part: Any, device: torch.device) -> Any:
+    """A tensor, or a named tuple with tensors in it, on ``device``."""
+    if isinstance(part, tuple):
+        return type(part)(*(_moved(item, device) for item in part))
+    return part.to(device) if isinstance(part, Tensor) else part
 
 
 def membership(group: Tensor, groups: int) -> Tensor:
@@ -59,7 +75,7 @@ def membership(group: Tensor, groups: int) -> Tensor:
 
 def training_centre(values: Tensor, group: Tensor, chosen: Tensor, log: bool, options: ScudoOptions) -> Centre | None:
     """The genes' means in the ``chosen`` (fits, samples) training samples, if ``options`` ask for centring."""
-    if options.centre == "none":
+    if options.centring == "none":
         return None
     if not options.grouped_centre or group.max() < 0:
         return Centre(gene_means(values, chosen), log)
@@ -94,23 +110,27 @@ def profiles_for(model: ScudoModel, test: Cohort, ledger: Ledger) -> tuple[Tenso
     values = values[usable]
     if filled := int(gaps[usable].sum()) - len(absent) * len(values):
         ledger.note(f"{counted(filled, 'missing value')} in the test samples took their gene's typical rank.")
-
-    centre = model.centre
-    if model.options["centre"] == "own":
-        if len(values) < 2:
-            raise InputError("centre=own cannot centre a single test sample; train with centre=train or centre=none")
-        ledger.note("With centre=own, each test sample's result depends on the other test samples.")
-        centre = Centre(gene_means(values, usable[None, usable]), test.log)
-    elif centre is not None and centre.log != test.log:
-        _check_scale(values, centre)
-    if centre is not None:
-        values = centre.apply(values[None], torch.arange(count, device=device)[None])[0]
-        if not centre.log:
-            values.masked_fill_(centre.means <= 0, torch.nan)
+    values = _centred(values, model, test.log, ledger)
     if values.isnan().any():
         depth = model.ranked.positions[0].sum(0).double() / len(model.group)
         fill_gaps(values, 1 - (depth + 0.5) / count)
     return usable, values
+
+
+def _centred(values: Tensor, model: ScudoModel, log: bool, ledger: Ledger) -> Tensor:
+    """New ``values`` set against the training means or their own, as the model's were."""
+    centre = model.centre
+    if centre is None:
+        return values
+    if model.options["centre"] == "own":
+        if len(values) < 2:
+            raise InputError("centre=own cannot centre a single test sample; train with centre=train or centre=none")
+        ledger.note("With centre=own, each test sample's result depends on the other test samples.")
+        centre = Centre(gene_means(values, values.new_ones((1, len(values)))), log)
+    elif centre.log != log:
+        _check_scale(values, centre)
+    values = centre.apply(values[None], torch.arange(values.shape[1], device=values.device)[None])[0]
+    return values if centre.log else values.masked_fill_(centre.means <= 0, torch.nan)
 
 
 def _check_scale(values: Tensor, centre: Centre) -> None:
@@ -128,7 +148,7 @@ def score_groups(
     across: Tensor, within: Tensor, belongs: Tensor, among: Tensor | None, options: ScudoOptions
 ) -> Tensor:
     """Scores (samples, groups) by one of rScudo's rules. The distances ``among`` the samples count in the shift."""
-    if options.mode == "network":
+    if options.rule == "network":
         beta = options.beta if options.depth == 2 else 0
         return network_votes(across, within, belongs, options.edge_fraction, options.weighted, beta)
     least = torch.cat([smallest(part) for part in (across, within, among) if part is not None]).min()

@@ -25,17 +25,24 @@ class Expression(NamedTuple):
     values: pd.DataFrame  # genes x samples
     genes: pd.DataFrame  # indexed as `values`
     samples: pd.DataFrame  # indexed by its columns
+    group: str | None = None  # the column of `samples` that groups them, if their source says so
 
 
 def read_expression(
     paths: Sequence[Path], ledger: Ledger, gene: str | None = None, decimal: str = "auto", layer: str | None = None
 ) -> Expression:
     """The samples of all ``paths`` side by side. Each file's format is told from what it holds."""
-    parts = [_read(path, ledger, gene, decimal, layer) for path in paths]
+    return joined([_read(path, ledger, gene, decimal, layer) for path in paths], paths)
+
+
+def joined(parts: Sequence[Expression], paths: Sequence[Path]) -> Expression:
+    """The samples of ``parts``, which were read from ``paths``, side by side."""
     if len(parts) == 1:
         return parts[0]
     values = join_samples([part.values for part in parts], paths)
-    return Expression(values, parts[0].genes, pd.concat([part.samples for part in parts]).set_axis(values.columns))
+    return parts[0]._replace(
+        values=values, samples=pd.concat([part.samples for part in parts]).set_axis(values.columns)
+    )
 
 
 def as_expression(data: Any, key: str, ledger: Ledger, gene: str | None = None, layer: str | None = None) -> Expression:

@@ -89,9 +89,14 @@ def read_cls(path: Path, ledger: Ledger) -> np.ndarray:
     named = lines[1].startswith("#")
     names = _words(lines[1][1:], int(sizes[1])) if named else []
     labels = _words("\t".join(lines[1 + named :]), int(sizes[0]))
-    distinct = list(dict.fromkeys(labels))
     if len(labels) != int(sizes[0]):
         raise InputError(f"{path} announces {sizes[0]} samples but lists {len(labels):,} labels; mend the file")
+    return _class_names(labels, names, path, ledger)
+
+
+def _class_names(labels: list[str], names: list[str], path: Path, ledger: Ledger) -> np.ndarray:
+    """The one of a CLS file's class ``names`` that each of its ``labels`` stands for."""
+    distinct = list(dict.fromkeys(labels))
     if not names or set(distinct) <= set(names):
         return np.array(labels, dtype=object)
     if len(distinct) > len(names):

@@ -1,17 +1,22 @@
 """SCUDO's saved model."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
 from hcs_torch.experiments.scudo.method.model import ScudoModel, Setting
+from hcs_torch.experiments.scudo.method.novelty import Limits, Reference
+from hcs_torch.experiments.scudo.method.panels import Panels
 from hcs_torch.io.model import load_model, save_model
 from hcs_torch.ops.signatures.extract import Centre, Signatures
+from hcs_torch.ops.signatures.ridge import Ridge
 
-VERSION = 2
+VERSION = 3
 
 
 def write_model(model: ScudoModel, path: Path) -> None:
@@ -23,10 +28,21 @@ def write_model(model: ScudoModel, path: Path) -> None:
         "genes": model.genes.tolist(),
         "groups": model.groups,
         "log": model.centre.log if model.centre else None,
-        "setting": model.setting._asdict(),
+        "setting": _nan_as_null(model.setting._asdict()),
         "options": model.options,
-        "evaluation": {name: None if pd.isna(value) else value for name, value in model.evaluation.items()},
+        "evaluation": _nan_as_null(model.evaluation),
     }
+    if panels := model.panels:
+        arrays |= {"landmarks": panels.landmarks, **panels.ridge._asdict()}
+        details["panels"] = panels.sizes
+    if reference := model.reference:
+        arrays |= {"profiles": reference.profiles, "markers": reference.markers, "marker_means": reference.means}
+        details["reference"] = {
+            "genes": reference.genes.tolist(),
+            "sizes": reference.sizes,
+            "limits": reference.limits._asdict(),
+        }
+        details["sharpness"] = model.sharpness
     save_model(path, "scudo", VERSION, {name: array.cpu().numpy() for name, array in arrays.items()}, details)
 
 
@@ -39,12 +55,44 @@ def read_model(paths: Sequence[Path]) -> ScudoModel:
     lengths = torch.tensor([len(details["genes"])], device="cpu")
     return ScudoModel(
         genes=pd.Index(details["genes"], dtype=object),
-        ranked=Signatures(arrays["positions"][None], arrays["up"].long()[None], arrays["down"].long()[None], lengths),
+        ranked=Signatures(
+            positions=arrays["positions"][None],
+            up=arrays["up"].long()[None],
+            down=arrays["down"].long()[None],
+            lengths=lengths,
+        ),
         groups=details["groups"],
         group=arrays["group"],
         lifts=arrays["lifts"],
         centre=Centre(arrays["means"][None], details["log"]) if "means" in arrays else None,
-        setting=Setting(**details["setting"]),
+        setting=Setting(**_null_as_nan(details["setting"])),
         options=details["options"],
-        evaluation={name: float("nan") if value is None else value for name, value in details["evaluation"].items()},
+        evaluation=_null_as_nan(details["evaluation"]),
+        panels=_panels(arrays, details["panels"]) if "panels" in details else None,
+        reference=_reference(arrays, details["reference"]) if "reference" in details else None,
+        sharpness=details.get("sharpness", math.nan),
     )
+
+
+def _panels(arrays: Mapping[str, torch.Tensor], sizes: list[int]) -> Panels:
+    ridge = Ridge(weights=arrays["weights"], intercepts=arrays["intercepts"])
+    return Panels(sizes=sizes, landmarks=arrays["landmarks"], ridge=ridge)
+
+
+def _reference(arrays: Mapping[str, torch.Tensor], details: Mapping[str, Any]) -> Reference:
+    return Reference(
+        genes=pd.Index(details["genes"], dtype=object),
+        profiles=arrays["profiles"],
+        markers=arrays["markers"],
+        means=arrays["marker_means"],
+        sizes=details["sizes"],
+        limits=Limits(**details["limits"]),
+    )
+
+
+def _nan_as_null(numbers: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: None if pd.isna(value) else value for name, value in numbers.items()}
+
+
+def _null_as_nan(numbers: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: math.nan if value is None else value for name, value in numbers.items()}

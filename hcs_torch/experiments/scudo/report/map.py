@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import counted
-from hcs_torch.experiments.scudo.method.analysis import ScudoResult
 from hcs_torch.experiments.scudo.method.labels import in_order
 from hcs_torch.experiments.scudo.method.maps import SignatureMap
+from hcs_torch.experiments.scudo.method.result import ScudoResult
 from hcs_torch.io.graph import xml_text
-from hcs_torch.report.figures import colours_of, network, node_size
-from hcs_torch.report.page import Figure, label
+from hcs_torch.report import Network
+from hcs_torch.report.figures import colours_of, node_size
 
 MOST_EDGES = 6000  # drawn; more are a grey blot, and slow the page
 PICTURE, MARGIN, LEGEND = 640, 20, 240  # pixels
@@ -34,25 +34,22 @@ def kinds_of(result: ScudoResult, part: SignatureMap, by: str) -> tuple[pd.Serie
     return pd.Series(np.array(names, dtype=object)[part.samples["cluster"] - 1]), colours_of(names)
 
 
-def drawn_pairs(part: SignatureMap) -> np.ndarray:
-    """The edges (edges, 2) to draw: all, or as many of each sample's shortest as fit."""
-    edges = part.edges
-    if len(edges) > MOST_EDGES:
-        rank = part.backbone["rank"]
-        edges = part.backbone[rank <= max(int((np.bincount(rank).cumsum() <= MOST_EDGES).sum()) - 1, 1)]
-    return np.stack([edges[end].cat.codes.to_numpy(np.int64) for end in ("source", "target")], 1)
+def drawn_edges(part: SignatureMap) -> pd.DataFrame:
+    """The edges to draw: all, or as many of each sample's shortest as fit."""
+    if len(part.edges) <= MOST_EDGES:
+        return part.edges
+    rank = part.backbone["rank"]
+    return part.backbone[rank <= max(int((np.bincount(rank).cumsum() <= MOST_EDGES).sum()) - 1, 1)].drop(columns="rank")
 
 
-def map_figure(result: ScudoResult, part: SignatureMap, by: str, title: str, caption: str) -> Figure:
-    """The interactive map."""
-    samples, pairs = part.samples, drawn_pairs(part)
-    kinds, colours = kinds_of(result, part, by)
-    hover = samples["sample"].map(label)
-    for name in colourings(part):
-        hover += samples[name].map(lambda value, name=name: f"<br>{name}: {label(value)}" if value != "" else "")
-    shown = f"; each sample's shortest are drawn, {len(pairs):,} in all" if len(pairs) < len(part.edges) else ""
-    size = f"{counted(len(samples), 'sample')} and {counted(len(part.edges), 'edge')}{shown}. "
-    return network(title, samples[["x", "y"]].assign(kind=kinds, hover=hover), pairs, colours, size + caption)
+def map_network(result: ScudoResult, part: SignatureMap, by: str, title: str, caption: str) -> Network:
+    """The map in the report."""
+    edges, (kinds, colours) = drawn_edges(part), kinds_of(result, part, by)
+    nodes = part.samples[["sample", "x", "y", *colourings(part)]].assign(**{by: kinds.replace("", "none")})
+    shown = f"; each sample's shortest are drawn, {len(edges):,} in all" if len(edges) < len(part.edges) else ""
+    size = f"{counted(len(nodes), 'sample')} and {counted(len(part.edges), 'edge')}{shown}. "
+    colours = {"none": colours[""]} | colours
+    return Network(title, nodes, edges, size + caption, colour=by, colours=colours, file="edges.csv")
 
 
 def write_picture(result: ScudoResult, part: SignatureMap, path: Path) -> None:
@@ -61,7 +58,8 @@ def write_picture(result: ScudoResult, part: SignatureMap, path: Path) -> None:
     points = part.samples[["x", "y"]].to_numpy() * [1, -1]
     points -= (points.min(0) + points.max(0)) / 2
     points = (points * (PICTURE / 2 - MARGIN) / (np.abs(points).max() or 1) + PICTURE / 2).round(1)
-    strokes = "".join(f"M{a} {b}L{c} {d}" for (a, b), (c, d) in points[drawn_pairs(part)].tolist())
+    pairs = np.stack([drawn_edges(part)[end].cat.codes.to_numpy(np.int64) for end in ("source", "target")], 1)
+    strokes = "".join(f"M{a} {b}L{c} {d}" for (a, b), (c, d) in points[pairs].tolist())
     radius = node_size(len(points)) / 2
     present = [kind for kind in colours if kind and (kinds == kind).any()]
     height = max(PICTURE, 2 * MARGIN + 20 * len(present))

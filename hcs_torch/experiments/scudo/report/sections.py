@@ -5,117 +5,115 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hcs_torch.experiments.scudo.method.analysis import ScudoResult
+from hcs_torch.experiments.scudo.method.calls import SURE_CONFIDENCE
 from hcs_torch.experiments.scudo.method.maps import SignatureMap
+from hcs_torch.experiments.scudo.method.result import ScudoResult
 from hcs_torch.experiments.scudo.options import ScudoOptions
-from hcs_torch.experiments.scudo.report.map import COLOURINGS, colourings, kinds_of, map_figure
-from hcs_torch.experiments.scudo.report.summary import figures_on
-from hcs_torch.report.figures import (
-    INK,
-    ORANGE,
-    SHADES,
-    colours_of,
-    named_ticks,
-    rule,
-    titled,
-)
-from hcs_torch.report.page import METHOD, Choice, Figure, Part, Section, Table, label
+from hcs_torch.experiments.scudo.report.cards import ends_first, gene_cards, gene_tables, sample_cards
+from hcs_torch.experiments.scudo.report.glossary import COLUMNS, TERMS
+from hcs_torch.experiments.scudo.report.map import COLOURINGS, colourings, kinds_of, map_network
+from hcs_torch.experiments.scudo.report.methods import methods
+from hcs_torch.experiments.scudo.report.summary import share_right
+from hcs_torch.report import Choice, Figure, Part, Plot, Points, Report, Section, Table, label
+from hcs_torch.report.figures import BLUE, GREY, INK, ORANGE, SHADES, named_ticks, rule, titled
 
 HEAT_SAMPLES = 200  # a side; a screen has no pixels for more
-NAMED_SAMPLES = 40  # whose names fit an axis
-MOST_GROUPS = 30  # in figures; the tables have them all
-MOST_POINTS = 2000
-HEADINGS = {"balanced_accuracy": "balanced accuracy", "aupr": "AUPR", "bcm": "BCM", "ccem": "CCEM"}
+NAMED_SAMPLES = 24  # whose names fit an axis
+MOST_GROUPS = 16  # in figures; the files have them all
+HEADING_LETTERS = 45  # that fit across a heat map
+LISTED_SCORES = 6  # with more groups, a sample's scores are only on its card
+CALL_COLOURS = {"right": BLUE, "wrong": ORANGE, "no label": GREY}
 
 
-def sections(result: ScudoResult, options: ScudoOptions) -> list[Section]:
-    """The maps, then their evidence: predictions, tuning, distances, signatures, and the method."""
-    maps = {name: part for name, part in (("Training set", result.train), ("Test set", result.test)) if part}
+def sections(result: ScudoResult, options: ScudoOptions) -> Report:
+    """The predictions, the maps, how far to trust them, and the signatures behind them."""
+    maps = {name: part for name, part in (("Training samples", result.train), ("New samples", result.test)) if part}
     if result.model is None and len(maps) == 1:
-        maps = {"All samples": maps["Training set"]}
-    parts = [Section("Maps", _maps(result, maps))]
-    if predictions := _predictions(result):
-        parts.append(Section("Predictions", predictions))
-    if len(result.tuning) > 1:
-        parts.append(Section("Tuning", _tuning(result.tuning)))
-    details = {name: _signatures(result, part) for name, part in maps.items()}
-    parts.append(Section("Distances and signatures", [Choice("Samples", details)]))
-    return [*parts, Section(METHOD, [_method(result, options)])]
-
-
-def _maps(result: ScudoResult, maps: dict[str, SignatureMap]) -> list[Part]:
-    def caption(part: SignatureMap) -> str:
-        if part is result.test:
-            figures = figures_on(result, "test")
-            return f"Predictions: {figures}." if figures else ""
-        figures = figures_on(result, "cross-validation")
-        warning = "The genes were selected with these labels, so groups part here even by chance. "
-        text = warning if result.model else ""
-        return f"{text}Cross-validated: {figures}." if figures else text
-
-    views: dict[str, list[Part]] = {}
-    for by, words in COLOURINGS.items():
-        if any(by in colourings(part) for part in maps.values()):
-            own = {name: by if by in colourings(part) else colourings(part)[0] for name, part in maps.items()}
-            figures = [
-                map_figure(result, part, own[name], f"{name}, by {COLOURINGS[own[name]]}", caption(part))
-                for name, part in maps.items()
-            ]
-            figures[0].wide = len(figures) == 1
-            views[words] = [*figures]
-    parts: list[Part] = [
-        "Like samples lie close together, and an edge joins the most alike. Drag to zoom; the camera saves a picture.",
-        Choice("Colour by", views),
-    ]
-    for name, part in maps.items():
-        parts.append(Table(f"Clusters: {name.lower()}", part.clusters.rename(columns={"named_by": "named by"})))
-    return parts
+        maps = {"All samples": maps["Training samples"]}
+    features, by_group = gene_tables(result)
+    details = Choice("Samples", {name: _signatures(result, part) for name, part in maps.items()})
+    about_genes = "The genes that signatures are made of, the most telling first."
+    return Report(
+        [
+            Section("Predictions", _predictions(result)),
+            Section("Maps", _maps(result, maps)),
+            Section("How well it predicts", _accuracy(result)),
+            Section("Signatures", [Table("Genes", features, about_genes, wide=True, file="features.csv"), details]),
+        ],
+        methods(result, options),
+        cards=[sample_cards(result), gene_cards(result, features, by_group)],
+        columns=COLUMNS,
+        terms=TERMS,
+    )
 
 
 def _predictions(result: ScudoResult) -> list[Part]:
-    parts: list[Part] = []
-    if len(result.evaluation):
-        caption = (
-            "Largest group is the accuracy of always naming it. Scores are shares of similarity, not probabilities: "
-            "they stay close together, and so BCM and CCEM stay modest even when every prediction is right."
-        )
-        table = result.evaluation.rename(columns=HEADINGS | {"largest_group": "largest group"})
-        parts.append(Table("How well it predicts", table, caption, wide=True))
-    for title, table in (("Cross-validation", result.cross_validation), ("Test samples", result.predictions)):
-        if len(table) > 1 and result.model:
-            parts.append(_margins(title, table, colours_of(result.model.groups)))
-            if "group" in table:
-                parts.append(_confusion(title, table, result.model.groups))
-    if len(result.predictions):
-        table = result.predictions.iloc[:, : 4 + MOST_GROUPS].round(4)
-        parts.append(Table("Predictions", table, "The margin is the best score's lead over the next.", wide=True))
+    if result.predictions.empty:
+        return []
+    caption = "Click a sample for its scores, its neighbours and its signature."
+    return [_calls("New samples", result.predictions, caption, "predictions.csv")]
+
+
+def _calls(title: str, calls: pd.DataFrame, caption: str, file: str) -> Table:
+    """A table of calls, the least confident first."""
+    scores = calls.filter(regex="^score_").columns
+    calls = calls.drop(columns=["margin", *(scores if len(scores) > LISTED_SCORES else [])], errors="ignore")
+    calls = calls.sort_values("confidence", kind="stable").replace("", None)
+    return Table(title, calls, caption, wide=True, filters=["status"] if calls["status"].any() else [], file=file)
+
+
+def _maps(result: ScudoResult, maps: dict[str, SignatureMap]) -> list[Part]:
+    views: dict[str, list[Part]] = {}
+    for wanted, words in COLOURINGS.items():
+        if any(wanted in colourings(part) for part in maps.values()):
+            views[words] = []
+            for name, part in maps.items():
+                by = wanted if wanted in colourings(part) else colourings(part)[0]
+                views[words].append(
+                    map_network(result, part, by, f"{name}, by {COLOURINGS[by]}", _caveat(result, part))
+                )
+    clusters = [Table(f"Clusters of {name.lower()}", part.clusters) for name, part in maps.items()]
+    about = "Like samples lie close together, and an edge joins the most alike. Drag a sample to move it."
+    return [about, Choice("Colour by", views), *clusters]
+
+
+def _caveat(result: ScudoResult, part: SignatureMap) -> str:
+    if part is result.test or result.model is None:
+        return ""
+    figures = share_right(result, "cross-validation")
+    warning = "The genes were selected with these labels, so groups part here even by chance."
+    return f"{warning} Cross-validated: {figures}." if figures else warning
+
+
+def _accuracy(result: ScudoResult) -> list[Part]:
+    if result.model is None:
+        return []
+    parts: list[Part] = [Table("Accuracy", result.evaluation, wide=True)] if len(result.evaluation) else []
+    for title, table in (("Left-out training samples", result.cross_validation), ("New samples", result.predictions)):
+        if len(table) > 1 and "group" in table:
+            parts.append(_confusion(title, table, result.model.groups))
+            parts += [_confidence(title, table)] if table["confidence"].notna().all() else []
+    if len(result.cross_validation):
+        caption = "Each was predicted by a model that had not seen it. A sure call that is wrong may be a wrong label."
+        parts.append(_calls("Cross-validation", result.cross_validation, caption, "cross_validation.csv"))
+    if len(result.tuning) > 1:
+        caption = "The best of several flatters itself here; the accuracy above repeats the choice in each fold."
+        parts.append(Table("Settings", result.tuning, caption, wide=True, file="tuning.csv"))
     return parts
 
 
-def _margins(title: str, table: pd.DataFrame, colours: dict[str, str]) -> Figure:
-    table = table.sort_values(["predicted", "margin"], ascending=[True, False], kind="stable")
-    table = table.iloc[:: -(-len(table) // MOST_POINTS)].reset_index(drop=True)
-    given = table.get("group", pd.Series("", table.index))
-    hover = table["sample"] + (" (" + given + ")").where(given != "", "")
-    traces = [
-        {
-            "x": own.index + 1,
-            "y": own["margin"],
-            "mode": "markers",
-            "name": label(name or "no prediction", 40),
-            "marker": {
-                "color": colours[name],
-                "size": 8,
-                "symbol": np.where(given[own.index].isin(["", name]), "circle", "x-thin-open"),
-                "line": {"width": np.where(given[own.index].isin(["", name]), 0, 2)},
-            },
-            "hovertext": [*map(label, hover[own.index])],
-            "hoverinfo": "text+y",
-        }
-        for name, own in table.groupby("predicted")
-    ]
-    layout = titled("samples, by predicted group", "margin", yaxis={"rangemode": "tozero"}, showlegend=True)
-    return Figure(f"{title}: margins", traces, layout, "A cross is a wrong prediction." if given.any() else "")
+def _confidence(title: str, calls: pd.DataFrame) -> Plot:
+    calls = calls[calls["predicted"] != ""].sort_values("confidence", ascending=False, kind="stable")
+    outcome = np.select([calls["group"] == "", calls["group"] == calls["predicted"]], ["no label", "right"], "wrong")
+    calls = calls.assign(call=outcome, rank=np.arange(len(calls)) + 1)
+    return Plot(
+        f"{title}: confidence",
+        [Points(calls, "rank", "confidence", colour="call", name="sample", hover=["predicted", "status"])],
+        "Wrong calls should lie low.",
+        x_title="Samples, the most confident first",
+        y_lines={SURE_CONFIDENCE: "needed to be sure"},
+        colours=CALL_COLOURS,
+    )
 
 
 def _confusion(title: str, table: pd.DataFrame, groups: list[str]) -> Figure:
@@ -127,36 +125,8 @@ def _confusion(title: str, table: pd.DataFrame, groups: list[str]) -> Figure:
     heat |= {"texttemplate": "%{z}", "hoverinfo": "skip", "xgap": 2, "ygap": 2}
     x = named_ticks([name or "none" for name in columns], 24, showgrid=False)
     layout = titled("predicted", "given", xaxis=x, yaxis=named_ticks(rows, 24, autorange="reversed", showgrid=False))
-    return Figure(f"{title}: counts", [heat], layout)
-
-
-def _tuning(tuning: pd.DataFrame) -> list[Part]:
-    sizes = tuning[["n_up", "n_down"]].drop_duplicates().sort_values(["n_up", "n_down"]).to_numpy().tolist()
-    alphas = sorted(set(tuning["alpha"]))
-    x = np.array([sizes.index(pair) for pair in tuning[["n_up", "n_down"]].to_numpy().tolist()])
-    y, best = np.searchsorted(alphas, tuning["alpha"]), int(tuning["chosen"].argmax())
-    box = {"x0": x[best] - 0.5, "x1": x[best] + 0.5, "y0": y[best] - 0.5, "y1": y[best] + 0.5}
-    layout = titled(
-        "n_up / n_down",
-        "alpha",
-        xaxis=named_ticks([f"{up}/{down}" for up, down in sizes], showgrid=False, range=[-0.55, len(sizes) - 0.45]),
-        yaxis=named_ticks([f"{alpha:g}" for alpha in alphas], showgrid=False, range=[-0.55, len(alphas) - 0.45]),
-        shapes=[{"type": "rect", **box, "line": {"color": ORANGE, "width": 3}}],
-        height=120 + 45 * len(alphas),
-    )
-    captions = {
-        "accuracy": "The framed setting was chosen. Being the best of several, its figure here flatters it; the "
-        "cross-validated figures above repeat the choice inside each fold.",
-        "aupr": "AUPR decides between equally accurate settings. A setting is blank if too few genes pass its alpha.",
-    }
-    parts: list[Part] = []
-    for metric, caption in captions.items():
-        surface = np.full((len(alphas), len(sizes)), np.nan)
-        surface[y, x] = tuning[metric]
-        heat = {"type": "heatmap", "z": surface, "colorscale": SHADES, "showscale": False, "hoverinfo": "skip"}
-        heat |= {"texttemplate": "%{z:.2f}", "hoverongaps": False, "xgap": 2, "ygap": 2}
-        parts.append(Figure(HEADINGS.get(metric, "Accuracy"), [heat], layout, caption))
-    return parts
+    caption = f"The first {len(rows)} of {len(groups):,} groups." if len(rows) < len(groups) else ""
+    return Figure(f"{title}: calls by group", [heat], layout, caption)
 
 
 def _signatures(result: ScudoResult, part: SignatureMap) -> list[Part]:
@@ -183,14 +153,19 @@ def _signatures(result: ScudoResult, part: SignatureMap) -> list[Part]:
             {"zmin": 0, "zmax": 1},
             "",
         ),
-        Table("Consensus signatures", _ends_first(consensus), "The most extreme genes of each end come first."),
+        Table(
+            "Consensus signatures",
+            _renamed(ends_first(consensus)),
+            "The most extreme genes of each end come first.",
+            columns={"in *": "The gene at this place of the group's consensus."},
+            file="consensus.csv",
+        ),
     ]
 
 
-def _ends_first(signatures: pd.DataFrame) -> pd.DataFrame:
-    up = (signatures.iloc[:, 0] == "up").to_numpy()
-    depth = np.where(up, np.arange(len(up)), np.arange(len(up))[::-1])
-    return signatures.iloc[np.lexsort((depth, ~up, depth // 5))]
+def _renamed(consensus: pd.DataFrame) -> pd.DataFrame:
+    """A group may be called side or position."""
+    return consensus.set_axis([*consensus.columns[:2], *(f"in {name}" for name in consensus.columns[2:])], axis=1)
 
 
 def _overlap(signatures: pd.DataFrame, columns: np.ndarray) -> np.ndarray:
@@ -216,13 +191,14 @@ def _square(
         heat["texttemplate"] = "%{z:.2f}"
     starts = np.flatnonzero(np.r_[True, kinds[1:] != kinds[:-1]])
     few = len(names) <= NAMED_SAMPLES
-    axis = named_ticks(
-        names, 24, showgrid=False, showticklabels=few, ticks="", tickfont={"size": 11 if len(names) < 20 else 8}
-    )
+    axis = named_ticks(names, 24, showgrid=False, showticklabels=few, ticks="", tickfont={"size": 11})
     cuts = [start - 0.5 for start in starts[1:].tolist()] if len(starts) < min(len(names), MOST_GROUPS) else []
     style = {"y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False, "font": {"size": 11}}
     middles = (starts + np.r_[starts[1:], len(kinds)] - 1) / 2
-    texts = [label(kinds[start], max(70 // len(starts), 4)) for start in starts] if cuts else []
+    room = (HEADING_LETTERS * np.diff(np.r_[starts, len(kinds)]) // len(kinds)).tolist()
+    texts = [
+        label(kinds[at], letters - 1) if cuts and letters > 3 else "" for at, letters in zip(starts, room, strict=True)
+    ]
     layout = {
         "xaxis": axis,
         "yaxis": axis | {"autorange": "reversed"},
@@ -232,32 +208,3 @@ def _square(
         "height": 500 if len(names) > 10 else 340,
     }
     return Figure(title, [heat], layout, caption)
-
-
-def _method(result: ScudoResult, options: ScudoOptions) -> str:
-    alpha, n_up, n_down = result.setting
-    text = ""
-    if result.model and result.train:
-        tests = ("Wilcoxon's rank-sum test", "the Kruskal-Wallis test", "Welch's t-test", "one-way ANOVA")
-        test = tests[2 * options.parametric + (len(result.model.groups) > 2)]
-        adjusted = f" after {options.adjust} adjustment" if options.adjust != "none" else ""
-        text += f"Genes were selected on the training samples by {test}, at p ≤ {alpha:g}{adjusted}. "
-    centred = {"none": "as given", "train": "against their training means", "own": "against their means in each set"}
-    text += (
-        f"In each sample, {len(result.features):,} genes were ranked {centred[options.centre]}; the highest {n_up} and "
-        f"the lowest {n_down} are its signature. The distance of two samples is 1 minus the mean enrichment of each "
-        f"one's signature in the other's ranking. Edges join the closest {options.edge_fraction:.0%} of pairs, and "
-        "clusters are Louvain communities. "
-    )
-    if result.model:
-        measure = "weight of its edges" if options.mode == "network" else "mean similarity"
-        text += f"A sample was given the group to which the {measure} is highest. "
-        if options.mode == "similarity" and result.model.lifts.any():
-            text += "Each group first gained half of what its samples' likeness falls short of the tightest group's. "
-    if len(result.cross_validation):
-        kept = f" that keep each {options.fold_by} whole" if options.fold_by else ""
-        text += (
-            f"Cross-validation repeated every step in each of {result.cross_validation['fold'].max()} folds{kept} "
-            f"(seed {options.seed}). "
-        )
-    return text + "The method is that of Lauria et al. (2015), Nucleic Acids Research."

@@ -1,0 +1,125 @@
+"""Whether the samples can carry a map and a diagnosis."""
+
+import math
+
+import pandas as pd
+
+from hcs_torch.errors import counted, some
+from hcs_torch.experiments.scudo.method.calls import UNLIKE
+from hcs_torch.experiments.scudo.method.cohorts import MOST_MISSING, Cohort
+from hcs_torch.experiments.scudo.method.folds import DUPLICATE_R
+from hcs_torch.experiments.scudo.method.model import ScudoModel
+from hcs_torch.experiments.scudo.method.novelty import FOREIGN, NO_GROUP, SHIFTED
+from hcs_torch.experiments.scudo.method.result import ScudoResult
+from hcs_torch.experiments.scudo.method.training import Training
+from hcs_torch.ledger import Ledger, grade
+
+# Standard errors above chance. Cross-validated calls are not independent, so noise passes 2 more often than 1 in 40.
+CLEAR_LEAD, NO_LEAD = 3.0, 2.0
+FEW_UNLIKE, MOSTLY_UNLIKE = 0.05, 0.5  # of the new samples; a sound batch loses up to the first
+FEW_MISSING = 0.05  # of the model's genes
+FEW_TIED, MOSTLY_TIED = 0.2, 0.8  # of the samples
+FEW_FAILED, MANY_FAILED = 0.0, 0.25  # of the samples
+
+
+def lead_over_chance(model: ScudoModel) -> float:
+    """By how many standard errors the cross-validated balanced accuracy exceeds guessing; NaN if it is not known."""
+    if not model.evaluation:
+        return math.nan
+    chance = 1 / len(model.groups)
+    sizes = model.group.cpu().bincount().double() * model.evaluation["samples"] / len(model.group)
+    error = chance * math.sqrt(chance * (1 - chance) * float((1 / sizes).sum()))
+    return (model.evaluation["balanced_accuracy"] - chance) / error
+
+
+def check_accuracy(model: ScudoModel, ledger: Ledger) -> None:
+    """Whether left-out training samples get their group more often than by guessing."""
+    if not model.evaluation:
+        return
+    figures, status = model.evaluation, grade(lead_over_chance(model), warn=CLEAR_LEAD, fail=NO_LEAD)
+    verdict = {
+        "pass": "That is clearly better than chance.",
+        "warn": "With so few samples that could be luck, so confirm it on new samples.",
+        "fail": "That is not clearly better than chance: do not rely on the predictions, or on the training map.",
+    }
+    ledger.check(
+        "Accuracy against chance",
+        status,
+        f"In cross-validation, {figures['right']:,} of {figures['samples']:,} training samples got their own group. "
+        f"The balanced accuracy is {figures['balanced_accuracy']:.0%}, where guessing gives "
+        f"{1 / len(model.groups):.0%}. {verdict[status]}",
+    )
+
+
+def check_training(training: Training, ledger: Ledger) -> None:
+    """Whether the training samples are distinct specimens, and all of one kind."""
+    if not training.model.groups:
+        return
+    if training.duplicates:
+        sets = some((" = ".join(same) for same in training.duplicates), 4)
+        detail = (
+            f"{sum(map(len, training.duplicates)):,} training samples are near-copies of each other ({sets}): their "
+            f"departures from the average sample correlate above {DUPLICATE_R}, as repeats of one specimen do. "
+            "Cross-validation never predicted a sample from its copy. Check that they are meant, and share a label."
+        )
+    else:
+        detail = "No two cross-validated samples are near-copies, which would have flattered the accuracy."
+    ledger.check("Duplicate samples", "warn" if training.duplicates else "pass", detail)
+    if training.outliers:
+        detail = (
+            f"Over all genes, {counted(len(training.outliers), 'training sample')} ({some(training.outliers)}) "
+            "correlated with no other even half as well as is usual. They were kept; remove any that failed."
+        )
+    else:
+        detail = "Over all genes, every cross-validated sample resembles some other."
+    ledger.check("Outlying training samples", "warn" if training.outliers else "pass", detail)
+
+
+def check_genes(model: ScudoModel, test: Cohort, ledger: Ledger) -> None:
+    """How many of the model's genes the new samples have."""
+    measured = test.genes[~test.values.isnan().all(0).cpu().numpy()]
+    found, count = int(model.genes.isin(measured).sum()), len(model.genes)
+    detail = f"The new samples have {found:,} of the {count:,} genes from which signatures are made"
+    if len(test.genes) > count:
+        detail += f", and {len(measured):,} of all {len(test.genes):,} in the training set"
+    detail += "." if found == count else ". The same platform has all; each missing one took its usual rank."
+    ledger.check("Genes matched", grade(1 - found / count, warn=FEW_MISSING, fail=MOST_MISSING), detail)
+
+
+def check_predictions(predictions: pd.DataFrame, ledger: Ledger) -> None:
+    """How many new samples are unlike the training set."""
+    name = "New samples like the training set"
+    if not predictions["status"].any():
+        detail = "This model was saved before models could tell, so even noise gets a group. Train it again."
+        ledger.check(name, "warn", detail)
+        return
+    rejected = predictions["status"] == UNLIKE
+    unlike = predictions[rejected | predictions["reason"].isin([SHIFTED, FOREIGN, NO_GROUP])]
+    detail = f"{len(unlike):,} of {counted(len(predictions), 'new sample')} resembled none of the training groups"
+    detail += f"; up to {FEW_UNLIKE:.0%} is usual in a new batch."
+    for reason, samples in unlike.groupby("reason")["sample"]:
+        detail += f" {some(samples, 3)}: {reason}."
+    if len(unlike) > rejected.sum():
+        detail += " rScudo's rules name a group all the same, so these are marked doubtful."
+    elif len(unlike):
+        detail += " These got no prediction. Check their identifiers, their quality and their tissue."
+    ledger.check(name, grade(len(unlike) / len(predictions), warn=FEW_UNLIKE, fail=MOSTLY_UNLIKE), detail)
+
+
+def check_maps(result: ScudoResult, ledger: Ledger) -> None:
+    """Whether the samples could be ranked, and their signatures come from values rather than from ties."""
+    maps = result.maps().values()
+    mapped, tied = sum(len(part.samples) for part in maps), sum(part.tied for part in maps)
+    failed = [item for entry in ledger.left_out if entry.kind in ("sample", "test sample") for item in entry.items]
+    detail = f"{mapped:,} of {counted(mapped + len(failed), 'sample')} had enough distinct values to be ranked."
+    if failed:
+        detail += f" The others ({some(failed)}) are on no map."
+    ledger.check(
+        "Usable samples", grade(len(failed) / (mapped + len(failed)), warn=FEW_FAILED, fail=MANY_FAILED), detail
+    )
+    detail = f"In {tied:,} of {counted(mapped, 'sample')}, a signature ends among many equal values, such as zeros."
+    if tied:
+        detail += " The order of the genes then decides which it takes; filtering out genes at the floor avoids that."
+    # The learned rule takes tied genes in one fixed order, and its cross-validation shows what that costs.
+    learned = result.model is not None and result.model.panels is not None
+    ledger.check("Ties in signatures", grade(tied / mapped, warn=FEW_TIED, fail=1 if learned else MOSTLY_TIED), detail)

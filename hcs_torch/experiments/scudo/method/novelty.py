@@ -1,0 +1,127 @@
+"""Whether a new sample is like the training samples at all: over all genes, and in the groups' markers.
+
+A classifier only says which group is nearest. The limits here come from training samples that were left out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from hcs_torch.experiments.scudo.method.cohorts import Cohort
+from hcs_torch.experiments.scudo.method.panels import Landmarks
+from hcs_torch.ops.blocks import in_blocks
+from hcs_torch.ops.segments import take
+from hcs_torch.ops.signatures.markers import Markers, correlations, normal_scores
+
+USUAL = 0.95  # the quantile of the left-out samples up to which an overall distance is usual
+USUAL_SDS = 2  # above their mean, the same in the markers: there a quantile hangs on two or three samples
+MARKER_MARGIN = 1.25  # times the usual distance in the markers, beyond which a sample is in no group
+BATCH_POWER = 1.5  # a batch's effect on a few markers varies more than its mean over all genes, so it is allowed more
+LEAST_OF_MEDIAN = 0.5  # of the left-out samples' best correlation, below which a profile is of another kind ...
+LEAST_OF_LOW = 0.75  # ... if it is also below this share of their low end, which centred data can have near 0
+SHIFT_GAIN = 0.75  # a profile is out of step with its identifiers if moving it by a row leaves less of its distance
+MARKER_PANELS = slice(1, 4)  # of 25, 50 and 100 genes
+
+SHIFTED = "its values fit the neighbouring rows' identifiers better than their own"
+FOREIGN = "its profile resembles no training sample"
+NO_GROUP = "its marker genes fit none of the groups"
+UNUSUAL = "its marker genes are unusual for every group"
+
+
+class Limits(NamedTuple):
+    """What left-out training samples reach. A distance is 1 - r."""
+
+    least_r: float  # with the most alike training sample, over all genes
+    overall: float  # the usual distance to it
+    markers: float  # the usual distance to the nearest group's mean
+
+
+class Reference(NamedTuple):
+    """What new samples are compared with."""
+
+    genes: pd.Index  # all that the training set has
+    profiles: Tensor  # (landmarks, genes) normal scores
+    markers: Tensor  # places among the genes, the best first
+    means: Tensor  # (groups, markers)
+    sizes: list[int]  # of the panels in which distances are taken
+    limits: Limits
+
+
+class Novelty(NamedTuple):
+    """How far some samples lie from the training set."""
+
+    overall: np.ndarray
+    markers: np.ndarray
+    shifted: np.ndarray
+
+    def reasons(self, limits: Limits) -> np.ndarray:
+        """What is wrong with each sample, or nothing. All reasons but UNUSUAL make it unlike the training set."""
+        # A new batch is further away in all genes, and is allowed as much more in the markers.
+        batch_factor = np.maximum(self.overall / limits.overall, 1) ** BATCH_POWER
+        findings = {
+            SHIFTED: self.shifted & (batch_factor > 1),
+            FOREIGN: 1 - self.overall < limits.least_r,
+            NO_GROUP: self.markers / batch_factor > MARKER_MARGIN * limits.markers,
+            UNUSUAL: self.markers > limits.markers,
+        }
+        return np.select(list(findings.values()), list(findings), "").astype(object)
+
+
+def marker_panels(sizes: list[int]) -> list[int]:
+    """Those of the classifier's panel ``sizes`` in which a sample is compared with the groups' means."""
+    return sizes[MARKER_PANELS] or sizes
+
+
+def left_out_novelty(
+    scores: Tensor, covariance: Tensor, fold: Tensor, markers: Markers, landmarks: Landmarks, sizes: list[int]
+) -> Novelty:
+    """The distances of the cross-validated samples from the fits that left them out."""
+    spread = covariance.diagonal().sqrt()
+    r = (covariance / spread / spread[:, None]).gather(1, landmarks.samples[fold])
+    best = r.where(landmarks.real[fold], -1).amax(1)
+
+    def measure(block: slice) -> Tensor:
+        profiles = scores[block].gather(1, markers.raised[fold[block]]).double()
+        return _marker_distance(profiles[:, None], markers.means[fold[block]], sizes)[:, 0]
+
+    in_markers = torch.cat(in_blocks(measure, len(fold), 24 * markers.means[0].numel(), fold.device, "Comparing"))
+    return Novelty(overall=1 - best.cpu().numpy(), markers=in_markers.cpu().numpy(), shifted=np.zeros(len(fold), bool))
+
+
+def limits_of(left_out: Novelty) -> Limits:
+    """The limits that ``left_out`` training samples set."""
+    median, overall = np.quantile(left_out.overall, [0.5, USUAL]).tolist()
+    return Limits(
+        least_r=min(LEAST_OF_MEDIAN * (1 - median), LEAST_OF_LOW * (1 - overall)),
+        overall=max(overall, 1e-6),
+        markers=max(float(left_out.markers.mean() + USUAL_SDS * left_out.markers.std()), 1e-6),
+    )
+
+
+def novelty_of(test: Cohort, reference: Reference) -> Novelty:
+    """The distances of ``test``, whose genes are those of ``reference``. Each sample stands alone."""
+    known = reference.profiles.double()
+    in_file_order = torch.tensor(test.file_order, device=known.device)
+    typical = take(known.mean(0, keepdim=True), in_file_order)
+    shifts = torch.cat([typical, typical.roll(1, 1), typical.roll(-1, 1)])
+
+    def measure(block: slice) -> Tensor:
+        values = test.values[block]
+        profiles = normal_scores(values).double().masked_fill_(values.isnan(), torch.nan)
+        overall = 1 - correlations(profiles, known).amax(1)
+        in_markers = _marker_distance(take(profiles, reference.markers), reference.means, reference.sizes)
+        by_shift = 1 - correlations(take(profiles, in_file_order), shifts)
+        return torch.stack([overall, in_markers, by_shift[:, 1:].amin(1) - SHIFT_GAIN * by_shift[:, 0]])
+
+    parts = in_blocks(measure, len(test.values), 16 * known.shape[1], known.device, "Comparing")
+    overall, in_markers, shift_balance = torch.cat(parts, 1).cpu().numpy()
+    return Novelty(overall=overall, markers=in_markers, shifted=shift_balance < 0)
+
+
+def _marker_distance(profiles: Tensor, means: Tensor, sizes: list[int]) -> Tensor:
+    """1 - r (..., samples) to the nearest group's mean, averaged over the panels."""
+    nearest = [correlations(profiles[..., :size], means[..., :size]).amax(-1) for size in sizes]
+    return 1 - torch.stack(nearest).mean(0)

@@ -1,0 +1,113 @@
+"""The default classifier: a ridge regression on signature similarities, averaged over nested panels of marker genes.
+
+Averaging over the panels' sizes is more accurate than choosing one, and leaves nothing to tune.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from hcs_torch import progress
+from hcs_torch.ops.blocks import budget, split
+from hcs_torch.ops.signatures.distance import distances
+from hcs_torch.ops.signatures.extract import Signatures, rank_samples
+from hcs_torch.ops.signatures.ridge import Ridge, fit_ridge
+
+PANEL_SIZES = (12, 25, 50, 100, 200)
+GROUPS_PER_PANEL = 8  # with more groups the panels grow in proportion, so that each group keeps its markers
+MOST_LANDMARKS = 300  # training samples that others are compared with; the regression is still fitted on all
+FITS_BYTES = 256 << 20  # for the folds that are fitted together on the CPU
+
+
+class Panels(NamedTuple):
+    """A fitted classifier. A panel is the first so many of the model's genes."""
+
+    sizes: list[int]
+    landmarks: Tensor  # places in the training set
+    ridge: Ridge  # of one fit
+
+
+class Landmarks(NamedTuple):
+    """The samples that each fit compares others with."""
+
+    samples: Tensor  # (fits, landmarks)
+    real: Tensor  # (fits, landmarks) false in the padding
+
+
+def panel_sizes(groups: int, genes: int) -> list[int]:
+    """The panels' numbers of genes, rising.
+
+    >>> panel_sizes(2, 60), panel_sizes(16, 5000)
+    ([12, 25, 50, 60], [24, 50, 100, 200, 400])
+    """
+    return sorted({min(size * max(groups, GROUPS_PER_PANEL) // GROUPS_PER_PANEL, genes) for size in PANEL_SIZES})
+
+
+def end_size(panel: int) -> int:
+    """The genes at each end of a signature within a ``panel``: a quarter of it."""
+    return max(panel // 4, 1)
+
+
+def choose_landmarks(fitted: Tensor, turn: Tensor) -> Landmarks:
+    """Of the ``fitted`` (fits, samples), those with the earliest ``turn`` (samples,) in their group."""
+    count = fitted.shape[1]
+    width = min(int(fitted.sum(1).max()), MOST_LANDMARKS)
+    samples = (turn + count * ~fitted).argsort(stable=True)[:, :width]
+    return Landmarks(samples=samples, real=fitted.gather(1, samples))
+
+
+def fit_panels(
+    values: Tensor, order: Tensor, genes: Tensor, belongs: Tensor, landmarks: Landmarks, sizes: list[int]
+) -> Panels:
+    """Fit on the rows ``order`` of ``values``. The other arguments are of one fit, and count samples in that order."""
+    similarity = _similarity(values, order[None], genes, landmarks.samples, sizes)
+    ridge = fit_ridge(similarity, landmarks.samples, landmarks.real, belongs)
+    return Panels(sizes=sizes, landmarks=order[landmarks.samples[0]], ridge=ridge)
+
+
+def left_out_scores(
+    values: Tensor,
+    samples: Tensor,
+    fold: Tensor,
+    genes: Tensor,
+    belongs: Tensor,
+    landmarks: Landmarks,
+    sizes: list[int],
+) -> Tensor:
+    """The scores (samples, groups) of the rows ``samples`` of ``values``, each by the fit of its ``fold``."""
+    folds, count, groups = belongs.shape
+    scores = belongs.new_zeros((count, groups))
+    bytes_each = 8 * count * (6 * landmarks.samples.shape[1] + 2 * sizes[-1])
+    numbers = torch.arange(folds, device=fold.device)
+    with progress.task("Cross-validating", folds) as advance:
+        for block in split(folds, bytes_each, budget(values.device, FITS_BYTES)):
+            left_out = (fold == numbers[block, None])[..., None]
+            rows = samples.expand(len(left_out), -1)
+            similarity = _similarity(values, rows, genes[block], landmarks.samples[block], sizes)
+            ridge = fit_ridge(similarity, landmarks.samples[block], landmarks.real[block], belongs[block])
+            scores += (ridge.scores(similarity) * left_out).sum(0)
+            advance(len(left_out))
+    return scores
+
+
+def panel_scores(panels: Panels, trained: Signatures, values: Tensor) -> Tensor:
+    """The scores (samples, groups) of new ``values`` (samples, the model's genes)."""
+    heights = -trained.positions[0, panels.landmarks].double()  # in the order of the landmarks' own values
+    total = values.new_zeros((1, len(values), len(heights)))
+    for size in panels.sizes:
+        end = end_size(size)
+        total += distances(*(rank_samples(part[:, :size].contiguous(), end, end) for part in (values, heights)))
+    return panels.ridge.scores(1 - total / len(panels.sizes))[0]
+
+
+def _similarity(values: Tensor, samples: Tensor, genes: Tensor, landmarks: Tensor, sizes: list[int]) -> Tensor:
+    """1 - distance (fits, samples, landmarks), averaged over the panels of each fit's ``genes``."""
+    total = values.new_zeros((*samples.shape, landmarks.shape[1]))
+    for size in sizes:
+        ranked = rank_samples(values, end_size(size), end_size(size), samples=samples, genes=genes[:, :size])
+        if 2 * landmarks.shape[1] >= samples.shape[1]:  # among all pairs each costs half as much, by symmetry
+            total += distances(ranked).gather(2, landmarks[:, None].expand_as(total))
+        else:
+            total += distances(ranked, ranked.of_samples(landmarks))
+    return 1 - total / len(sizes)

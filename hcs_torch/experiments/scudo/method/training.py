@@ -1,0 +1,214 @@
+"""From a training set to a model: its genes, its classifier, and what cross-validation says about it."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from hcs_torch.errors import InputError, counted
+from hcs_torch.experiments.scudo.method import calls, novelty, panels, tuning
+from hcs_torch.experiments.scudo.method.cohorts import Cohort
+from hcs_torch.experiments.scudo.method.folds import Folds, by_name, draw_folds, specimens, subset, turns
+from hcs_torch.experiments.scudo.method.labels import in_order
+from hcs_torch.experiments.scudo.method.model import ScudoModel, Setting, membership, training_centre
+from hcs_torch.experiments.scudo.options import ScudoOptions
+from hcs_torch.ledger import Ledger
+from hcs_torch.ops.multiple_testing import adjust
+from hcs_torch.ops.segments import take
+from hcs_torch.ops.signatures.beliefs import METRICS, beliefs, levelling, quality
+from hcs_torch.ops.signatures.distance import distances
+from hcs_torch.ops.signatures.extract import Signatures, mid_ranks, rank_samples
+from hcs_torch.ops.signatures.group_tests import group_p_values
+from hcs_torch.ops.signatures.markers import Markers, covariances, normal_scores, select_markers
+from hcs_torch.ops.signatures.ridge import fit_sharpness
+
+
+@dataclass
+class Training:
+    """A model, which has no groups if the samples have none, and the tables that describe it."""
+
+    model: ScudoModel
+    ranks: Tensor  # the training samples' mid-ranks in the model's genes
+    features: pd.DataFrame
+    tuning: pd.DataFrame = field(default_factory=pd.DataFrame)
+    cross_validation: pd.DataFrame = field(default_factory=pd.DataFrame)
+    duplicates: list[list[str]] = field(default_factory=list)  # the samples of each specimen that has several
+    outliers: list[str] = field(default_factory=list)  # training samples that resemble no other
+
+
+class _Fits(NamedTuple):
+    """Several fits on the same samples: the folds' on those that are cross-validated, or the final one on all."""
+
+    samples: Tensor  # places in the training set, in the order of their names
+    belongs: Tensor  # (fits, samples, groups); all 0 for a sample that the fit leaves out
+    markers: Markers
+    landmarks: panels.Landmarks
+
+
+class _Study(NamedTuple):
+    """What every classifier is trained and judged with."""
+
+    train: Cohort
+    groups: list[str]
+    group: Tensor
+    sizes: list[int]  # of the marker panels
+    folds: Folds
+    by_fold: _Fits
+    final: _Fits
+
+
+def fit(train: Cohort, options: ScudoOptions, ledger: Ledger) -> Training:
+    """Select genes, rank the training samples and, if they have groups, fit and cross-validate a classifier."""
+    groups = in_order(train.samples["group"])
+    if not groups:
+        return _without_groups(train, options, ledger)
+    with ledger.stage("select"):
+        study, reference, left_out = _prepare(train, groups, options, ledger)
+    with ledger.stage("cross-validate"):
+        training, scores = (_learned if options.rule == "learned" else _tuned)(study, options, ledger)
+    training.model.reference = reference
+
+    folds, reasons = study.folds, left_out.reasons(reference.limits)
+    samples = train.samples.iloc[folds.samples]
+    names = samples["sample"].groupby(folds.specimen)
+    training.duplicates = [same.tolist() for _, same in names if len(same) > 1]
+    training.outliers = samples["sample"][reasons == novelty.FOREIGN].tolist()
+    if options.evaluate:
+        # These samples set the limits, and their groups are known, so each gets a call.
+        called = calls.call(scores, options.rule == "learned", training.model.sharpness, reasons, rejects=False)
+        table = calls.call_table(samples.assign(fold=folds.fold + 1), called, groups)
+        training.cross_validation = table.iloc[np.argsort(folds.samples)].reset_index(drop=True)
+        training.model.evaluation = calls.evaluate(called, study.group.cpu().numpy()[folds.samples])
+    return training
+
+
+def _without_groups(train: Cohort, options: ScudoOptions, ledger: Ledger) -> Training:
+    needless = options.changed(("alpha", "fold_by"))
+    if needless and options.alpha != (1,):
+        raise InputError(f"{needless[0]} is set but labels is not; set labels, or drop {needless[0]} for a map alone")
+    setting = next(iter(tuning.candidates(None, len(train.genes), options, ledger)))
+    with ledger.stage("signatures"):
+        every_gene = torch.arange(len(train.genes), device=train.values.device)
+        return _signatures(train, [], every_gene, setting, options)
+
+
+def _prepare(
+    train: Cohort, groups: list[str], options: ScudoOptions, ledger: Ledger
+) -> tuple[_Study, novelty.Reference, novelty.Novelty]:
+    """Draw the folds, select each fit's markers, and measure how far left-out samples lie from the rest."""
+    rng, device = np.random.default_rng(options.seed), train.values.device
+    group, order = train.codes(groups), by_name(train.samples["sample"])
+    labels, sizes = group.cpu().numpy(), panels.panel_sizes(len(groups), len(train.genes))
+    samples = order[subset(labels[order], options.cv_samples, rng)]
+    if len(samples) < len(order):
+        ledger.note(
+            f"Cross-validation uses {len(samples):,} of the {len(order):,} training samples; cv_samples=null uses all."
+        )
+    scores = normal_scores(train.values)
+    tried = scores[torch.tensor(samples, device=device)]
+    covariance = covariances(tried)
+    specimen = specimens(covariance.cpu().numpy(), labels[samples])
+    batch = train.samples["batch"].to_numpy()[samples] if options.fold_by else None
+    folds = Folds(samples, draw_folds(labels[samples], specimen, batch, options, rng, ledger), specimen)
+    if not folds.fitted().any(1).all():
+        raise InputError(
+            f"with fold_by={options.fold_by}, one batch has a near-duplicate of every sample; drop fold_by"
+        )
+
+    def fits(places: np.ndarray, fitted: np.ndarray) -> _Fits:
+        rows, chosen = torch.tensor(places, device=device), torch.tensor(fitted, device=device)
+        belongs = membership(group[rows].where(chosen, -1), len(groups))
+        if len(places) < len(scores):
+            markers = select_markers(tried, belongs, sizes[-1])
+        else:  # the scores of a cohort are not copied into another order
+            markers = select_markers(scores, belongs[:, rows.argsort()], sizes[-1])
+        turn = torch.tensor(turns(labels[places], rng), device=device)
+        return _Fits(samples=rows, belongs=belongs, markers=markers, landmarks=panels.choose_landmarks(chosen, turn))
+
+    by_fold, final = fits(samples, folds.fitted()), fits(order, np.ones((1, len(order)), bool))
+    compared, fold = novelty.marker_panels(sizes), torch.tensor(folds.fold, device=device)
+    left_out = novelty.left_out_novelty(tried, covariance, fold, by_fold.markers, by_fold.landmarks, compared)
+    reference = novelty.Reference(
+        genes=train.genes,
+        profiles=scores[final.samples[final.landmarks.samples[0]]],
+        markers=final.markers.raised[0],
+        means=final.markers.means[0],
+        sizes=compared,
+        limits=novelty.limits_of(left_out),
+    )
+    study = _Study(train=train, groups=groups, group=group, sizes=sizes, folds=folds, by_fold=by_fold, final=final)
+    return study, reference, left_out
+
+
+def _learned(study: _Study, options: ScudoOptions, ledger: Ledger) -> tuple[Training, Tensor]:
+    """The default classifier, and its left-out scores. The map is that of its largest panel."""
+    train, by_fold, final, sizes = study.train, study.by_fold, study.final, study.sizes
+    if len(train.genes) < tuning.FEWEST_GENES:
+        raise InputError(
+            f"the input has only {counted(len(train.genes), 'usable gene')}, but signatures need {tuning.FEWEST_GENES}"
+        )
+    genes, end = final.markers.genes[0], panels.end_size(sizes[-1])
+    training = _signatures(train, study.groups, genes, Setting(math.nan, end, end), options)
+    everyone = torch.arange(len(study.group), device=genes.device)[None]
+    training.features["p"] = group_p_values(take(train.values, genes), study.group, everyone)[0].cpu().numpy()
+
+    fold, truth = torch.tensor(study.folds.fold, device=genes.device), study.group[by_fold.samples]
+    scores = panels.left_out_scores(
+        train.values, by_fold.samples, fold, by_fold.markers.genes, by_fold.belongs, by_fold.landmarks, sizes
+    )
+    model = training.model
+    model.panels = panels.fit_panels(train.values, final.samples, genes[None], final.belongs, final.landmarks, sizes)
+    model.sharpness = fit_sharpness(scores, truth)
+    metrics = quality(*calls.shares_of(scores, True, model.sharpness), truth).tolist()
+    tried = {**model.setting._asdict(), "genes": len(genes), **dict(zip(METRICS, metrics, strict=True))}
+    training.tuning = pd.DataFrame([tried]).assign(chosen=True)
+    return training, scores
+
+
+def _tuned(study: _Study, options: ScudoOptions, ledger: Ledger) -> tuple[Training, Tensor]:
+    """The best setting of rScudo's selection, and the left-out scores of that whole procedure."""
+    train, group, samples = study.train, study.group, study.by_fold.samples
+    everyone = torch.arange(len(group), device=group.device)[None]
+    p = group_p_values(train.values, group, everyone, options.parametric)[0]
+    adjusted = adjust(p, options.adjust)
+    settings = tuning.candidates(adjusted, len(train.genes), options, ledger)
+    found = tuning.search(train, group, study.folds, settings, options)
+    genes = everyone.new_tensor(np.flatnonzero((adjusted <= found.best.alpha).cpu().numpy()))
+    training = _signatures(train, study.groups, genes, found.best, options)
+    training.features["p"], training.tuning = p[genes].cpu().numpy(), found.surface
+    if options.adjust != "none":
+        training.features["adjusted_p"] = adjusted[genes].cpu().numpy()
+    model = training.model
+    model.lifts, model.sharpness = found.lifts, fit_sharpness(beliefs(found.best_scores)[0], group[samples])
+    if len(samples) < len(group) and found.lifts.any():  # all samples select more genes, which changes every similarity
+        model.lifts = _levelling_of(model.ranked, group, samples)
+    return training, found.scores
+
+
+def _signatures(train: Cohort, groups: list[str], genes: Tensor, setting: Setting, options: ScudoOptions) -> Training:
+    """Rank the training samples in ``genes``. The model has no classifier yet."""
+    group, names = train.codes(groups), train.genes[genes.cpu().numpy()]
+    centre = training_centre(train.values, group, torch.ones_like(group, dtype=torch.bool)[None], train.log, options)
+    kept = {key: getattr(options, key) for key in options.FITTING + options.CLASSIFYING}
+    model = ScudoModel(
+        genes=names,
+        ranked=rank_samples(train.values, setting.n_up, setting.n_down, genes=genes[None], centre=centre),
+        groups=groups,
+        group=group,
+        lifts=train.values.new_zeros(len(groups)),
+        centre=centre and centre._replace(means=centre.means[:, genes]),
+        setting=setting,
+        options=kept | {"mode": options.rule, "centre": options.centring},
+    )
+    return Training(model=model, ranks=mid_ranks(train.values, genes, centre), features=pd.DataFrame({"gene": names}))
+
+
+def _levelling_of(ranked: Signatures, group: Tensor, chosen: Tensor) -> Tensor:
+    """The groups' lifts, from the similarities among the ``chosen`` training samples."""
+    belongs = membership(group[chosen], int(group.max()) + 1)
+    alike = 2 - distances(ranked.of_samples(chosen[None]))[0]
+    return levelling(alike.fill_diagonal_(0) @ belongs / (belongs.sum(0) - belongs), group[chosen])

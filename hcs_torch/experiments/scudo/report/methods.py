@@ -1,0 +1,100 @@
+"""The methods paragraph, which says what this run did."""
+
+from hcs_torch.errors import some
+from hcs_torch.experiments.scudo.method import novelty
+from hcs_torch.experiments.scudo.method.calls import SURE_CONFIDENCE
+from hcs_torch.experiments.scudo.method.folds import DUPLICATE_R
+from hcs_torch.experiments.scudo.method.maps import LANDMARKS
+from hcs_torch.experiments.scudo.method.model import ScudoModel
+from hcs_torch.experiments.scudo.method.result import ScudoResult
+from hcs_torch.experiments.scudo.options import ScudoOptions
+
+TESTS = ("Wilcoxon's rank-sum test", "the Kruskal-Wallis test", "Welch's t-test", "one-way ANOVA")
+CENTRED = {"none": "as given", "train": "against their training means", "own": "against their means in each set"}
+
+
+def methods(result: ScudoResult, options: ScudoOptions) -> str:
+    """A paragraph for a paper."""
+    model = result.model
+    sentences = ["Samples were compared by rank-based signatures (SCUDO; Lauria et al. 2015, Nucleic Acids Research)."]
+    sentences += [_selection(result, model, options)] if model else []
+    sentences.append(_map(result, options))
+    if model:
+        sentences += [_classification(model, options), _cross_validation(result, options), _confidence(result, options)]
+    return " ".join(filter(None, sentences))
+
+
+def _selection(result: ScudoResult, model: ScudoModel, options: ScudoOptions) -> str:
+    where = f"{len(model.group):,} training samples" + ("" if result.train else " of a saved model")
+    if model.panels:
+        return (
+            f"In the {where}, each sample's ranks were turned into normal scores, and each group in turn contributed "
+            "the gene in which it differed most from the other samples, relative to the pooled standard deviation."
+        )
+    test = TESTS[2 * options.parametric + (len(model.groups) > 2)]
+    adjusted = f" after {options.adjust} adjustment" if options.adjust != "none" else ""
+    tuned = f" This and the signature's size were the most accurate of {len(result.tuning)} cross-validated settings."
+    text = f"Genes were selected in the {where} by {test}, at p ≤ {model.setting.alpha:g}{adjusted}."
+    return text + (tuned if len(result.tuning) > 1 else "")
+
+
+def _map(result: ScudoResult, options: ScudoOptions) -> str:
+    text = (
+        f"In each sample, {len(result.features):,} genes were ranked {CENTRED[options.centring]}; the highest "
+        f"{result.setting.n_up} and the lowest {result.setting.n_down} formed its signature. The distance of two "
+        "samples was 1 minus the mean enrichment of each one's signature in the other's ranking."
+    )
+    largest = max(len(part.samples) for part in result.maps().values())
+    if largest > 1:
+        text += f" Maps joined the closest {100 * options.edge_fraction:g}% of pairs; clusters were Louvain communities"
+        text += f" of {LANDMARKS} random samples, to which the rest were assigned." if largest > LANDMARKS else "."
+    return text
+
+
+def _classification(model: ScudoModel, options: ScudoOptions) -> str:
+    if options.rule == "learned" and model.panels:
+        landmarks = len(model.panels.landmarks)
+        approximated = f", approximated on {landmarks} of the samples" if landmarks < len(model.group) else ""
+        return (
+            f"Similarities (1 − distance) were averaged over the best {some(model.panels.sizes, 9)} genes, with a "
+            "quarter at each end of a signature. Group membership was regressed on them by kernel ridge regression "
+            f"(groups weighted equally{approximated}), and a sample was given the group with the highest score."
+        )
+    measure = "the mean similarity"
+    if options.rule == "network":
+        measure = f"the {'weight' if options.weighted else 'number'} of its edges"
+        measure += f", plus {options.beta:g} times that of its neighbours'," if options.depth == 2 else ""
+    text = f"A sample was given the group to which {measure} was highest."
+    if options.rule == "similarity" and model.lifts.any():
+        text += " Each group first gained half of what its internal similarity fell short of the tightest group's."
+    return text
+
+
+def _cross_validation(result: ScudoResult, options: ScudoOptions) -> str:
+    table = result.cross_validation
+    if table.empty:
+        return ""
+    kept = f"each {options.fold_by} was left out whole" if options.fold_by else "folds were stratified"
+    return (
+        f"Accuracy was estimated on {len(table):,} samples by {table['fold'].max()}-fold cross-validation, with every "
+        f"step repeated in each fold (seed {options.seed}); {kept}, and no sample was predicted from a near-duplicate "
+        f"(gene-centred r > {DUPLICATE_R})."
+    )
+
+
+def _confidence(result: ScudoResult, options: ScudoOptions) -> str:
+    reference = result.model and result.model.reference
+    if not reference or (len(result.predictions) and result.predictions["confidence"].isna().any()):
+        return ""
+    text = (
+        "Confidence was a softmax of the scores, with its temperature fitted on left-out samples. A call was sure at a "
+        f"confidence of {SURE_CONFIDENCE} or more if the sample's distance (1 − r) to the nearest group's mean in the "
+        f"marker genes was at most {novelty.USUAL_SDS} SD above the mean of left-out samples."
+    )
+    if len(result.predictions) and options.rejects:
+        text += (
+            f" A new sample got no call if that distance, allowing for its distance over all genes, exceeded "
+            f"{novelty.MARKER_MARGIN} times that limit, if it correlated with no training sample at "
+            f"r ≥ {reference.limits.least_r:.2f}, or if its identifiers appeared shifted by a row."
+        )
+    return text
