@@ -27,6 +27,16 @@ def test_planted_hits_and_toxic_seeds_are_found(truth, result):
     assert set(result.checks["status"]) == {"pass"}
 
 
+def test_the_fdr_holds_with_heavy_tails_edges_and_gradients():
+    truth = plate_screen(genes=1472, reagents=1, features=12, hits=40, effect=8, position=4, tail_df=4, sequences=False)
+    hits = plates(truth.wells).hits
+    planted = np.array(
+        [gene in truth.hits[name] for gene, name in zip(hits["treatment"], hits["feature"], strict=True)]
+    )
+    assert planted.mean() >= 0.95
+    assert planted.sum() >= 0.75 * 12 * 40
+
+
 def test_the_columns_of_the_scores_agree(truth, result):
     scores = result.scores
     assert len(scores) == len(scores.drop_duplicates(["treatment", "feature"])) == 920

@@ -47,7 +47,7 @@ class PositionModel:
         self.place = plate * positions + position
 
         known = treatment >= 0
-        on_plate = torch.zeros(plates, device=plate.device)
+        on_plate = plate.new_zeros(plates, dtype=torch.float32)
         on_plate.index_add_(0, plate, known / _repeats(plate, treatment))
         self.corrected = on_plate > FEWEST_TREATMENTS - 0.5  # (plates,)
         fitted = (known & self.corrected[plate]).nonzero()[:, 0]
@@ -56,7 +56,7 @@ class PositionModel:
 
         def term(level: Tensor, shared: bool) -> _Term:
             group = level[position] if shared else plate * positions + level[position]
-            weight = torch.zeros(plates * positions, device=plate.device)
+            weight = plate.new_zeros(plates * positions, dtype=torch.float32)
             weight[self.place[fitted]] = 1 / _repeats(group[fitted], treatment[fitted])
             levels = level[:, None] == torch.arange(int(level.max()) + 1, device=level.device)
             return _Term(levels.float(), weight.view(plates, positions), shared)
@@ -150,7 +150,7 @@ def _refit(term: _Term, effect: Tensor, residual: Tensor, weight: Tensor, count:
     precision = (total.square() / (count * variance)).where(usable, 0)
     evidence = mean.square() * precision  # chi-squared on 1 degree of freedom, where there is no effect
 
-    levels = usable.sum((1, 2), keepdim=True).clamp(min=1)
+    levels = usable.sum((1, 2), keepdim=True, dtype=mean.dtype).clamp(min=1)
     striking = 2 * (levels * LONE_LEVEL_ODDS).log()  # the evidence at which a level is as likely as not to stand alone
     alone = torch.sigmoid((evidence - striking) / 2)
     excess = evidence.minimum(striking).sum((1, 2), keepdim=True) - levels
