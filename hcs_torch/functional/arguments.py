@@ -39,7 +39,7 @@ class Tensors:
             raise InputError(f"{name} holds infinite values" if missing else f"{name} holds NaN or infinite values")
         return _at_least(name, values, least)
 
-    def integers(self, name: str, given: object, axes: str, *, least: int = 0) -> Tensor:
+    def integers(self, name: str, given: object, axes: str, *, least: int | None = 0) -> Tensor:
         """Whole numbers, as int64."""
         values = self._shaped(name, given, axes)
         if values.is_floating_point():

@@ -12,6 +12,21 @@ from hcs_torch.ops.lasso.cross_validation import LassoCV, deal_folds, problem_bl
 from hcs_torch.ops.lasso.solver import Design
 
 
+class LassoPaths(LassoCV):
+    """The paths of :func:`lasso_cv`."""
+
+    @full_precision()
+    def scores(self, x: Tensor, lambda_index: Tensor) -> Tensor:
+        """The log odds (problems, rows) of ``x`` (rows, features) at each problem's ``lambda_index`` (problems,)."""
+        given = Tensors()
+        given.reals("the model", self.coef[:, 0], "problems features")
+        x = given.reals("x", x, "rows features")
+        lambda_index = given.integers("lambda_index", lambda_index, "problems")
+        if bool((lambda_index >= self.length).any()):
+            raise InputError("lambda_index lies past the end of a path; each must be below its `length`")
+        return super().scores(x, lambda_index)
+
+
 @full_precision()
 def lasso_cv(
     x: Tensor,
@@ -22,7 +37,7 @@ def lasso_cv(
     lambdas: Tensor | None = None,
     patience: int | None = None,
     seed: int = 0,
-) -> LassoCV:
+) -> LassoPaths:
     """Lasso logistic regression along a path of penalties, cross-validated, for many labellings of one matrix at once.
 
     Each fit minimises glmnet's objective, the weighted mean log loss plus lambda |beta|_1, on features that are
@@ -68,7 +83,7 @@ def lasso_cv(
         )
 
     blocks = parallel_map(fit, problem_blocks(design, len(labels), folds), x.device)
-    return LassoCV(**{name: torch.cat([getattr(block, name) for block in blocks]) for name in LassoCV._fields})
+    return LassoPaths(**{name: torch.cat([getattr(block, name) for block in blocks]) for name in LassoCV._fields})
 
 
 def _stratified_folds(labels: Tensor, used: Tensor, folds: int, seed: int) -> Tensor:

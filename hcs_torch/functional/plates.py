@@ -34,10 +34,11 @@ def position_effects(values: Tensor, plate: Tensor, row: Tensor, column: Tensor,
     """
     given = Tensors()
     values = given.reals("values", values, "features wells", missing=True)
-    named = {"plate": plate, "row": row, "column": column, "treatment": treatment}
-    plate, row, column, treatment = (given.integers(name, part, "wells") for name, part in named.items())
+    plate = given.integers("plate", plate, "wells", least=None)
+    row, column = given.integers("row", row, "wells"), given.integers("column", column, "wells")
+    treatment = given.integers("treatment", treatment, "wells", least=-1)
     rows, columns = position.FORMATS[-1]
-    if bool(((row < 0) | (row >= rows) | (column < 0) | (column >= columns)).any()):
+    if bool(((row >= rows) | (column >= columns)).any()):
         raise InputError(f"row must be from 0 to {rows - 1}, and column from 0 to {columns - 1}")
     plate = plate.unique(return_inverse=True)[1]
     if len(torch.unique((plate * rows + row) * columns + column)) < len(plate):

@@ -56,6 +56,8 @@ def match_guides(
     for name, flank in {"before": before, "after": after}.items():
         if not isinstance(flank, str) or not re.fullmatch(f"(?i)[ACGTN]{{0,{FLANK}}}", flank):
             raise InputError(f"{name} must be up to {FLANK} letters of A, C, G, T and N, not {flank!r}")
+    if reverse not in (True, False):
+        raise InputError(f"reverse must be True or False, not {reverse!r}")
     staggers = tuple(sorted({whole_number("offsets", offset, 0) for offset in offsets}))
 
     cassette = Cassette(offsets=staggers, reverse=bool(reverse), before=before.upper(), after=after.upper())
@@ -63,7 +65,7 @@ def match_guides(
 
 
 def _letters(given: Tensors, name: str, letters: Tensor, axes: str) -> Tensor:
-    if isinstance(letters, Tensor) and letters.dtype == torch.uint8:
+    if isinstance(letters, Tensor) and letters.dtype == torch.uint8 and letters.dim():
         given.integers(name, letters[..., :1], axes)  # the checks, without eight bytes for every letter
         return letters
     codes = given.integers(name, letters, axes)

@@ -117,3 +117,23 @@ def test_objects_keep_their_labels_and_measure_as_in_scikit_image():
     assert len(found) == 4 + 19 + 30 + 19 + 52
     with pytest.raises(InputError, match="no object"):
         functional.object_features(labels * 0)
+
+
+def test_position_effects_are_not_fitted_to_controls():
+    values, plate, row, column, treatment = given("position_effects")
+    control = (column == 3) & (row < 6)
+    layout = plate - 5, row, column, treatment.masked_fill(control, -1)
+    torch.testing.assert_close(
+        functional.position_effects(values + 50 * control, *layout), functional.position_effects(values, *layout)
+    )
+
+
+def test_lasso_scores_check_their_arguments():
+    x = (4 * torch.randn(60, 4, generator=torch.Generator().manual_seed(0))).long()
+    paths = functional.lasso_cv(x, (x[:, 0] > 0)[None], lambdas=torch.tensor([0.3, 0.1]), folds=3)
+    wanted = x.double() @ paths.coef[0, 1] + paths.intercept[0, 1]
+    torch.testing.assert_close(paths.scores(x, torch.tensor([1]))[0], wanted)
+    with pytest.raises(InputError, match="x has 3 features, but the model has 4"):
+        paths.scores(x[:, 1:], paths.optimal)
+    with pytest.raises(InputError, match="past the end"):
+        paths.scores(x, torch.tensor([2]))
