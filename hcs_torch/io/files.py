@@ -27,8 +27,9 @@ def find_files(
 ) -> tuple[list[Path], list[Path]]:
     """The files that ``source`` (a file, folder, glob or a list of them) names, and the others in its folders.
 
-    Of a sweep, only its present jobs count; ``ledger`` is told of any others.
+    Of a sweep, only its present jobs count. ``ledger`` is told of any others, and of results that are passed over.
     """
+    ledger = ledger or Ledger()
     found: list[Path] = []
     passed_over: list[Path] = []
     for entry in _entries(source, key):
@@ -41,10 +42,12 @@ def find_files(
         chosen: list[Path] = []
         for path in matches:
             require_reachable(path)
-            inputs, others = _in_folder(path, suffixes or TABLE_SUFFIXES, key) if path.is_dir() else ([path], [])
+            inputs, others = (
+                _in_folder(path, suffixes or TABLE_SUFFIXES, key, ledger) if path.is_dir() else ([path], [])
+            )
             chosen += inputs
             passed_over += others
-        found += of_present_jobs(chosen, literal, ledger or Ledger())
+        found += of_present_jobs(chosen, literal, ledger)
     if not found:
         raise InputError(f"{key} names no file; name one")
     return _distinct(found), passed_over
@@ -57,7 +60,7 @@ def _entries(source: Source, key: str) -> list[str]:
     return [str(entry) for entry in entries]
 
 
-def _in_folder(folder: Path, suffixes: Collection[str], key: str) -> tuple[list[Path], list[Path]]:
+def _in_folder(folder: Path, suffixes: Collection[str], key: str, ledger: Ledger) -> tuple[list[Path], list[Path]]:
     """The inputs in ``folder``, and its files of other kinds. Earlier results are inputs only where no other is."""
     files = files_below(folder)
     results = _results(files)
@@ -67,6 +70,9 @@ def _in_folder(folder: Path, suffixes: Collection[str], key: str) -> tuple[list[
     inputs = [file for file in fitting if file not in results] or fitting
     if not inputs:
         raise InputError(f"{key}={folder} holds no file that ends in {some(suffixes, 20)}; name the file")
+    if len(inputs) < len(fitting):
+        runs = [file.parent for file in files if file.name == RECORD]
+        ledger.leave_out("result folder", f"of an earlier run, beside other files for {key}; name it to read it", runs)
     accounted = {*fitting, *results}
     return inputs, [file for file in files if file not in accounted]
 

@@ -1,5 +1,6 @@
 """Listing what a folder or a glob holds. Links are followed, and nothing that cannot be read is passed over."""
 
+import fnmatch
 import glob
 import os
 from collections.abc import Iterator
@@ -9,10 +10,16 @@ from hcs_torch.errors import InputError
 from hcs_torch.io.records import is_sweep_table
 
 HIDDEN = (".", "~$", "__MACOSX", "lost+found", "System Volume Information", "$RECYCLE.BIN")  # how such names start
+ANY_DEPTH = "**"
 
 
 def files_below(root: Path) -> list[Path]:
     """The files in and below ``root``, in order, but for hidden ones. A screen may have a million."""
+    return [path for path, entry in _walk(root) if entry.is_file() and not is_sweep_table(path)]
+
+
+def _walk(root: Path) -> Iterator[tuple[Path, os.DirEntry[str]]]:
+    """All that is in and below ``root``, in order, and each folder once."""
     real_root = root.resolve()
     entered = {real_root}
 
@@ -25,7 +32,7 @@ def files_below(root: Path) -> list[Path]:
         inside = target.relative_to(real_root).parts if real_root in target.parents else None
         return inside is None or any(part.startswith(HIDDEN) for part in inside)
 
-    def walk(folder: Path) -> Iterator[Path]:
+    def visit(folder: Path) -> Iterator[tuple[Path, os.DirEntry[str]]]:
         require_reachable(folder)
         with os.scandir(folder) as listing:
             entries = sorted((entry for entry in listing if not entry.name.startswith(HIDDEN)), key=lambda e: e.name)
@@ -33,23 +40,44 @@ def files_below(root: Path) -> list[Path]:
             path = folder / entry.name
             if entry.is_symlink():
                 require_reachable(path)
+                if entry.is_dir() and not is_new(path):
+                    continue
+            yield path, entry
             if entry.is_dir():
-                yield from walk(path) if not entry.is_symlink() or is_new(path) else ()
-            elif entry.is_file() and not is_sweep_table(path):
-                yield path
+                yield from visit(path)
 
-    return list(walk(root))
+    return visit(root)
 
 
 def matching_paths(pattern: str) -> list[Path]:
-    """The files and folders that the glob ``pattern`` matches, in order."""
-    # glob says nothing of a folder on its way that it cannot enter.
-    for folder_pattern in filter(lambda parent: glob.has_magic(str(parent)), reversed(Path(pattern).parents)):
-        for name in glob.iglob(str(folder_pattern), recursive=True):  # noqa: PTH207
-            if not Path(name).name.startswith(HIDDEN):
-                require_reachable(Path(name))
-    names = sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
-    return [path for path in map(Path, names) if not is_sweep_table(path)]
+    """The files and folders that the glob ``pattern`` matches, in order.
+
+    Python's own glob passes over a folder that it cannot enter, and its ``**`` goes round a loop of links.
+    """
+    if not glob.has_magic(pattern):
+        return []
+    parts = Path(pattern).parts
+    parts += ("*",) if parts[-1] == ANY_DEPTH else ()
+    first_open = next(at for at, part in enumerate(parts) if glob.has_magic(part))
+    found = [Path(*parts[:first_open])]
+    for part in parts[first_open:]:
+        found = [match for folder in filter(os.path.lexists, found) for match in _matches_in(folder, part)]
+    if pattern.endswith("/"):
+        found = [path for path in found if not path.is_file()]
+    return sorted((path for path in found if not is_sweep_table(path)), key=str)
+
+
+def _matches_in(folder: Path, part: str) -> list[Path]:
+    """What one ``part`` of a glob stands for in ``folder``. A name that exists, brackets and all, stands for itself."""
+    require_reachable(folder)
+    if not folder.is_dir():
+        return []
+    if part == ANY_DEPTH:
+        return [folder, *(path for path, entry in _walk(folder) if entry.is_dir())]
+    if os.path.lexists(folder / part):
+        return [folder / part]
+    names = fnmatch.filter(os.listdir(folder), part)  # noqa: PTH208
+    return [folder / name for name in names if part.startswith(HIDDEN) or not name.startswith(HIDDEN)]
 
 
 def require_reachable(path: Path) -> None:

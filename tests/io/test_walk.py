@@ -5,6 +5,7 @@ import pytest
 
 from hcs_torch import InputError
 from hcs_torch.io.files import find_files
+from hcs_torch.ledger import Ledger
 
 SOURCES = ["screen", "screen/*", "screen/*/wells.csv", "scr*/P?/*.csv", "screen/**/*.csv"]
 
@@ -27,7 +28,8 @@ def test_a_plate_that_is_a_link_is_read(source):
     assert plates(source) == ["P0", "P1", "P2"]
 
 
-def test_loops_end_and_a_second_way_to_a_plate_changes_nothing():
+@pytest.mark.parametrize("source", ["screen", "screen/**/*.csv", "scr*/**/wells.csv"])
+def test_loops_end_and_a_second_way_to_a_plate_changes_nothing(source):
     Path("screen/P2").symlink_to("../store/P2")
     for link, target in {
         "screen/P0/up": "..",
@@ -36,7 +38,7 @@ def test_loops_end_and_a_second_way_to_a_plate_changes_nothing():
         "store/P2/back": "../../screen",
     }.items():
         Path(link).symlink_to(target)
-    assert plates("screen") == ["P0", "P1", "P2"]
+    assert plates(source) == ["P0", "P1", "P2"]
 
 
 @pytest.mark.parametrize("source", SOURCES)
@@ -53,3 +55,22 @@ def test_a_folder_that_cannot_be_read_is_named(source, monkeypatch):
     monkeypatch.setattr(os, "access", lambda path, _: Path(path).name != "P1")  # root may read any folder
     with pytest.raises(InputError, match="screen/P1 cannot be read"):
         plates(source)
+
+
+@pytest.mark.parametrize("source", [*SOURCES, "screen/**", "screen/*/"])
+def test_a_glob_passes_over_what_a_folder_does(source):
+    Path("screen/lost+found").mkdir()
+    Path("screen/P0/~$wells.csv").touch()
+    assert plates(source) == ["P0", "P1"]
+
+
+def test_a_glob_in_a_folder_with_brackets():
+    Path("screen").rename("screen [1]")
+    assert plates("screen [1]/P[01]/*.csv") == ["P0", "P1"]
+
+
+def test_results_beside_other_inputs_are_listed_as_left_out():
+    Path("screen/P1/run.json").write_text('{"format_version": 1, "experiment": "images", "outputs": ["wells.csv"]}')
+    ledger = Ledger()
+    assert find_files("screen", "input", ledger=ledger)[0] == [Path("screen/P0/wells.csv")]
+    assert [entry.items for entry in ledger.left_out] == [["screen/P1"]]
