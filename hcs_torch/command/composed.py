@@ -17,6 +17,7 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
 from hcs_torch.command.overrides import unpack
 from hcs_torch.errors import InputError, suggest
@@ -24,7 +25,8 @@ from hcs_torch.experiments import EXPERIMENTS
 from hcs_torch.run.config import RunConfig
 
 CONFIGS = "hcs_torch.configs"
-MENDABLE = (InputError, OSError, HydraException, OmegaConfBaseException)
+PRIMARY = "config"  # the one among them that composing begins with
+MENDABLE = (InputError, OSError, HydraException, OmegaConfBaseException, YAMLError)
 # Hydra's keys that would have no effect here, and what to do instead.
 UNUSED_KEYS = {
     "hydra.job.chdir": "a run stays in the current folder; name its results with out",
@@ -53,19 +55,24 @@ def composing(config_dir: str | None, config_name: str) -> Iterator["Composer"]:
     """Yield a composer of our configs, and of the user's in ``config_dir``."""
     if config_dir is not None and not Path(config_dir).is_dir():
         raise InputError(f"--config-dir {config_dir}: no such folder; check the path (from {Path.cwd()})")
-    with hydra.initialize_config_module(CONFIGS, job_name="hcs-torch", version_base="1.3"):
-        yield Composer(config_dir, config_name)
+    folder = None if config_dir is None else Path(config_dir).absolute()
+    # Hydra looks for the primary config in one place, and only for the others along its search path.
+    if folder and config_name != PRIMARY:
+        with hydra.initialize_config_dir(str(folder), job_name="hcs-torch", version_base="1.3"):
+            yield Composer(f"pkg://{CONFIGS}", config_name)
+    else:
+        with hydra.initialize_config_module(CONFIGS, job_name="hcs-torch", version_base="1.3"):
+            yield Composer(f"file://{folder}" if folder else None, config_name)
 
 
 class Composer:
     """Turns overrides into configs. All that it composes share one time for ``${now:...}``."""
 
-    def __init__(self, config_dir: str | None, config_name: str) -> None:
+    def __init__(self, further_configs: str | None, config_name: str) -> None:
         self._config_name = config_name
         self._search_path: list[str] = []
-        if config_dir is not None:
-            folder = QuotedString(f"file://{Path(config_dir).absolute()}", Quote.single).with_quotes()
-            self._search_path = [f"hydra.searchpath=[{folder}]"]
+        if further_configs is not None:
+            self._search_path = [f"hydra.searchpath=[{QuotedString(further_configs, Quote.single).with_quotes()}]"]
         self._resolved_before: DictConfig | None = None
 
     def combinations(self, overrides: list[str]) -> list[list[str]]:
@@ -106,13 +113,18 @@ def _alternatives(override: Override) -> list[str]:
         return [cast(str, override.input_line)]
     if not override.is_discrete_sweep():
         raise InputError(f"{override.input_line} has no list of values; give them with commas, or as a range()")
-    return [f"{override.get_key_element()}={value}" for value in override.sweep_string_iterator()]
+    try:
+        return [f"{override.get_key_element()}={value}" for value in override.sweep_string_iterator()]
+    except ValueError as error:
+        raise InputError(f"{override.key_or_group} has no list of values: {error}") from None
 
 
 def run_config(settings: dict[str, Any], default_out: str | None = None) -> RunConfig:
     """The config of the experiment that ``settings`` choose."""
-    if settings.get("method") not in EXPERIMENTS:
+    if str(settings.get("method")) not in EXPERIMENTS:
         raise InputError(f"no experiment is chosen; add experiment=NAME, one of {', '.join(EXPERIMENTS)}")
+    if "experiment" in settings:  # where Hydra puts the keys of a file that names no package
+        raise InputError("the experiment's file lacks its first line, `# @package _global_`; add it")
     chosen = {key: value for key, value in settings.items() if key != "method"}
     if chosen.get("out") is None:
         chosen["out"] = default_out
@@ -121,6 +133,8 @@ def run_config(settings: dict[str, Any], default_out: str | None = None) -> RunC
 
 def explain(error: Exception) -> Exception:
     """Hydra's complaint as one line with a remedy; any other error as it is."""
+    if isinstance(error, YAMLError):
+        return InputError(f"a config file is not valid YAML: {' '.join(str(error).split())}")
     if not isinstance(error, HydraException | OmegaConfBaseException):
         return error
     first = next(iter(str(error).strip().splitlines()), "Hydra cannot combine these settings")

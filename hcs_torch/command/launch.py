@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from typing import NoReturn
 
@@ -9,11 +10,22 @@ import hydra
 from hydra.types import RunMode
 
 from hcs_torch.command import terminal
-from hcs_torch.command.composed import CONFIGS, MENDABLE, Composer, composing, explain, register_schemas, run_config
-from hcs_torch.command.overrides import protect
+from hcs_torch.command.composed import (
+    CONFIGS,
+    MENDABLE,
+    PRIMARY,
+    Composer,
+    composing,
+    explain,
+    register_schemas,
+    run_config,
+)
+from hcs_torch.command.overrides import GROUPS, protect
 from hcs_torch.command.sweep import sweep
 from hcs_torch.errors import InputError
 from hcs_torch.run import runner
+
+COMPLETION = "(install|uninstall|query)=(bash|zsh|fish)"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -34,8 +46,9 @@ def launch(arguments: list[str]) -> list[Exception]:
 def _launch(arguments: list[str]) -> None:
     flags = _parse(arguments)
     register_schemas()
-    asks_for_sweep = flags.multirun or any(map(_implies_sweep, flags.overrides))
-    overrides = flags.overrides if flags.shell_completion else protect(flags.overrides, asks_for_sweep)
+    given = _without_unset_groups(flags.overrides)
+    asks_for_sweep = flags.multirun or any(map(_implies_sweep, given))
+    overrides = given if flags.shell_completion else protect(given, asks_for_sweep)
     if flags.cfg or flags.info or flags.shell_completion or flags.hydra_help:
         not_flags = {*flags.overrides, "-m", "--multirun"}
         _let_hydra_answer([argument for argument in arguments if argument not in not_flags], overrides)
@@ -60,8 +73,8 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--multirun", "-m", action="store_true")
     parser.add_argument("--run", "-r", action="store_true")
-    parser.add_argument("--config-dir", "-cd")
-    parser.add_argument("--config-name", "-cn", default="config")
+    parser.add_argument("--config-dir", "-cd", "--config-path", "-cp")
+    parser.add_argument("--config-name", "-cn", default=PRIMARY)
     parser.add_argument("--cfg", "-c", choices=["job", "hydra", "all"])
     parser.add_argument("--package", "-p")
     parser.add_argument("--resolve", action="store_true")
@@ -73,13 +86,25 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         raise InputError("--resolve and --package only show settings; add --cfg job")
     if sum(map(bool, (flags.run, flags.cfg, flags.info, flags.shell_completion))) > 1:
         raise InputError("--run, --cfg, --info and --shell-completion exclude each other; give one")
-    if flags.shell_completion and [text.partition("=")[0] for text in flags.overrides] not in (
-        ["install"],
-        ["uninstall"],
-        ["query"],
-    ):
-        raise InputError("--shell-completion takes one of install=bash and uninstall=bash, or another shell's name")
+    if flags.shell_completion and not re.fullmatch(COMPLETION, " ".join(flags.overrides)):
+        raise InputError("--shell-completion takes one of install=bash and uninstall=bash, or zsh or fish for bash")
     return flags
+
+
+def _without_unset_groups(overrides: list[str]) -> list[str]:
+    """``cluster=null`` takes back the choices of a cluster before it. Hydra takes no null for a group.
+
+    >>> _without_unset_groups(["cluster=slurm", "seed=1", "cluster=null"])
+    ['seed=1']
+    """
+    kept: list[str] = []
+    for override in overrides:
+        key, _, value = override.lstrip("+").partition("=")
+        if key in GROUPS and value == "null":
+            kept = [earlier for earlier in kept if not earlier.lstrip("+").startswith(f"{key}=")]
+        else:
+            kept.append(override)
+    return kept
 
 
 def _implies_sweep(override: str) -> bool:
@@ -90,4 +115,4 @@ def _let_hydra_answer(flags: list[str], overrides: list[str]) -> None:
     """Hydra itself shows configs and completes words for the shell. It runs no job here."""
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or it prints a traceback and exits
     sys.argv[1:] = [*overrides, *flags]
-    hydra.main(config_path=f"pkg://{CONFIGS}", config_name="config", version_base="1.3")(lambda _: None)()
+    hydra.main(config_path=f"pkg://{CONFIGS}", config_name=PRIMARY, version_base="1.3")(lambda _: None)()

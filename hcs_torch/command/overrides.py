@@ -9,6 +9,7 @@ import re
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+GROUPS = ("experiment", "cluster")  # the keys that choose a config file
 _OVERRIDE = re.compile(r"(?:\+{0,2})([\w.-]+)=(.*)", re.DOTALL)
 _SWEEP = re.compile(r"(range|choice|interval|sort|shuffle|glob|tag)\(.*\)")
 _CLOSERS = {"[": "]", "{": "}", "(": ")", "'": "'", '"': '"'}
@@ -30,7 +31,7 @@ def _protect_one(override: str, sweep: bool) -> str:
     if not match or match[1].startswith("hydra."):
         return override
     key, value = match.groups()
-    if key in ("experiment", "cluster"):
+    if key in GROUPS:
         return f"{key}={value}"
     if key.startswith("cluster."):  # short for the launcher's keys, of which only maps take new ones
         key = key.removeprefix("cluster.")

@@ -6,6 +6,7 @@ Hydra's own sweeper writes before it checks, repeats finished jobs and ends at t
 from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any
 
 from omegaconf import DictConfig
 
@@ -13,9 +14,9 @@ from hcs_torch.command import terminal
 from hcs_torch.command.composed import MENDABLE, Composer, explain, plain, run_config
 from hcs_torch.command.job import SWEEP_FOLDER, Job
 from hcs_torch.command.launchers import Launcher, launcher_of
-from hcs_torch.command.sweep_table import short_form, write_sweep_table
+from hcs_torch.command.sweep_table import require_replaceable, short_form, write_sweep_table
 from hcs_torch.errors import InputError, some
-from hcs_torch.io.records import SWEEP_TABLE, is_sweep_table, job_statuses, read_record
+from hcs_torch.io.records import SWEEP_TABLE, job_statuses, read_record
 from hcs_torch.ledger import Ledger
 from hcs_torch.run import record, runner
 from hcs_torch.run.config import Files, RunConfig
@@ -50,7 +51,7 @@ def _plan(jobs: list[Job], composer: Composer, default_folder: Path, inputs: "_I
                     "write 'out=run-${seed}' to name folders by a key"
                 )
             settings = composer.settings(composed)
-            homes.add(home := Path(str(settings.get("out") or default_folder)).expanduser())
+            homes.add(home := _home(settings, default_folder))
             job.folder = home / str(job.number)
             job.config = run_config(settings | {"out": str(job.folder)})
             composed.hydra.sweep.dir = SWEEP_FOLDER
@@ -59,6 +60,11 @@ def _plan(jobs: list[Job], composer: Composer, default_folder: Path, inputs: "_I
         except MENDABLE as error:
             job.end("failed", terminal.failure(explain(error)))
     return homes.pop() if len(homes) == 1 else default_folder
+
+
+def _home(settings: dict[str, Any], default_folder: Path) -> Path:
+    """The folder that holds a job's numbered one."""
+    return RunConfig(out=settings.get("out") or None).out_folder() or default_folder
 
 
 def _keep_finished(jobs: list[Job], folder: Path, inputs: "_Inputs") -> None:
@@ -83,8 +89,7 @@ def _keep_finished(jobs: list[Job], folder: Path, inputs: "_Inputs") -> None:
 
 def _run(jobs: list[Job], folder: Path, launcher: Launcher) -> None:
     table, left = folder / SWEEP_TABLE, [job for job in jobs if job.status == "waiting"]
-    if table.exists() and not is_sweep_table(table):
-        raise InputError(f"the sweep would replace {table}, which no sweep wrote; move it, or change out")
+    require_replaceable(table)
     launcher.check(folder)
     for job in jobs:
         if job.status != "waiting":

@@ -1,17 +1,36 @@
 """The table that compares the jobs of a sweep."""
 
+import csv
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hcs_torch.command.job import Job
 from hcs_torch.command.terminal import one_line
-from hcs_torch.io.records import SWEEP_TABLE
+from hcs_torch.errors import InputError
+from hcs_torch.io.records import SWEEP_TABLE, is_sweep_table
 from hcs_torch.ledger import worst
 
 if TYPE_CHECKING:
     import pandas as pd
 
 SHOWN_FIGURES, SHOWN_JOBS = 4, 30  # on the terminal
+
+
+def require_replaceable(table: Path) -> None:
+    """Refuse to replace a ``table`` that no sweep wrote, or that the user has added to or saved again."""
+    if not table.exists():
+        return
+    if not is_sweep_table(table):
+        raise InputError(f"the sweep would replace {table}, which no sweep wrote; move it, or change out")
+    lines = table.read_text("utf-8", "replace").splitlines(keepends=True)
+    header, *rows = filter(None, csv.reader(lines))
+    quoted_as_written = lines[0].startswith('"job","status"')  # a spreadsheet drops these quotes
+    only_jobs = all(row[0].isdigit() and len(row) == len(header) for row in rows)
+    if not (quoted_as_written and header[-1] == "log" and only_jobs):
+        raise InputError(
+            f"{table} changed after the sweep wrote it, so it is yours and is not replaced; "
+            "move it away, or choose another out"
+        )
 
 
 def write_sweep_table(jobs: list[Job], staging: Path) -> None:

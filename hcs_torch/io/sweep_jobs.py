@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 
 from hcs_torch.errors import InputError, some
-from hcs_torch.io.records import RECORD, job_statuses
+from hcs_torch.io.records import RECORD, job_statuses, read_record
 from hcs_torch.ledger import Ledger
 
 
@@ -24,6 +24,7 @@ def of_present_jobs(files: list[Path], named: Path | None, ledger: Ledger) -> li
     jobs = {job for file in files if (job := job_of(file.parent))}
     for sweep in sorted({job.parent for job in jobs}):
         _require_finished(sweep, statuses(sweep), all_there=named is not None)
+        _refuse_single_run(sweep, files)
     stale = {job for job in jobs if job.name not in statuses(job.parent)}
     ledger.leave_out("job folder", "left by an earlier, longer sweep", sorted(stale))
     return [file for file in files if job_of(file.parent) not in stale] if stale else files
@@ -40,4 +41,17 @@ def _require_finished(sweep: Path, statuses: dict[str, str], all_there: bool) ->
         raise InputError(
             f"the sweep in {sweep} has not finished job {some(unfinished)}; "
             "repeat its command, or list the folders of the jobs that you want"
+        )
+
+
+def _refuse_single_run(sweep: Path, files: list[Path]) -> None:
+    """A single run and a sweep of one experiment may have been given the same ``out``; then one of them is stale."""
+    single = read_record(sweep)
+    if not single or single["experiment"] != read_record(sweep / "0").get("experiment"):
+        return
+    outputs = {sweep / name for name in single["outputs"]}
+    if any(file in outputs or file.parent in outputs for file in files):
+        raise InputError(
+            f"{sweep} holds both a single run and a sweep of {single['experiment']}, whose results would be mixed; "
+            "name the run's table, or the jobs' folders"
         )

@@ -60,6 +60,10 @@ class RunConfig(Options):
         for key, value in [*vars(self).items()]:
             object.__setattr__(self, key, _lasting(value))
 
+    def out_folder(self) -> Path | None:
+        """The folder that ``out`` names."""
+        return None if self.out is None else Path(os.path.expanduser(self.out))  # noqa: PTH111 (~ may begin a name)
+
     def analyse(self, files: Files, ledger: Ledger) -> Outcome:
         """Read ``files``, run the method, and say what to write: ``analyse`` of the experiment's ``run.py``."""
         return self.program(ledger).analyse(self, files, ledger)

@@ -34,8 +34,9 @@ def run(config: RunConfig, *, write: bool = True) -> Outcome:
     with progress.shown(config.progress):
         if not write:
             return _analysed(partial(config.analyse, files), config, ledger)
-        started, paths = time.strftime("%Y-%m-%dT%H:%M:%S%z"), [path for found in files.values() for path in found]
-        out = None if config.out is None else Path(config.out).expanduser()
+        started = time.strftime("%Y-%m-%dT%H:%M:%S%z")
+        paths = [path for found in files.values() for path in found]
+        out = config.out_folder()
         inputs = cache(partial(record.inputs, config, files))
         job = record.job(config, inputs()) if config.RESUMES and out else None
         with staged(out, config.NAME, config.overwrite, paths, job) as staging, ThreadPoolExecutor(1) as hasher:

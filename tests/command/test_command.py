@@ -254,3 +254,33 @@ def test_progress_shows_in_a_log_only_when_asked(monkeypatch, capsys):
         with progress.shown(enabled), progress.task("Working", 4) as advance:
             advance(1)
     assert capsys.readouterr().err == "Working: 25%\n"
+
+
+@pytest.mark.parametrize("flag", ["--config-dir", "--config-path"])
+def test_a_primary_config_of_the_users(command, mram, flag):
+    Path("mine").mkdir()
+    Path("mine/top.yaml").write_text("defaults: [config, _self_, {override experiment: mram}]\nout: top\n")
+    assert command(flag, "mine", "--config-name", "top", *mram[1:], "cluster=slurm", "cluster=null")[0] == 0
+    assert Path("top/scores.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["experiment=unclosed"], "unclosed.yaml"),
+        (["experiment=unclosed", "--cfg", "job"], "not valid YAML"),
+        (["experiment=headless"], "# @package _global_"),
+        (["experiment=null"], "no experiment is chosen"),
+        (["method=[a]"], "no experiment is chosen"),
+        (["-sc", "install=tcsh"], "install=bash"),
+        (["-m", "experiment=mram", "seed=range(0,3,0)"], "seed has no list of values"),
+        (["-m", "experiment=mram", "out=[a,b]"], "give one value"),
+    ],
+)
+def test_a_mistake_in_a_config_is_one_line(command, arguments, message):
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/unclosed.yaml").write_text("# @package _global_\nfeatures: [a\n")
+    Path("mine/experiment/headless.yaml").write_text("defaults: [mram, _self_]\nseed: 1\n")
+    status, _, error = command("--config-dir", "mine", *arguments)
+    assert (status, error.count("\n")) == (2, 1)
+    assert message in error

@@ -95,6 +95,16 @@ def test_a_sweep_spares_a_users_table_and_another_sweep(command, mram):
     assert Path("sweep.csv").read_text() == "mine"
 
 
+def test_a_sweep_spares_the_notes_in_its_table(command, mram):
+    arguments, table = ("-m", *mram, "out=sweep"), Path("sweep/sweep.csv")
+    assert command(*arguments)[0] == 0
+    as_written, noted = table.read_text(), compared().assign(notes="best")
+    for text in (as_written + "ask about job 0\n", noted.to_csv(index=False), compared().to_csv(index=False, sep=";")):
+        table.write_text(text)
+        assert "sweep/sweep.csv changed after" in command(*arguments, "overwrite=true")[2]
+        assert table.read_text() == text
+
+
 def test_folders_without_out_with_an_odd_name_and_by_a_key(command, mram):
     Path("a, ${b} [µ]").mkdir()
     for out in ("null", "a, ${b} [µ]", "run-${seed}"):
@@ -170,6 +180,14 @@ def test_the_further_jobs_of_a_longer_sweep_are_no_input(command, mram):
     for source in ("sweep", "sweep/*", "sweep/*/scores.csv"):
         assert jobs_read(source) == (["0", "1"], ["sweep/2"])
     assert jobs_read("sweep/2") == (["2"], [])
+
+
+def test_a_single_run_and_a_sweep_in_one_folder_are_not_mixed(command, mram):
+    assert command(*mram, "out=sweep")[0] == command("-m", *mram, "out=sweep", "overwrite=true")[0] == 0
+    with pytest.raises(InputError, match="both a single run and a sweep of mram"):
+        jobs_read("sweep")
+    assert jobs_read("sweep/*/scores.csv") == jobs_read("sweep/0") == (["0"], [])
+    assert jobs_read("sweep/scores.csv") == (["sweep"], [])
 
 
 def test_an_interrupted_overwrite_is_no_input_until_it_has_carried_on(command, mram, monkeypatch):

@@ -22,7 +22,7 @@ def write(out, names, overwrite=False, experiment="mram", inputs=(), fail=False,
     with staged(out, experiment, overwrite, inputs, job) as staging:
         if not (job and (staging / PARTS / "0").exists()):  # or it carries on
             for name in names:
-                (staging / name).parent.mkdir(exist_ok=True)
+                (staging / name).parent.mkdir(parents=True, exist_ok=True)
                 (staging / name).write_text(text)
             (staging / PARTS).mkdir(exist_ok=True)
             (staging / PARTS / "0").touch()
@@ -167,6 +167,7 @@ def without_checksums(folder):
     """Make the run in ``folder`` one of an earlier release, which ended a minute ago."""
     record = read_record(folder)
     del record["checksums"]
+    record["started"] = time.strftime("%Y-%m-%dT%H:%M:%S%z", time.localtime(time.time() - 100))
     (folder / "run.json").write_text(json.dumps(record))
     for path in folder.rglob("*"):
         os.utime(path, (time.time() - 60,) * 2)
@@ -197,14 +198,17 @@ def test_a_change_during_the_next_run_counts_too(tmp_path):
 @pytest.mark.parametrize("earlier_release", [False, True])
 @pytest.mark.parametrize("names", [["masks/2.tif"], ["a.csv"]], ids=["written again", "dropped"])
 def test_a_users_files_in_a_runs_subfolder_stay(tmp_path, earlier_release, names):
-    write(tmp_path, ["masks/1.tif", "pictures/part-0.arrow"])
-    (tmp_path / "masks/moved in.txt").write_text("mine")
+    write(tmp_path, ["masks/P1/A01_f1_masks.tif", "pictures/part-0.arrow"])
+    mine = ["masks/P1/outline.tif", "masks/P1/A02_f1_masks.tif", "masks/P1/A03_f1_masks.tif"]
+    (tmp_path / mine[0]).write_text("mine")
     if earlier_release:
         without_checksums(tmp_path)
-    (tmp_path / "masks/drawn.tif").write_text("mine")
+    for name in mine[1:]:
+        (tmp_path / name).write_text("mine")
+    os.utime(tmp_path / mine[2], (time.time() - 86_400,) * 2)  # a file that is moved in keeps its time
     for _ in range(2):
         write(tmp_path, names, overwrite=True)
-        assert contents(tmp_path) == {names[0]: "new", "masks/drawn.tif": "mine", "masks/moved in.txt": "mine"}
+        assert contents(tmp_path) == {names[0]: "new"} | dict.fromkeys(mine, "mine")
     assert not (tmp_path / "pictures").exists()
 
 
