@@ -121,7 +121,7 @@ def gpu_enrichment(device: str, scale: float) -> Callable[[], "Tensor"]:
     """The rank test of 2,500 sets in 100 rankings of 18,000 genes."""
     import torch
 
-    from hcs_torch.ops.ranking.enrichment import rank_test
+    from hcs_torch.ops.ranking.gsea import rank_test
 
     rng = np.random.default_rng(0)
     sizes = rng.lognormal(3, 1, 2500).clip(SMALLEST, LARGEST).astype(int)

@@ -11,7 +11,7 @@ from hcs_torch.ops import multiple_testing
 from hcs_torch.ops.device import full_precision
 from hcs_torch.ops.ranking import driger as directional
 from hcs_torch.ops.ranking.driger import Enrichment, Weighting
-from hcs_torch.ops.ranking.enrichment import FEWEST_COUNTED, RankTest, rank_test
+from hcs_torch.ops.ranking.gsea import FEWEST_COUNTED, RankTest, rank_test
 from hcs_torch.ops.sort import argsort
 
 Adjustment = Literal["bh", "by", "bonferroni", "holm", "hochberg", "hommel"]
@@ -57,20 +57,19 @@ def driger(
 
 @full_precision()
 def enrichment(scores: Tensor, gene_sets: Tensor, *, permutations: int = 1000, seed: int = 0) -> RankTest:
-    """Whether each gene set gathers at the top of each ranking, by GSEA's running sum (Subramanian et al. 2005).
+    """Whether each gene set gathers at an end of each ranking, by preranked GSEA (Subramanian et al. 2005).
 
-    A gene weighs the size of its rank's normal score, so neither the scale of the scores nor an outlier matters. Tied
-    genes are put in a random order. To test the bottom of a ranking, negate it.
+    A gene weighs the size of its score in the running sum. Tied genes are put in a random order.
 
     Args:
         scores: (rankings, genes), the highest first; NaN for a gene that a ranking lacks.
         gene_sets: (sets, genes) whether a gene is in a set.
-        permutations: random sets of each size. Beyond their reach, the tail of the null is fitted.
+        permutations: random sets of each size. Beyond their reach, p-values come from importance sampling.
         seed: of those sets, and of the order of ties.
 
     Returns:
-        ``score``, ``normalised`` and the one-sided ``p``, each (rankings, sets); NaN for a set that holds none or all
-        of a ranking's genes.
+        GSEA's ES (``score``), NES (``normalised``) and nominal ``p``, each (rankings, sets). The first two are
+        negative for a set at the bottom. All are NaN for a set that holds none or all of a ranking's genes.
 
     >>> scores = torch.arange(200.0)[None]
     >>> gene_sets = torch.stack([scores[0] >= 190, scores[0] % 20 == 0])
@@ -87,7 +86,8 @@ def enrichment(scores: Tensor, gene_sets: Tensor, *, permutations: int = 1000, s
     order = shuffled[argsort(scores[:, shuffled], descending=True)]
     ranks = (order.argsort(1) + 1).masked_fill_(scores.isnan(), 0)
     wanted = gene_sets.new_ones((len(scores), len(gene_sets)))
-    return rank_test(ranks, gene_sets.nonzero()[:, 1], gene_sets.sum(1), wanted, permutations=permutations, seed=seed)
+    members, sizes = gene_sets.nonzero()[:, 1], gene_sets.sum(1)
+    return rank_test(ranks, members, sizes, wanted, scores, permutations=permutations, seed=seed)
 
 
 def adjust_p_values(p: Tensor, method: Adjustment = "bh") -> Tensor:

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from hcs_torch import InputError, context
+from hcs_torch.run.offers import RELEASED
 
 SETS = {"set": list("ABCD")}
 
@@ -28,7 +29,7 @@ def write(name, text):
         ("gene,score,p/B,0.01,0.2/A,1e-9,0.001/C,0.9,0.8", {"x": "A"}),
         ("gene,pvalue/B,0.2/A,0/C,NA", {"x": "A"}),
         ("# GSEA/A~2.5/B~0/C~-1", {"x: top": "A", "x: bottom": "C"}),
-        ('"",baseMean,log2FoldChange,padj/A,1,2,0.1/B,9,0,1/C,3,-2,0.1', {"x: top": "A", "x: bottom": "C"}),
+        ('"",baseMean,log2FoldChange,padj/A,1,2,0.01/B,9,0,1/C,3,-2,0.05', {"x: top": "A", "x: bottom": "C"}),
         ("Hugo,essentiality/B,1/A,3/C,2", {"x": "A"}),
         ("gene,direction,logFC/A,up,2/B,up,1/C,down,-2", {"x: top": "A", "x: bottom": "C"}),
         ("gene,cell line,rank/A,HeLa,1/B,HeLa,2/A,U2OS,2/B,U2OS,1", {"HeLa": "A", "U2OS": "B"}),
@@ -45,7 +46,7 @@ def write(name, text):
         ("gene,pvalue/B,3/A,10/C,0.1", {"x": "A"}),
         ("gene,RSA rank/B,2/A,1/C,3", {"x": "A"}),
         ("gene,chr/A,1/B,5/C,2", {"x": "ABC"}),
-        ("gene,p_val,avg_log2FC,p_val_adj/A,0.001,2,0.01/B,1,0,1/C,0.01,-1,0.1", {"x: top": "A", "x: bottom": "C"}),
+        ("gene,p_val,avg_log2FC,p_val_adj/A,0.001,2,0.01/B,1,0,1/C,0.01,-1,0.04", {"x: top": "A", "x: bottom": "C"}),
         ("gene,logFC/A,3/B,2/C,1", {"x: top": "A"}),
         ("gene,FC,FDR/A,4,0.01/B,2,0.01/C,1.5,0.04/D,0.2,0.01", {"x: top": "ABC", "x: bottom": "D"}),
     ],
@@ -116,8 +117,8 @@ def test_sets_of_two_files_may_share_a_name():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"networks": "X~Y/Y~Z"}, "network networks shares no name with the hits: it has X, Y, Z, and the hits are A"),
-        ({"gene_sets": "s~~X~Y~Z"}, "gene_sets.txt shares no name with the hits: it has X, Y, Z, and the hits are A"),
+        ({"networks": "X~Y/Y~Z"}, "network networks shares no name .*: it has X, Y, Z, and the input has A"),
+        ({"gene_sets": "s~~X~Y~Z"}, "gene_sets.txt shares no name .*: it has X, Y, Z, and the input has A"),
         ({"gene_sets": None}, "nothing to set the hits against"),
         ({"input": "gene,score/A,1/A,2/B,3/B,1"}, "has several rows for A, B"),
         ({"input": "gene,u,v/A,1,2/B,3,4"}, "has no rank or score column"),
@@ -181,5 +182,9 @@ def test_a_phenotypes_result_gives_its_network_though_it_has_a_table_of_genes():
         "wells": pd.DataFrame({"treatment": list("ABC")}),
         "edges": pd.DataFrame({"source": ["A"], "target": ["B"], "distance": [0.1]}),
     }
-    result = context(SimpleNamespace(tables=lambda: tables), networks=write("n.txt", "A~B/B~C"), stability_runs=0)
+    result = context(
+        SimpleNamespace(tables=lambda: tables, offers=lambda: RELEASED["phenotypes"]),
+        networks=write("n.txt", "A~B/B~C"),
+        stability_runs=0,
+    )
     assert result.overlay["status"].tolist() == ["shared"]

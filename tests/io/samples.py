@@ -10,8 +10,9 @@ from typing import NamedTuple
 import openpyxl
 import pandas as pd
 
-from hcs_torch.experiments.context.read.networks import read_aliases, read_networks
-from hcs_torch.experiments.context.read.rankings import read_gene_tables
+from hcs_torch.experiments.context.read.aliases import read_aliases
+from hcs_torch.experiments.context.read.gene_tables import read_gene_tables
+from hcs_torch.experiments.context.read.networks import read_networks
 from hcs_torch.experiments.hitselect.read.counts import read_counts, read_design
 from hcs_torch.experiments.images.read.image_files import list_planes
 from hcs_torch.experiments.llda.read.scores import read_annotations, read_replicates

@@ -1,23 +1,25 @@
 """The experiment ``context``: any hit list in pathways and networks, from the user's own files."""
 
 import os
-import re
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, Unpack
 
+from hcs_torch.errors import InputError
 from hcs_torch.experiments.context.options import ContextOptions
 from hcs_torch.io.files import TABLE_SUFFIXES, names_files
-from hcs_torch.ledger import Ledger
 from hcs_torch.options import option
-from hcs_torch.run.config import Files, Outcome, RunConfig, in_memory, table_files
+from hcs_torch.run.config import RunConfig, in_memory
+from hcs_torch.run.keys import GeneSource, NameList, Paths, RunKeys, TableSource
 from hcs_torch.run.runner import result_of, with_settings
 
 if TYPE_CHECKING:
-    from hcs_torch.experiments.context.method.analysis import ContextResult
+    import pandas as pd
 
-LONGEST_FILE_NAME = 60  # characters taken from a ranking's name
-GRAPHS = {"steiner": ("steiner_nodes", "steiner_edges"), "hits": ("centrality", "hit_edges")}  # nodes and edges
+    from hcs_torch.experiments.context.method.analysis import ContextResult
+    from hcs_torch.run.result import Result
+
+Tables: TypeAlias = "TableSource | Iterable[pd.DataFrame] | Mapping[str, pd.DataFrame]"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,61 +32,69 @@ class ContextConfig(ContextOptions, RunConfig):
 
     input: Any = option(
         None,
-        "a run of mram, hitselect or phenotypes, a ranked table or a gene list (default: a simulated screen)",
+        "a finished run, a ranked table or a gene list (default: a simulated screen)",
         files=(*TABLE_SUFFIXES, ".rnk"),
     )
-    gene_sets: Any = option(None, "GMT files", files=True)
+    gene_sets: Any = option(None, "GMT or GMX files", files=True)
     networks: Any = option(
-        None, "edge lists, SIF, or downloads of STRING or GeneMANIA", files=(*TABLE_SUFFIXES, ".sif")
+        None, "edge lists, SIF, or downloads of STRING, BioGRID or GeneMANIA", files=(*TABLE_SUFFIXES, ".sif")
     )
     aliases: Any = option(None, "tables that map old symbols or identifiers to current symbols", files=True)
     expression: Any = option(None, "a table of fold changes and p-values, joined as annotation", files=True)
     background: Any = option(None, "the screened genes, where input holds only the hits", files=True)
     seed_genes: Any = option(None, "genes that every tree must hold: names, or a file of genes or of edges")
 
-    def analyse(self, files: Files, ledger: Ledger) -> Outcome:
-        """Read the rankings and the knowledge, or simulate them, and put the hits in context."""
-        with ledger.stage("import"):
-            from hcs_torch.experiments.context.inputs import read_knowledge, read_rankings
-            from hcs_torch.experiments.context.method.analysis import analyse
-            from hcs_torch.experiments.context.report.sections import sections
-            from hcs_torch.experiments.context.report.summary import headline, summarise
-            from hcs_torch.experiments.context.simulate import ranked_screen
+    motifs: Any = option(None, "a folder of position-specific matrices, a file a kinase", files=True)
+    proteins: Any = option(None, "a FASTA of the proteins to search for the motifs", files=(".fasta", ".fa", ".faa"))
 
-        with ledger.stage("read"):
-            truth = ranked_screen(seed=self.seed) if self.input is None else None
-            given = self
-            if truth:
-                demo = {"input": truth.genes, "gene_sets": truth.gene_sets, "networks": truth.networks}
-                given = replace(self, **{key: value for key, value in demo.items() if getattr(self, key) is None})
-            rankings, headers = read_rankings(given, files, ledger)
-            known = read_knowledge(given, files, headers, ledger)
-        result = analyse(rankings, known, self, ledger)
-        summary, report = summarise(result, self, truth), partial(sections, result, self)
-        return Outcome(result, _files(result, bool(known.networks)), summary, report, headline(result))
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.motifs is None) != (self.proteins is None):
+            raise InputError("motifs and proteins go together; set both a folder of matrices and a FASTA")
+        if self.motifs is not None and (in_memory(self.motifs) or in_memory(self.proteins)):
+            raise InputError("motifs and proteins must be paths")
 
 
-def _files(result: "ContextResult", networks: bool) -> dict[str, Any]:
-    from hcs_torch.experiments.context.read.networks import write_sif
-    from hcs_torch.io.graph import write_graphml
+class ContextKeys(RunKeys, total=False):
+    """The further keys of :func:`context`."""
 
-    files = table_files(result.tables())
-    for number, name in enumerate(result.rankings["ranking"] if networks else (), 1):
-        own = result.of(name)
-        short = re.sub(r"[^A-Za-z0-9]+", "_", name)[-LONGEST_FILE_NAME:].strip("_")
-        for kind, (nodes, edges) in GRAPHS.items():
-            files[f"{kind}_{number}_{short}.graphml"] = partial(write_graphml, own[nodes], own[edges])
-            files[f"{kind}_{number}_{short}.sif"] = partial(write_sif, own[edges])
-        if len(own.get("overlay", ())):
-            files[f"overlay_{number}_{short}.graphml"] = partial(write_graphml, own["hits"][["gene"]], own["overlay"])
-    return files
+    aliases: "Tables | Mapping[str, str] | None"
+    expression: "Tables | None"
+    background: "GeneSource | None"
+    seed_genes: "GeneSource | None"
+    motifs: Paths | None
+    proteins: Paths | None
+    ranking: NameList
+    best: Literal["auto", "high", "low", "both"]
+    top: int | None
+    hit_fdr: float | None
+    training_genes: bool | None
+    min_set: int
+    max_set: int
+    permutations: int
+    fdr: float
+    kappa: float
+    evidence: NameList
+    min_confidence: float
+    seed_distance: int | None
+    prize_scale: float
+    hub_penalty: float
+    stability_runs: int
+    noise: float
+    motif_percentile: float
+    motif_residues: Literal["ST", "Y", "STY"]
 
 
 @with_settings(ContextConfig)
-def context(input: Any = None, gene_sets: Any = None, networks: Any = None, **settings: Any) -> "ContextResult":
+def context(
+    input: "Tables | GeneSource | pd.Series | Mapping[str, float] | Result | None" = None,
+    gene_sets: "GeneSource | None" = None,
+    networks: "Tables | None" = None,
+    **settings: Unpack[ContextKeys],
+) -> "ContextResult":
     """Put hits into pathways and networks, as ``hcs-torch experiment=context`` does.
 
-    ``input`` is a path, the result of ``mram`` or ``hitselect``, a DataFrame, a Series of scores, a list of genes, or
+    ``input`` is a path, the result of another experiment, a DataFrame, a Series of scores, a list of genes, or
     a dict of the last three. ``gene_sets`` is a path or a dict of gene lists; ``networks`` a path or DataFrame, or
     several. Nothing is written unless ``out`` is given. Without ``input``, a simulated screen is analysed.
 
@@ -92,7 +102,7 @@ def context(input: Any = None, gene_sets: Any = None, networks: Any = None, **se
     >>> result.enrichment.loc[0, ["gene_set", "overlap", "genes"]].tolist()
     ['checkpoint', np.int64(2), 'ATM; CHEK2']
     """
-    given = {"input": input, "gene_sets": gene_sets, "networks": networks, **settings}
+    given: dict[str, Any] = {"input": input, "gene_sets": gene_sets, "networks": networks, **settings}
     for key in ("input", "networks", "expression", "aliases", "background"):
         if given.get(key) is None or in_memory(given[key]) or isinstance(given[key], str | os.PathLike):
             continue

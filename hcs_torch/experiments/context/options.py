@@ -6,7 +6,8 @@ from typing import ClassVar, Literal
 from hcs_torch.errors import InputError
 from hcs_torch.options import Names, Options, option
 
-MOST_HITS = 200  # by default ...
+HIT_FDR = 0.05  # by default, for a ranking that has an FDR
+MOST_HITS = 200  # for one without ...
 HIT_SHARE = 0.1  # ... and no more than this share of a small screen, or the hits would be their own background
 
 
@@ -23,9 +24,11 @@ class ContextOptions(Options):
     ranking: Names = option((), "rankings to analyse, by name, part of the name or glob (default: all)")
     best: Literal["auto", "high", "low", "both"] = option("auto", "the end of a score column at which the hits lie")
     top: int | None = option(
-        None, f"hits in each ranking (default: {MOST_HITS}, or a tenth of a smaller screen; all of a list)", least=1
+        None, f"hits in each ranking (default: by its FDR, or else {MOST_HITS}; all of a list)", least=1
     )
-    hit_fdr: float | None = option(None, "take as hits only genes whose own FDR is at most this", least=0, most=1)
+    hit_fdr: float | None = option(
+        None, f"the largest FDR of a hit in its ranking (default: {HIT_FDR}, unless top is set)", least=0, most=1
+    )
     training_genes: bool | None = option(
         None, "keep the genes that M-RAM was trained on where they are, or drop them (default: use their left-out rank)"
     )
@@ -41,6 +44,10 @@ class ContextOptions(Options):
     hub_penalty: float = option(0.1, "makes the edges of well-connected genes dearer; 0 turns it off", least=0)
     stability_runs: int = option(20, "noisy trees behind each node's stability; 0 skips them", least=0)
     noise: float = option(0.1, "relative noise in the prizes and costs of those trees", least=0, most=1)
+    motif_percentile: float = option(
+        0.2, "the percentage of all sites that each kinase's motif keeps", least=0, most=100
+    )
+    motif_residues: Literal["ST", "Y", "STY"] = option("ST", "the residues that the motifs' kinases phosphorylate")
 
     def __post_init__(self) -> None:
         super().__post_init__()

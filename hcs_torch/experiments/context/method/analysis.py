@@ -1,45 +1,58 @@
 """Context from end to end."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import InputError, some
-from hcs_torch.experiments.context.method.columns import FDR_NAMES, FOLD_CHANGE_NAMES, P_NAMES, numbers_in
-from hcs_torch.experiments.context.method.genes import Genes, alias_map
+from hcs_torch.experiments.context.method import checks, graphs
+from hcs_torch.experiments.context.method.genes import Genes
 from hcs_torch.experiments.context.method.hits import HitList, hit_lists, pick
-from hcs_torch.experiments.context.method.networks import Network, combine, near_seeds
+from hcs_torch.experiments.context.method.motifs import Motifs, as_edge_list, motif_edges
+from hcs_torch.experiments.context.method.networks import MOTIF, EdgeList, Network, combine, near_seeds
 from hcs_torch.experiments.context.method.rankings import Ranking
 from hcs_torch.experiments.context.method.terms import Collections, compare, enrich, memberships, term_clusters
 from hcs_torch.experiments.context.options import ContextOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.device import choose_device
 from hcs_torch.run.result import Result, empty_table
-from hcs_torch.tables.dates import keep_apart
-from hcs_torch.tables.genes import column_for, gene_column
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Knowledge:
-    """What the hits are set against. Tables are by the name of their file."""
+    """What the hits are set against."""
 
-    gene_sets: Collections = field(default_factory=dict)
-    networks: Mapping[str, pd.DataFrame] = field(default_factory=dict)
-    aliases: Mapping[str, pd.DataFrame] = field(default_factory=dict)
-    expression: Mapping[str, pd.DataFrame] = field(default_factory=dict)
-    seed_genes: Sequence[str] = ()
-    background: Sequence[str] = ()
+    gene_sets: Collections
+    networks: Sequence[EdgeList]
+    evidence: Sequence[str]  # the kinds of edge that are wanted
+    motifs: Motifs | None
+    aliases: Mapping[str, str]  # current symbols, by old name in lower case
+    expression: Mapping[str, pd.DataFrame]  # by file: fold_change, and expression_p and expression_fdr, by gene
+    seed_genes: Sequence[str]
+    background: Sequence[str]
+
+
+@dataclass(kw_only=True)
+class Matched:
+    """The inputs in one numbering of genes."""
+
+    genes: Genes
+    lists: list[HitList]
+    sets: tuple[np.ndarray, pd.DataFrame] | None  # their names, and a row for each set and gene
+    network: Network | None
+    sources: list[str]  # the names of the gene sets' and the networks' files
 
 
 @dataclass(repr=False)
 class ContextResult(Result):
-    """The tables of a run, named as their files are. Each has a ``ranking`` column."""
+    """The tables of a run, named as their files are. Each but ``motif_edges`` has a ``ranking`` column."""
 
     rankings: pd.DataFrame  # genes, hits and background of each
     hits: pd.DataFrame
     ledger: Ledger
+    matched: Matched  # for the report
     unmatched: pd.DataFrame = empty_table()
     enrichment: pd.DataFrame = empty_table()
     term_clusters: pd.DataFrame = empty_table()
@@ -50,38 +63,48 @@ class ContextResult(Result):
     steiner_edges: pd.DataFrame = empty_table()
     overlay: pd.DataFrame = empty_table()
     comparison: pd.DataFrame = empty_table()
+    motif_edges: pd.DataFrame = empty_table()
 
     def of(self, ranking: str) -> dict[str, pd.DataFrame]:
         """The rows of each table that belong to one ranking."""
-        return {
-            name: table[table["ranking"] == ranking].drop(columns="ranking") for name, table in self.tables().items()
-        }
+        tables = {name: table for name, table in self.tables().items() if "ranking" in table}
+        return {name: table[table["ranking"] == ranking].drop(columns="ranking") for name, table in tables.items()}
 
 
 def analyse(rankings: Sequence[Ranking], known: Knowledge, options: ContextOptions, ledger: Ledger) -> ContextResult:
     """Cut each ranking's hits, test the gene sets on them, and join them in the networks."""
     device, rankings = choose_device(options.device), pick(rankings, options.ranking)
-    _check(rankings, known, options)
+    _require_inputs(rankings, known, options)
+    edge_lists, sites = list(known.networks), pd.DataFrame()
+    if known.motifs:
+        with ledger.stage("motifs"):
+            sites = motif_edges(known.motifs, options, device, ledger)
+            edge_lists += [as_edge_list(sites, known.motifs)] if MOTIF in known.evidence else []
     with ledger.stage("match"):
-        genes = Genes(alias_map(known.aliases, ledger))
+        genes = Genes(known.aliases)
         lists = hit_lists(rankings, known.background, genes, options, ledger)
-        hits = np.concatenate([own.hits for own in lists])
-        sets = memberships(known.gene_sets, genes, hits, ledger) if known.gene_sets else None
-        network = combine(known.networks, genes, hits, options, ledger) if known.networks else None
+        screened = np.arange(len(genes))
+        sets = memberships(known.gene_sets, genes, screened, ledger) if known.gene_sets else None
+        network = combine(edge_lists, genes, screened, options, ledger) if edge_lists else None
         seeds = np.unique(genes.number(known.seed_genes))
-        expression = _expression(known.expression, genes, hits, options, ledger) if known.expression else None
-        result = ContextResult(_rankings(lists), _hits(lists, genes), ledger)
-        sources = {} if sets is None else {"gene sets": sets[1]["gene"].to_numpy()}
-        sources |= {} if network is None else {"networks": np.concatenate(list(network.known.values()))}
-        sources |= {} if expression is None else {"expression": expression.index.to_numpy()}
-        if sources:
-            result.unmatched = _unmatched(lists, sources, genes, ledger)
+        expression = _expression(known.expression, genes, screened, ledger) if known.expression else None
+        names = [*known.gene_sets, *(source.name for source in known.networks)]
+        matched = Matched(genes=genes, lists=lists, sets=sets, network=network, sources=names)
+        result = ContextResult(
+            rankings=_rankings(lists), hits=_hits(lists, genes), ledger=ledger, matched=matched, motif_edges=sites
+        )
+        sources = _known_genes(matched, expression)
+        result.unmatched = _unmatched(lists, sources, genes, ledger) if sources else pd.DataFrame()
+        checks.check_hits(lists, ledger)
+        checks.check_names(screened, sources, ledger)
     if sets is not None:
         with ledger.stage("enrichment"):
             result.enrichment = enrich(lists, *sets, genes, options, device, ledger)
             result.term_clusters = term_clusters(result.enrichment)
+            checks.check_background(lists, ledger)
     if network is not None:
         vars(result).update(_in_network(lists, network, seeds, genes, options, ledger))
+        checks.check_connections(lists, network, len(genes), ledger)
     if len(lists) > 1:
         result.comparison = compare(lists, len(genes), device)
     if expression is not None:
@@ -91,27 +114,40 @@ def analyse(rankings: Sequence[Ranking], known: Knowledge, options: ContextOptio
     return result
 
 
-def _check(rankings: Sequence[Ranking], known: Knowledge, options: ContextOptions) -> None:
-    if not known.gene_sets and not known.networks and not known.expression and len(rankings) < 2:
+def _known_genes(matched: Matched, expression: pd.DataFrame | None) -> dict[str, np.ndarray]:
+    sources = {} if matched.sets is None else {"gene sets": matched.sets[1]["gene"].to_numpy()}
+    sources |= {} if matched.network is None else {"networks": np.concatenate(list(matched.network.known.values()))}
+    return sources | ({} if expression is None else {"expression": expression.index.to_numpy()})
+
+
+def _require_inputs(rankings: Sequence[Ranking], known: Knowledge, options: ContextOptions) -> None:
+    if not known.gene_sets and not known.networks and not known.motifs and not known.expression and len(rankings) < 2:
         raise InputError("there is nothing to set the hits against; set gene_sets to a GMT file, networks, or both")
     if options.seed_distance and not len(known.seed_genes):
         raise InputError("seed_distance is set but seed_genes is not; name the seed genes")
     for key, used in (("seed_genes", len(known.seed_genes)), ("evidence", options.evidence)):
-        if used and not known.networks:
+        if used and not known.networks and not known.motifs:
             raise InputError(f"{key} is set but networks is not; set networks to a file of edges")
 
 
 def _rankings(lists: Sequence[HitList]) -> pd.DataFrame:
     rows = [
-        (own.name, len(own.genes), len(own.hits), None if own.background is None else len(own.background))
-        for own in lists
+        (
+            hit_list.name,
+            len(hit_list.genes),
+            len(hit_list.hits),
+            None if hit_list.background is None else len(hit_list.background),
+        )
+        for hit_list in lists
     ]
     return pd.DataFrame(rows, columns=["ranking", "genes", "hits", "background"]).astype({"background": "Int64"})
 
 
 def _hits(lists: Sequence[HitList], genes: Genes) -> pd.DataFrame:
-    names, numbers = genes.names, np.concatenate([own.hits for own in lists])
-    tables = [pd.DataFrame({"ranking": own.name, "gene": names[own.hits], **own.table}) for own in lists]
+    names, numbers = genes.names, np.concatenate([hit_list.hits for hit_list in lists])
+    tables = [
+        pd.DataFrame({"ranking": hit_list.name, "gene": names[hit_list.hits], **hit_list.table}) for hit_list in lists
+    ]
     table = pd.concat(tables, ignore_index=True)
     others = np.bincount(numbers)[numbers] - 1
     return table.assign(other_rankings=others, particular=others == 0) if len(lists) > 1 else table
@@ -122,37 +158,30 @@ def _unmatched(
 ) -> pd.DataFrame:
     """The hits that a source does not know. The ledger also gets the other screened genes."""
     names, parts = genes.names, []
-    hit, screened = (np.unique(np.concatenate([getattr(own, part) for own in lists])) for part in ("hits", "genes"))
+    hit, screened = (
+        np.unique(np.concatenate([getattr(hit_list, part) for hit_list in lists])) for part in ("hits", "genes")
+    )
     for source, theirs in sources.items():
         absent = np.bincount(theirs, minlength=len(genes)) == 0
         ledger.leave_out("hit", f"not in the {source}", names[hit[absent[hit]]])
         if source == "gene sets":
             others = np.setdiff1d(screened[absent[screened]], hit)
             ledger.leave_out("other gene", "in no gene set; still background", names[others])
-        for own in lists:
+        for hit_list in lists:
             parts.append(
-                pd.DataFrame({"ranking": own.name, "gene": names[own.hits[absent[own.hits]]], "not_in": source})
+                pd.DataFrame(
+                    {"ranking": hit_list.name, "gene": names[hit_list.hits[absent[hit_list.hits]]], "not_in": source}
+                )
             )
     return pd.concat(parts, ignore_index=True)
 
 
-def _expression(
-    tables: Mapping[str, pd.DataFrame], genes: Genes, hits: np.ndarray, options: ContextOptions, ledger: Ledger
-) -> pd.DataFrame:
+def _expression(tables: Mapping[str, pd.DataFrame], genes: Genes, screened: np.ndarray, ledger: Ledger) -> pd.DataFrame:
     """Fold changes and p-values by gene number. With several files, each column says which it came from."""
     parts = []
     for name, table in tables.items():
-        columns = {
-            "fold_change": column_for(table, FOLD_CHANGE_NAMES, options.columns.get("fold_change")),
-            "expression_p": column_for(table, P_NAMES, options.columns.get("expression_p")),
-            "expression_fdr": column_for(table, FDR_NAMES),
-        }
-        if not columns["fold_change"]:
-            raise InputError(f"{name} has no fold change (found: {some(table.columns)}); set columns.fold_change")
-        own = gene_column(table, name, options.columns.get("expression_gene"), "expression_gene")
-        part = pd.DataFrame({key: numbers_in(table, column, name) for key, column in columns.items() if column})
-        part = part.set_axis(genes.number(keep_apart(own, name, ledger), rename=True))[own.to_numpy() != ""]
-        genes.require_shared(part.index.to_numpy(), hits, f"expression {name}")
+        part = table.set_axis(genes.number(table.index, rename=True))
+        genes.require_shared(part.index.to_numpy(), screened, f"expression {name}")
         part = part.sort_values(list(part.columns[1:]), kind="stable")
         again = part.index.duplicated()
         ledger.leave_out("row of expression", "repeats a gene, whose least p counts", genes.names[part.index[again]])
@@ -168,9 +197,6 @@ def _in_network(
     options: ContextOptions,
     ledger: Ledger,
 ) -> dict[str, pd.DataFrame]:
-    with ledger.stage("import"):
-        from hcs_torch.experiments.context.method import graphs
-
     linked = np.isin(seeds, np.flatnonzero(network.degrees))
     if len(seeds) and not linked.any():
         raise InputError(f"no seed gene ({some(genes.names[seeds])}) has an edge in the networks; check their names")
@@ -178,8 +204,8 @@ def _in_network(
     if options.seed_distance:
         network = near_seeds(network, seeds[linked], options.seed_distance, len(genes), ledger)
     with ledger.stage("centrality"):
-        parts = [graphs.centrality(own, network, genes, ledger) for own in lists]
-        parts += [graphs.overlay(own, network, genes, ledger) for own in lists if own.edges is not None]
+        parts = [graphs.centrality(hit_list, network, genes, ledger) for hit_list in lists]
+        parts += [graphs.overlay(hit_list, network, genes, ledger) for hit_list in lists if hit_list.edges is not None]
     with ledger.stage("steiner"):
         parts += graphs.trees(lists, network, seeds[linked], genes, options, ledger)
     names = dict.fromkeys(name for part in parts for name in part)

@@ -23,13 +23,13 @@ def _named(edges: pd.DataFrame, ranking: str, names: np.ndarray, *columns: str) 
     return pd.DataFrame({"ranking": ranking, **ends, **{column: edges[column].to_numpy() for column in columns}})
 
 
-def centrality(own: HitList, network: Network, genes: Genes, ledger: Ledger) -> Tables:
+def centrality(hit_list: HitList, network: Network, genes: Genes, ledger: Ledger) -> Tables:
     """The centrality of each hit that the networks know, in the part of them that joins hit to hit.
 
     That part is small and Lanczos's steps are many, so a GPU would only wait for its launches.
     """
-    names, layers = genes.names, among(network.layers, own.hits, len(genes))
-    edges, layers = among(network.edges, own.hits, len(genes)), layers[layers["weight"] > 0]
+    names, layers = genes.names, among(network.layers, hit_list.hits, len(genes))
+    edges, layers = among(network.edges, hit_list.hits, len(genes)), layers[layers["weight"] > 0]
     values = np.zeros(len(genes))
     if len(layers):
         nodes, pairs = np.unique(layers[["low", "high"]].to_numpy(), return_inverse=True)
@@ -38,21 +38,21 @@ def centrality(own: HitList, network: Network, genes: Genes, ledger: Ledger) -> 
         result = joint_centrality(ends, weights, layer, len(nodes))
         values[nodes] = result.values.numpy().round(11) + 0.0  # beyond that lies the solver's noise
         if not result.converged:
-            ledger.note(f"The centrality of {own.name} did not converge; read it as approximate.")
+            ledger.note(f"The centrality of {hit_list.name} did not converge; read it as approximate.")
         elif not result.unique:
-            ledger.note(f"The centrality of {own.name} is one of several equal answers: parts of its network tie.")
+            ledger.note(f"The centrality of {hit_list.name} is one of several equal answers: parts of its network tie.")
         if values.min() < -1e-6:
-            ledger.note(f"Some centralities of {own.name} are negative, because the networks disagree.")
+            ledger.note(f"Some centralities of {hit_list.name} are negative, because the networks disagree.")
     else:
-        ledger.note(f"No edge joins two hits of {own.name}, so they have no centrality.")
+        ledger.note(f"No edge joins two hits of {hit_list.name}, so they have no centrality.")
         values[:] = np.nan
     partners = np.bincount(edges[["low", "high"]].to_numpy().ravel(), minlength=len(genes))
-    columns = {"gene": names[own.hits], "centrality": values[own.hits], "partners": partners[own.hits]}
-    table = pd.DataFrame({"ranking": own.name, **columns, "rank": own.table["rank"]})
-    table = table[np.isin(own.hits, np.concatenate(list(network.known.values())))]
+    columns = {"gene": names[hit_list.hits], "centrality": values[hit_list.hits], "partners": partners[hit_list.hits]}
+    table = pd.DataFrame({"ranking": hit_list.name, **columns, "rank": hit_list.table["rank"]})
+    table = table[np.isin(hit_list.hits, np.concatenate(list(network.known.values())))]
     return {
         "centrality": table.sort_values("centrality", ascending=False, kind="stable"),
-        "hit_edges": _named(edges, own.name, names, "confidence", "evidence"),
+        "hit_edges": _named(edges, hit_list.name, names, "confidence", "evidence"),
     }
 
 
@@ -80,9 +80,9 @@ def trees(
     pairs = network.edges[["low", "high"]].to_numpy()
     graph, forced = graph_of(place[pairs], costs + toll[pairs].sum(1), len(nodes)), place[seeds]
 
-    def grow(own: HitList) -> Tables:
+    def grow(hit_list: HitList) -> Tables:
         prize = np.zeros(len(genes))
-        prize[own.hits] = own.table["prize"] * (1 if own.own_prizes else unit)
+        prize[hit_list.hits] = hit_list.table["prize"] * (1 if hit_list.given_prizes else unit)
         tree = steiner_tree(graph, prize[nodes], forced)
         held = nodes[tree.nodes]
         share = np.full(len(nodes), np.nan)
@@ -90,14 +90,14 @@ def trees(
             share = stability(
                 graph, prize[nodes], forced, tree, runs=options.stability_runs, noise=options.noise, seed=options.seed
             )
-        apart = (f"{name} in {own.name}" for name in names[np.setdiff1d(seeds, held)])
+        apart = (f"{name} in {hit_list.name}" for name in names[np.setdiff1d(seeds, held)])
         ledger.leave_out("seed gene", "no path joins it to the tree", apart)
         edges = network.find(nodes[tree.pairs])
         edges = edges.assign(penalty=toll[edges[["low", "high"]].to_numpy()].sum(1))
-        ranks = pd.Series(np.arange(1, len(own.genes) + 1) if own.ordered else None, own.genes, "Int64")
+        ranks = pd.Series(np.arange(1, len(hit_list.genes) + 1) if hit_list.ordered else None, hit_list.genes, "Int64")
         about = {
             "gene": names[held],
-            "role": np.where(np.isin(held, seeds), "seed", np.where(np.isin(held, own.hits), "hit", "linker")),
+            "role": np.where(np.isin(held, seeds), "seed", np.where(np.isin(held, hit_list.hits), "hit", "linker")),
             "rank": ranks.reindex(held).array,
             "prize": prize[held],
             "degree": np.bincount(tree.pairs.ravel(), minlength=len(nodes))[tree.nodes],
@@ -105,30 +105,32 @@ def trees(
             "stability": share[tree.nodes],
         }
         paid, lost = edges["cost"].sum() + edges["penalty"].sum(), prize[np.setdiff1d(nodes, held)].sum()
-        totals = {"nodes": len(held), "edges": len(edges), "hits": np.isin(held, own.hits).sum(), "cost": paid}
-        table = pd.DataFrame({"ranking": own.name, **about})
+        totals = {"nodes": len(held), "edges": len(edges), "hits": np.isin(held, hit_list.hits).sum(), "cost": paid}
+        table = pd.DataFrame({"ranking": hit_list.name, **about})
         return {
             "steiner_nodes": table.sort_values(["degree", "prize"], ascending=False, kind="stable"),
-            "steiner_edges": _named(edges, own.name, names, "cost", "penalty", "confidence", "evidence"),
-            "trees": pd.DataFrame([{"ranking": own.name, **totals, "prizes_left_out": lost, "objective": paid + lost}]),
+            "steiner_edges": _named(edges, hit_list.name, names, "cost", "penalty", "confidence", "evidence"),
+            "trees": pd.DataFrame(
+                [{"ranking": hit_list.name, **totals, "prizes_left_out": lost, "objective": paid + lost}]
+            ),
         }
 
     grown = []
     with progress.task("Growing trees", len(lists)) as advance:
-        for own in lists:
-            grown.append(grow(own))
+        for hit_list in lists:
+            grown.append(grow(hit_list))
             advance(1)
     return grown
 
 
-def overlay(own: HitList, network: Network, genes: Genes, ledger: Ledger) -> Tables:
+def overlay(hit_list: HitList, network: Network, genes: Genes, ledger: Ledger) -> Tables:
     """Every edge between the genes of a phenotypic network, in it or in the known one."""
-    assert own.edges is not None
-    first, second = (genes.number(own.edges[end]) for end in ("source", "target"))
-    same = own.edges[first == second]
+    assert hit_list.edges is not None
+    first, second = (genes.number(hit_list.edges[end]) for end in ("source", "target"))
+    same = hit_list.edges[first == second]
     ledger.leave_out("phenotypic edge", "joins reagents of one gene", same["source"])
-    seen = own.edges["distance"][first != second].groupby(pair_keys(first, second)[first != second]).min()
-    known = among(network.edges, own.hits, len(genes))
+    seen = hit_list.edges["distance"][first != second].groupby(pair_keys(first, second)[first != second]).min()
+    known = among(network.edges, hit_list.hits, len(genes))
     known = known.set_axis(pair_keys(known["low"].to_numpy(), known["high"].to_numpy()))
     keys = np.union1d(seen.index, known.index).astype(np.int64)
     edges = known.reindex(keys).assign(low=keys >> 32, high=keys & 0xFFFFFFFF, distance=seen.reindex(keys))
@@ -137,4 +139,4 @@ def overlay(own: HitList, network: Network, genes: Genes, ledger: Ledger) -> Tab
     edges = edges.assign(status=status, both_in_network=covered).sort_values(
         ["status", "distance"], ascending=[False, True]
     )
-    return {"overlay": _named(edges, own.name, genes.names, "status", "distance", "confidence", "both_in_network")}
+    return {"overlay": _named(edges, hit_list.name, genes.names, "status", "distance", "confidence", "both_in_network")}

@@ -11,7 +11,7 @@ import torch
 from hcs_torch.errors import InputError, counted, some
 from hcs_torch.experiments.context.method.genes import Genes
 from hcs_torch.experiments.context.method.rankings import Ranking
-from hcs_torch.experiments.context.options import HIT_SHARE, MOST_HITS, ContextOptions
+from hcs_torch.experiments.context.options import HIT_FDR, HIT_SHARE, MOST_HITS, ContextOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.ranking.enrichment import normal_scores
 from hcs_torch.tables.columns import matching, select
@@ -20,7 +20,7 @@ AGREEMENT = 0.9  # the rank correlation at which a score is taken to be what the
 ONLY_HITS_FDR = 0.1  # a table in which no gene has a larger FDR was cut down to its hits before it came here
 
 
-@dataclass
+@dataclass(kw_only=True)
 class HitList:
     """One ranking, in gene numbers."""
 
@@ -30,7 +30,9 @@ class HitList:
     hits: np.ndarray
     background: np.ndarray | None  # the screened genes, if they are known
     table: pd.DataFrame  # a row a hit: rank, score, fdr, prize
-    own_prizes: bool  # the user gave them, in the units of the costs
+    scores: np.ndarray | None  # of `genes`, if each has one
+    rule: str  # what made the hits, in words
+    given_prizes: bool  # the user gave them, in the units of the costs
     edges: pd.DataFrame | None
 
 
@@ -49,23 +51,22 @@ def pick(rankings: Sequence[Ranking], patterns: Sequence[str]) -> list[Ranking]:
 def hit_lists(
     rankings: Sequence[Ranking], background: Sequence[str], genes: Genes, options: ContextOptions, ledger: Ledger
 ) -> list[HitList]:
-    """Order each ranking and cut off its hits. One without any is left out."""
+    """Order each ranking and cut off its hits. It may have none."""
     numbered = [ranking.table.assign(number=genes.number(ranking.table["gene"])) for ranking in rankings]
     screened = np.unique(genes.number(background, rename=True)) if len(background) else None
     # Ties fall in a seeded order. Rows are often alphabetical, and that would put whole gene families on top.
     keys = pd.util.hash_array(np.array(list(genes.numbers), dtype=object), hash_key=f"{options.seed:016}"[-16:])
     lists = []
     for ranking, table in zip(rankings, numbered, strict=True):
-        table = _in_order(table, keys, ranking.name, options, ledger)
-        if len(own := _cut(table, ranking, screened, options, ledger)) and screened is not None:
-            genes.require_shared(screened, own["number"].to_numpy(), "background")
-        if len(own):
-            lists.append(_hit_list(table, own, ranking, screened, options))
+        table = _in_order(table, ~keys if ranking.from_bottom else keys, ranking.name, options, ledger)
+        if screened is not None and len(table):
+            genes.require_shared(screened, table["number"].to_numpy(), "background")
+        if len(table):
+            lists.append(_hit_list(table, ranking, screened, options, ledger))
         else:
-            ledger.leave_out("ranking", "has no hits", [ranking.name])
+            ledger.leave_out("ranking", "has no ranked genes", [ranking.name])
     if not lists:
-        remedy = "raise hit_fdr, or leave it out" if options.hit_fdr is not None else "give a ranking that has some"
-        raise InputError(f"there are no hits in {some(ranking.name for ranking in rankings)}; {remedy}")
+        raise InputError(f"{some(ranking.name for ranking in rankings)} ranks no gene; give a ranking that has some")
     return lists
 
 
@@ -86,60 +87,101 @@ def _in_order(
     return table[~again].reset_index(drop=True)
 
 
+def _limits(
+    table: pd.DataFrame, ranking: Ranking, screened: int, options: ContextOptions
+) -> tuple[float | None, int | None]:
+    """The largest FDR of a hit, and the most hits; None for no limit."""
+    if options.hit_fdr is not None and "fdr" not in table:
+        raise InputError(f"hit_fdr is set, but {ranking.name} has no FDR column; set top instead")
+    if "hit" in table:
+        return options.hit_fdr, None
+    chosen = options.top or options.hit_fdr is not None
+    if chosen or "key" not in table or "prize" in table or _only_hits(table, ranking):
+        return options.hit_fdr, options.top
+    if "fdr" in table:
+        return HIT_FDR, None
+    return None, min(MOST_HITS, max(int(HIT_SHARE * max(len(table), screened)), 1))
+
+
 def _cut(
-    table: pd.DataFrame, ranking: Ranking, screened: np.ndarray | None, options: ContextOptions, ledger: Ledger
+    table: pd.DataFrame, ranking: Ranking, fdr: float | None, top: int | None, by_count: bool, ledger: Ledger
 ) -> pd.DataFrame:
-    """The rows of the hits."""
-    top, hits = options.top, table[table["hit"]] if "hit" in table else table
-    if options.hit_fdr is not None:
-        if "fdr" not in table:
-            raise InputError(f"hit_fdr is set, but {ranking.name} has no FDR column; set top instead")
-        hits = hits[hits["fdr"] <= options.hit_fdr]
-    elif top is None and "key" in table and "prize" not in table and not _only_hits(table, ranking):
-        top = min(MOST_HITS, max(int(HIT_SHARE * max(len(table), 0 if screened is None else len(screened))), 1))
-    if "middle" in table:
-        by_count = options.top and options.hit_fdr is None  # the user's number may reach past the median
-        hits = hits[~(hits["key"] >= hits["middle"].fillna(np.nan if by_count else table["key"].median()))]
-        if by_count and len(hits) < min(options.top or 0, len(table)):
+    """The rows of the hits. ``by_count``, the user's own number of them may reach past the median."""
+    hits = table[table["hit"]] if "hit" in table else table
+    hits = hits if fdr is None else hits[hits["fdr"] <= fdr]
+    if (middle := ranking.middle) is not None:
+        hits = hits[~(hits["key"] >= (table["key"].median() if np.isnan(middle) and not by_count else middle))]
+        if by_count and len(hits) < min(top or 0, len(table)):
             ledger.note(f"{ranking.name} has fewer hits than top={top}: the other genes lie towards the other end.")
-    if top is not None and top < len(hits) and "hit" not in table:
-        if "key" in table and hits["key"].iloc[top] == hits["key"].iloc[top - 1]:
-            tied = counted(int((hits["key"] == hits["key"].iloc[top]).sum()), "gene")
-            ledger.note(f"In {ranking.name}, {tied} tie for the last place among the hits; the seed chose among them.")
-        hits = hits[:top]
-    if ranking.whole_screen and len(hits) == len(table):
-        ledger.note(f"All {len(table):,} genes of {ranking.name} are hits, so no term can be enriched among them.")
-    if "trained" in hits and hits["trained"].any():
-        ledger.note(
-            "The hits include genes that M-RAM was trained on, so terms that describe the training set are no "
-            "discovery. Leave training_genes out to avoid that."
-        )
-    return hits
+    if top is not None and top < len(hits) and "key" in table and hits["key"].iloc[top] == hits["key"].iloc[top - 1]:
+        tied = counted(int((hits["key"] == hits["key"].iloc[top]).sum()), "gene")
+        ledger.note(f"In {ranking.name}, {tied} tie for the last place among the hits; the seed chose among them.")
+    return hits[:top]
+
+
+def _rule(table: pd.DataFrame, fdr: float | None, top: int | None) -> str:
+    which = "the genes" if top is None else f"the best {top:,} genes"
+    if fdr is not None:
+        return f"{which} with an FDR of at most {100 * fdr:g}% in their ranking"
+    return f"{which} of a ranking" if top else f"the genes that the input {'marks' if 'hit' in table else 'lists'}"
 
 
 def _only_hits(table: pd.DataFrame, ranking: Ranking) -> bool:
     return not ranking.whole_screen and "fdr" in table and bool((table["fdr"] <= ONLY_HITS_FDR).all())
 
 
+def _note_doubts(table: pd.DataFrame, hits: pd.DataFrame, ranking: Ranking, ledger: Ledger) -> None:
+    if ranking.whole_screen and len(hits) == len(table):
+        ledger.note(f"All {len(table):,} genes of {ranking.name} are hits, so no term can be enriched among them.")
+    if "trained" in hits and hits["trained"].any():
+        ledger.note(
+            "The hits include genes that the ranking was trained on, so terms that describe the training set are no "
+            "discovery. Leave training_genes out to avoid that."
+        )
+
+
 def _hit_list(
-    table: pd.DataFrame, hits: pd.DataFrame, ranking: Ranking, screened: np.ndarray | None, options: ContextOptions
+    table: pd.DataFrame, ranking: Ranking, screened: np.ndarray | None, options: ContextOptions, ledger: Ledger
 ) -> HitList:
+    fdr, top = _limits(table, ranking, 0 if screened is None else len(screened), options)
+    hits = _cut(table, ranking, fdr, top, bool(options.top) and fdr is None, ledger)
+    _note_doubts(table, hits, ranking, ledger)
     numbers, partial = table["number"].to_numpy(), len(hits) < len(table)
     ordered = "key" in table or (partial and "hit" not in table)  # `top` makes a ranking of a plain list
-    prizes = hits["prize"].to_numpy() if "prize" in hits else _prizes(table, hits) if ordered else np.ones(len(hits))
+    prizes = _prizes(table, hits) if ordered and len(hits) else np.ones(len(hits))
     about = {
         "rank": pd.array(hits.index + 1 if ordered else [None] * len(hits), "Int64"),
         **{column: hits[column].to_numpy() if column in hits else np.nan for column in ("score", "fdr")},
         "prize": prizes * options.prize_scale,
     }
     whole = ranking.whole_screen or (partial and not _only_hits(table, ranking))
-    background = np.union1d(screened, numbers) if screened is not None else numbers if whole else None
-    own = hits["number"].to_numpy()
-    return HitList(ranking.name, numbers, ordered, own, background, pd.DataFrame(about), "prize" in hits, ranking.edges)
+    return HitList(
+        name=ranking.name,
+        genes=numbers,
+        ordered=ordered,
+        hits=hits["number"].to_numpy(),
+        background=np.union1d(screened, numbers) if screened is not None else numbers if whole else None,
+        table=pd.DataFrame(about),
+        scores=_finite_scores(table),
+        rule=_rule(table, fdr, top),
+        given_prizes="prize" in hits,
+        edges=ranking.edges,
+    )
+
+
+def _finite_scores(table: pd.DataFrame) -> np.ndarray | None:
+    """An infinite score counts as the largest of the others, or it would be all of its sets' weight."""
+    if "score" not in table or table["score"].isna().any():
+        return None
+    scores = table["score"].to_numpy()
+    largest = np.abs(scores[np.isfinite(scores)]).max(initial=0)
+    return scores.clip(-largest, largest)
 
 
 def _prizes(table: pd.DataFrame, hits: pd.DataFrame) -> np.ndarray:
     """How far each hit lies from the middle of the ranking, in units of the hits' mean."""
+    if "prize" in hits:
+        return hits["prize"].to_numpy()
     if "score" in table and 2 * len(hits) <= len(table) and np.isfinite(hits["score"]).all():
         scores = table["score"].dropna()
         sizes = (hits["score"] - scores.median()).abs().to_numpy()
@@ -153,6 +195,6 @@ def _prizes(table: pd.DataFrame, hits: pd.DataFrame) -> np.ndarray:
 def marks(members: Sequence[np.ndarray], genes: int, device: torch.device) -> torch.Tensor:
     """Which genes (lists, genes) each list of ``members`` holds."""
     marked = np.zeros((len(members), genes), bool)
-    for row, own in zip(marked, members, strict=True):
-        row[own] = True
+    for row, listed in zip(marked, members, strict=True):
+        row[listed] = True
     return torch.from_numpy(marked).to(device)

@@ -1,24 +1,35 @@
 """All tables of edges as one graph."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import InputError
-from hcs_torch.experiments.context.method.edges import (
-    channel_of,
-    edges_in,
-    filtered,
-    is_mania_export,
-    kinds_in,
-    one_kind,
-)
 from hcs_torch.experiments.context.method.genes import Genes
 from hcs_torch.experiments.context.options import ContextOptions
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.columns import matching, select
+
+UNKNOWN_CONFIDENCE = 0.5
+MOTIF = "motif"  # the evidence of a predicted site
+
+
+@dataclass(kw_only=True)
+class EdgeList:
+    """One source of edges."""
+
+    name: str
+    genes: np.ndarray  # the names of all that it knows
+    edges: pd.DataFrame  # source and target (places in `genes`), evidence; weight, confidence and cost, or NaN
+    rows: int  # its edges of any evidence
+    layered: bool = False  # each kind of evidence is a network of its own
+    predicted: bool = False  # it holds only what this run found, which need not touch the screened genes
+
+
+def one_kind(label: str, index: pd.Index) -> pd.Series:
+    """A column of evidence that is ``label`` throughout."""
+    return pd.Series(pd.Categorical.from_codes(np.zeros(len(index), np.int8), [label]), index)
 
 
 @dataclass
@@ -48,26 +59,38 @@ def among(edges: pd.DataFrame, members: np.ndarray, genes: int) -> pd.DataFrame:
     return edges[inside[edges["low"].to_numpy()] & inside[edges["high"].to_numpy()]]
 
 
+def _usable(source: EdgeList, numbers: np.ndarray, least: float, ledger: Ledger) -> pd.DataFrame:
+    """The edges of enough confidence, without loops, between the gene ``numbers``."""
+    first, second = (numbers[source.edges[end].to_numpy()] for end in ("source", "target"))
+    edges = source.edges.drop(columns=["source", "target"])
+    edges = edges.assign(low=np.minimum(first, second), high=np.maximum(first, second))
+    weak, loop = edges["confidence"] < least - 1e-9, first == second
+    other = source.rows - len(edges)
+    dropped = {"other evidence": other, "below min_confidence": weak.sum(), "loops": (loop & ~weak).sum()}
+    if any(dropped.values()):  # there may be millions, so they are counted and not listed
+        reasons = ", ".join(f"{number:,} ({reason})" for reason, number in dropped.items() if number)
+        ledger.note(f"Of the {source.rows:,} rows of network {source.name}, these are left out: {reasons}.")
+    typical = edges["weight"].median() if edges["weight"].count() else 1
+    return edges[~weak & ~loop].fillna({"weight": typical, "cost": 1 - UNKNOWN_CONFIDENCE})
+
+
 def combine(
-    tables: Mapping[str, pd.DataFrame], genes: Genes, hits: np.ndarray, options: ContextOptions, ledger: Ledger
-) -> Network:
-    """Read the edges of every table, and keep those of the wanted evidence and confidence."""
-    offered = {name: kinds_in(table, name, options) for name, table in tables.items()}
-    kinds = list(dict.fromkeys(kind for own, _ in offered.values() for kind in own))
-    patterns = [(not matching(kinds, own) and channel_of(own)) or own for own in options.evidence]
-    wanted = select(kinds, patterns, "evidence", "kind of edge") if patterns else kinds
+    sources: Sequence[EdgeList], genes: Genes, screened: np.ndarray, options: ContextOptions, ledger: Ledger
+) -> Network | None:
+    """Number the genes of every source, and keep the edges of enough confidence. Predictions may give none."""
     parts, known = [], {}
     layer_names: list[str] = []
-    for name, table in tables.items():
-        edges = edges_in(table, name, genes, ledger, options.columns)
-        known[name] = np.flatnonzero(np.bincount(edges[["low", "high"]].to_numpy().ravel()))
-        genes.require_shared(known[name], hits, f"network {name}")
-        edges = filtered(edges, table, name, offered[name][1], wanted if patterns else None, options, ledger)
-        # A GeneMANIA export holds a network for each kind of evidence.
-        groups = edges["evidence"] if is_mania_export(table) else one_kind(name, edges.index)
-        codes, distinct = pd.factorize(groups)
+    for source in sources:
+        numbers = genes.number(source.genes, rename=True)
+        known[source.name] = np.unique(numbers)
+        if not source.predicted:
+            genes.require_shared(known[source.name], screened, f"network {source.name}")
+        edges = _usable(source, numbers, options.min_confidence, ledger)
+        codes, distinct = pd.factorize(edges["evidence"] if source.layered else one_kind(source.name, edges.index))
         parts.append(edges.assign(layer=codes + len(layer_names)))
         layer_names += list(distinct)
+    if not layer_names and all(source.predicted for source in sources):
+        return None
     evidence = pd.api.types.union_categoricals([part.pop("evidence") for part in parts])
     rows = pd.concat(parts, ignore_index=True).assign(evidence=evidence)
     if rows.empty:

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 import torch
 
-from hcs_torch.errors import InputError, counted, some
+from hcs_torch.errors import InputError, counted
 from hcs_torch.experiments.context.method.genes import Genes
 from hcs_torch.experiments.context.method.hits import HitList, marks
 from hcs_torch.experiments.context.options import ContextOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.multiple_testing import adjust
-from hcs_torch.ops.ranking.enrichment import count_members, hypergeometric_tail, kappa, rank_test
+from hcs_torch.ops.ranking.enrichment import count_members, hypergeometric_tail, kappa, normal_scores
+from hcs_torch.ops.ranking.gsea import RankTest, rank_test
 from hcs_torch.tables.dates import two_genes
 
 MOST_CLUSTERED = 4000  # terms of a ranking; their kappa takes 128 MB
@@ -22,20 +23,20 @@ Collections = Mapping[str, Mapping[str, Sequence[str]]]  # sets by name, by file
 
 
 def memberships(
-    collections: Collections, genes: Genes, hits: np.ndarray, ledger: Ledger
+    collections: Collections, genes: Genes, screened: np.ndarray, ledger: Ledger
 ) -> tuple[np.ndarray, pd.DataFrame]:
     """The sets' names, and a row for each set and gene, set by set. A name in two files is told apart by its file."""
     sets: dict[str, Sequence[str]] = {}
     parts = []
-    for source, own in collections.items():
-        codes, distinct = pd.factorize(np.array([*chain(*own.values())], dtype=object))
+    for source, listed in collections.items():
+        codes, distinct = pd.factorize(np.array([*chain(*listed.values())], dtype=object))
         numbers, unclear = genes.number(distinct, rename=True), two_genes(distinct, source, ledger)
-        genes.require_shared(numbers, hits, source)
-        fresh = np.array([sets.get(name) != members for name, members in own.items()])
-        owner = np.repeat(np.arange(len(own)), [len(members) for members in own.values()])
+        genes.require_shared(numbers, screened, source)
+        fresh = np.array([sets.get(name) != members for name, members in listed.items()])
+        owner = np.repeat(np.arange(len(listed)), [len(members) for members in listed.values()])
         pairs = pd.DataFrame({"set": (fresh.cumsum() - 1 + len(sets))[owner], "gene": numbers[codes]})
         parts.append(pairs[fresh[owner] & ~unclear[codes]])
-        sets |= {f"{name} ({source})" if name in sets else name: own[name] for name in compress(own, fresh)}
+        sets |= {f"{name} ({source})" if name in sets else name: listed[name] for name in compress(listed, fresh)}
     return np.array(list(sets), dtype=object), pd.concat(parts).drop_duplicates()
 
 
@@ -50,28 +51,23 @@ def enrich(
 ) -> pd.DataFrame:
     """A row a ranking and tested set, most significant first."""
     annotated = pairs["gene"].unique()
-    if unknown := [own.name for own in lists if own.background is None]:
-        ledger.note(
-            f"The screened genes of {some(unknown)} are unknown, so all genes of the gene sets are the background. "
-            "That overstates enrichment for a focused library; set background to the screened genes."
-        )
     members = torch.tensor(pairs["gene"].to_numpy(), device=device)
     sizes = torch.tensor(np.bincount(pairs["set"], minlength=len(names)), device=device)
-    backgrounds = [np.union1d(annotated, own.hits) if own.background is None else own.background for own in lists]
-    screened, hit = marks(backgrounds, len(genes), device), marks([own.hits for own in lists], len(genes), device)
+    backgrounds = [
+        np.union1d(annotated, hit_list.hits) if hit_list.background is None else hit_list.background
+        for hit_list in lists
+    ]
+    screened, hit = (
+        marks(backgrounds, len(genes), device),
+        marks([hit_list.hits for hit_list in lists], len(genes), device),
+    )
     size, overlap = count_members(screened, members, sizes), count_members(hit, members, sizes)
     total, drawn = screened.sum(1, keepdim=True), hit.sum(1, keepdim=True)
     tested = (size >= options.min_set) & (size <= options.max_set)
     _account(names, size.cpu().numpy(), tested.cpu().numpy(), options, ledger)
 
     log_p = hypergeometric_tail(overlap * tested, size, drawn, total).masked_fill_(~tested, torch.nan)
-    ranks = np.zeros(hit.shape, np.int32)
-    for row, own in zip(ranks, lists, strict=True):
-        # A table of hits alone has no top at which a set could gather.
-        row[own.genes] = np.arange(1, len(own.genes) + 1) * (own.ordered and len(own.hits) < len(own.genes))
-    walked = rank_test(
-        torch.from_numpy(ranks).to(device), members, sizes, tested, permutations=options.permutations, seed=options.seed
-    )
+    walked = _rank_tests(lists, members, sizes, tested, len(genes), options)
     expected = size.double() * drawn / total
     columns = {
         "size": size,
@@ -84,34 +80,79 @@ def enrich(
         "es": walked.score,
         "nes": walked.normalised,
         "rank_p": walked.p,
-        "rank_fdr": adjust(walked.p),
+        "rank_fdr": adjust(walked.p.masked_fill(walked.score <= 0, 1)),  # a set at the far end is no finding here
     }
     row, term = tested.cpu().numpy().nonzero()
     table = pd.DataFrame({key: values.cpu().numpy()[row, term] for key, values in columns.items()})
-    order = np.lexsort([table["rank_p"], table["log10_p"].round(9), row])
+    order = np.lexsort([table["rank_p"].mask(table["es"] <= 0, 1), table["log10_p"].round(9), row])
     table, row, term = table.iloc[order].reset_index(drop=True), row[order], term[order]
     table.insert(0, "gene_set", names[term])
-    table.insert(0, "ranking", np.array([own.name for own in lists], dtype=object)[row])
+    table.insert(0, "ranking", np.array([hit_list.name for hit_list in lists], dtype=object)[row])
 
     significant = (table["fdr"] <= options.fdr).to_numpy() & (table["overlap"] > 0).to_numpy()
-    cluster, listed = np.zeros(len(table), int), np.full(len(table), "", dtype=object)
-    spelled, owner, member = genes.names, pairs["set"].to_numpy(), pairs["gene"].to_numpy()
-    for at, own in enumerate(lists):
-        rows = np.arange(*row.searchsorted([at, at + 1]))
-        place = np.full(len(genes), -1)
-        place[own.hits] = np.arange(len(own.hits))
-        found = np.flatnonzero(place[member] >= 0)
-        found = found[np.lexsort([place[member[found]], owner[found]])]
-        ends, texts = owner[found].searchsorted(np.arange(len(names) + 1)).tolist(), spelled[member[found]].tolist()
-        listed[rows] = ["; ".join(texts[ends[number] : ends[number + 1]]) for number in term[rows].tolist()]
-        if len(rows := rows[significant[rows]][:MOST_CLUSTERED]):
-            held = [place[member[found[ends[number] : ends[number + 1]]]] for number in term[rows]]
-            alike = kappa(marks(held, len(own.hits), torch.device("cpu")), len(backgrounds[at]))
-            cluster[rows] = _clusters(alike.numpy() >= options.kappa - 1e-12)
+    cluster, listed = _clustered(lists, pairs, row, term, significant, [*map(len, backgrounds)], genes, options.kappa)
     table["cluster"] = pd.Series(cluster, dtype="Int64").mask(cluster == 0)
     if len(lists) > 1:
         table["particular"] = significant & (np.bincount(term, significant)[term] == 1)
     return table.assign(genes=listed)
+
+
+def _rank_tests(
+    lists: Sequence[HitList],
+    members: torch.Tensor,
+    sizes: torch.Tensor,
+    tested: torch.Tensor,
+    genes: int,
+    options: ContextOptions,
+) -> RankTest:
+    """GSEA of every ranking. One that is the ranking before it, reversed, takes that one's answer."""
+    ranks, scores = np.zeros((len(lists), genes), np.int32), np.zeros((len(lists), genes))
+    for row, hit_list in enumerate(lists):
+        places = np.arange(1, len(hit_list.genes) + 1)
+        # A table of hits alone has no top at which a set could gather.
+        ranks[row, hit_list.genes] = places * (hit_list.ordered and len(hit_list.hits) < len(places))
+        normal = normal_scores(torch.from_numpy(places), torch.from_numpy(places[-1:])).numpy()
+        scores[row, hit_list.genes] = np.abs(normal if hit_list.scores is None else hit_list.scores)
+    backwards = np.where(ranks > 0, ranks.max(1, keepdims=True) + 1 - ranks, 0)
+    mirrored = np.r_[False, (ranks[1:] == backwards[:-1]).all(1) & np.isclose(scores[1:], scores[:-1], 1e-9, 0).all(1)]
+    mirrored[1:] &= ~mirrored[:-1]
+    walked, source, sign = (
+        torch.from_numpy(part).to(members.device)
+        for part in (np.flatnonzero(~mirrored), (~mirrored).cumsum() - 1, 1 - 2.0 * mirrored[:, None])
+    )
+    ranked, scored = (torch.from_numpy(part[~mirrored]).to(members.device) for part in (ranks, scores))
+    found = rank_test(
+        ranked, members, sizes, tested[walked], scored, permutations=options.permutations, seed=options.seed
+    )
+    return RankTest(score=sign * found.score[source], normalised=sign * found.normalised[source], p=found.p[source])
+
+
+def _clustered(
+    lists: Sequence[HitList],
+    pairs: pd.DataFrame,
+    row: np.ndarray,
+    term: np.ndarray,
+    significant: np.ndarray,
+    backgrounds: Sequence[int],
+    genes: Genes,
+    least_kappa: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each test, of a ``term`` in the list ``row``: its cluster, or 0; and its hits as text."""
+    cluster, listed = np.zeros(len(row), int), np.full(len(row), "", dtype=object)
+    spelled, owner, member = genes.names, pairs["set"].to_numpy(), pairs["gene"].to_numpy()
+    for at, hit_list in enumerate(lists):
+        rows = np.arange(*row.searchsorted([at, at + 1]))
+        place = np.full(len(genes), -1)
+        place[hit_list.hits] = np.arange(len(hit_list.hits))
+        found = np.flatnonzero(place[member] >= 0)
+        found = found[np.lexsort([place[member[found]], owner[found]])]
+        ends, texts = owner[found].searchsorted(np.arange(term.max() + 2)).tolist(), spelled[member[found]].tolist()
+        listed[rows] = ["; ".join(texts[ends[number] : ends[number + 1]]) for number in term[rows].tolist()]
+        if len(rows := rows[significant[rows]][:MOST_CLUSTERED]):
+            held = [place[member[found[ends[number] : ends[number + 1]]]] for number in term[rows]]
+            alike = kappa(marks(held, len(hit_list.hits), torch.device("cpu")), backgrounds[at])
+            cluster[rows] = _clusters(alike.numpy() >= least_kappa - 1e-12)
+    return cluster, listed
 
 
 def _account(names: np.ndarray, size: np.ndarray, tested: np.ndarray, options: ContextOptions, ledger: Ledger) -> None:
@@ -144,9 +185,11 @@ def term_clusters(enrichment: pd.DataFrame) -> pd.DataFrame:
 
 def compare(lists: Sequence[HitList], genes: int, device: torch.device) -> pd.DataFrame:
     """A row for each ranking and each other one. The test counts only genes that both screened."""
-    hit = marks([own.hits for own in lists], genes, device).double()
-    known = torch.tensor([own.background is not None for own in lists], device=device)
-    screened = marks([own.genes if own.background is None else own.background for own in lists], genes, device).double()
+    hit = marks([hit_list.hits for hit_list in lists], genes, device).double()
+    known = torch.tensor([hit_list.background is not None for hit_list in lists], device=device)
+    screened = marks(
+        [hit_list.genes if hit_list.background is None else hit_list.background for hit_list in lists], genes, device
+    ).double()
     screened[~known] = 1  # a plain list may have come from any gene
     shared, eligible, total, count = hit @ hit.T, hit @ screened.T, screened @ screened.T, hit.sum(1, keepdim=True)
     unknown = ~known[:, None] & ~known
@@ -158,6 +201,9 @@ def compare(lists: Sequence[HitList], genes: int, device: torch.device) -> pd.Da
         "expected": (eligible * eligible.T / total).masked_fill_(unknown, torch.nan),
         "p": hypergeometric_tail(shared, eligible, eligible.T, total).exp().masked_fill_(unknown, torch.nan),
     }
-    names, (here, there) = np.array([own.name for own in lists], dtype=object), np.nonzero(1 - np.eye(len(lists)))
+    names, (here, there) = (
+        np.array([hit_list.name for hit_list in lists], dtype=object),
+        np.nonzero(1 - np.eye(len(lists))),
+    )
     values = {key: column.cpu().numpy()[here, there] for key, column in columns.items()}
     return pd.DataFrame({"ranking": names[here], "other": names[there], **values})

@@ -1,4 +1,4 @@
-"""Networks as edge lists, SIF and the downloads of STRING and GeneMANIA, and the aliases of their genes."""
+"""Networks as edge lists, SIF and the downloads of STRING and GeneMANIA."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,9 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from hcs_torch.errors import InputError, some
-from hcs_torch.experiments.context.method.edges import END_NAMES, KIND_NAMES, end_columns
-from hcs_torch.experiments.context.method.genes import MANIA_NAMES, NEW_NAMES, OLD_NAMES
-from hcs_torch.experiments.context.read.names import named_sheets, short_names
+from hcs_torch.experiments.context.read.edges import END_NAMES, KIND_NAMES, end_columns
+from hcs_torch.experiments.context.read.names import short_names
 from hcs_torch.io.files import ending
 from hcs_torch.io.gene_sets import read_gene_sets
 from hcs_torch.io.reader.dialect import mentions, sniff
@@ -87,16 +86,6 @@ def write_sif(edges: pd.DataFrame, path: Path) -> None:
     """Write source, evidence and target. SIF has no quoting, so a tab or line end in a name becomes a space."""
     cells = edges[["source", "evidence", "target"]].astype(str).replace(r"[\t\r\n]", " ", regex=True)
     path.write_text("".join("\t".join(row) + "\n" for row in cells.to_numpy()), "utf-8", newline="\n")
-
-
-def read_aliases(paths: Sequence[Path], ledger: Ledger) -> dict[str, pd.DataFrame]:
-    """Tables of aliases by name. Two columns without a header are the old and the new name."""
-    tables, known = {}, {*OLD_NAMES, *NEW_NAMES}
-    for name, sheet in named_sheets(paths, ledger):
-        dialect = sniff(sheet, known, assume_header=False)
-        names = None if dialect.has_header or dialect.width != 2 else ["old", "new"]
-        tables[name] = read_table(sheet, ledger, known={*known, *MANIA_NAMES}, names=names).frame
-    return tables
 
 
 def read_genes(paths: Sequence[Path], ledger: Ledger) -> list[str]:

@@ -1,80 +1,70 @@
-"""Ranked genes: finished runs, tables and lists."""
+"""The rankings that a table of genes holds, best gene first."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-
+import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import InputError, some
-from hcs_torch.experiments.context.method.columns import HIT_NAMES, MAY_SPLIT, NUMBER_NAMES, SPLITTING
-from hcs_torch.experiments.context.read.names import named_sheets
-from hcs_torch.io.gene_sets import SET_ENDINGS, read_gene_sets
-from hcs_torch.io.reader.dialect import Dialect, sniff
-from hcs_torch.io.reader.sheets import read_sheets
-from hcs_torch.io.reader.table import read_table
-from hcs_torch.io.records import read_record
+from hcs_torch.experiments.context.method.rankings import Ranking
+from hcs_torch.experiments.context.options import ContextOptions
+from hcs_torch.experiments.context.read.columns import MAY_SPLIT, SPLITTING, TOTALS, End
+from hcs_torch.experiments.context.read.ends import ends_of
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.columns import plain
-from hcs_torch.tables.vocabulary import LOOSE_GENE_HEADERS
+from hcs_torch.tables.columns import OFF, candidates
+from hcs_torch.tables.dates import keep_apart
+from hcs_torch.tables.genes import column_for, gene_column
+from hcs_torch.tables.values import as_text
 
-RANKED_RUNS = {"mram": "set training in that run, so that it ranks the genes", "hitselect": "run it again"}
-_TEXT = {*LOOSE_GENE_HEADERS, *SPLITTING, *MAY_SPLIT, *HIT_NAMES, "intrainingset", "model"}
-_TEXT |= {"source", "sourcegene", "targetgene", "treatment", "role"}  # of a phenotypes run
-
-
-def read_run(folder: Path, ledger: Ledger) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    """The ranked genes of a finished run; of ``phenotypes``, its edges and its wells."""
-    experiment = read_record(folder).get("experiment")
-
-    def table(name: str, remedy: str = "run it again") -> pd.DataFrame:
-        if not (folder / name).is_file():
-            raise InputError(f"the {experiment} run in {folder} has no {name}; {remedy}")
-        (sheet,) = read_sheets(folder / name)
-        if not any(map(any, sheet.head[1:])):
-            raise InputError(f"{folder / name} has no rows, so that run found nothing to put in context")
-        return read_table(sheet, ledger, is_text=lambda name: plain(name) in _TEXT, decimal="point").frame
-
-    if experiment == "phenotypes":
-        return table("edges.csv"), table("wells.csv")
-    if experiment not in RANKED_RUNS:
-        raise InputError(f"{folder} is a run of {experiment}; give one of mram, hitselect or phenotypes, or one table")
-    return table("genes.csv", RANKED_RUNS[experiment]), None
+MOST_REPEATED = 0.1  # of the rows; with more, the table is one of guides or of several conditions
 
 
-def read_gene_tables(
-    paths: Sequence[Path], named: Mapping[str, str], decimal: str, ledger: Ledger
-) -> dict[str, pd.DataFrame]:
-    """Tables of genes by name. Without a header, a file is a GMT, a list, or GSEA's pairs of gene and score."""
-    given = {key: plain(name) for key, name in named.items()}
-    genes = {*LOOSE_GENE_HEADERS, *(given[key] for key in ("gene", "expression_gene") if key in given)}
-    texts = {*genes, *_TEXT, given.get("ranking")}
-    tables = {}
-    for name, sheet in named_sheets(paths, ledger):
-        gmt = sheet.ending in SET_ENDINGS
-        dialect = sniff(sheet, genes, assume_header=False)
-        rows = dialect.rows
-        if not gmt and dialect.has_header:
-            known = {*genes, *NUMBER_NAMES, *given.values()}
-            table = read_table(sheet, ledger, is_text=lambda name: plain(name) in texts, known=known, decimal=decimal)
-            tables[name] = table.frame
-        elif not gmt and len(rows) > 1 and _names_and_scores(dialect):
-            table = read_table(
-                sheet, ledger, is_text=lambda name: name != "score", decimal=decimal, names=["gene", "score"]
-            )
-            tables[name] = table.frame
-        elif gmt or len(rows) < 2 or dialect.width == 1:
-            sets = read_gene_sets([sheet.path], ledger)
-            listed = [
-                (key, gene) for key, members in sets.items() for gene in members if not sheet.name or key == sheet.name
-            ]
-            tables[name] = pd.DataFrame(listed, columns=["ranking", "gene"])[["ranking", "gene"] if gmt else ["gene"]]
-        else:
-            raise InputError(
-                f"{sheet} has no gene column (it starts with {some(rows[0])}); add a header, or set columns.gene"
-            )
-    return tables
+def rankings_in(table: pd.DataFrame, name: str, options: ContextOptions, ledger: Ledger) -> list[Ranking]:
+    """Split ``table`` by contrast, direction and the like, and find what orders each part."""
+    table, genes = with_genes(table, gene_column(table, name, options.columns.get("gene"), "gene"), name, ledger)
+    ends = ends_of(table, name, options, ledger)
+    ordered = any(end.columns for end in ends)
+    labels = _splitting(table, genes, options.columns.get("ranking"), ordered)
+    repeated = labels.assign(_gene=genes).duplicated()
+    if ordered and repeated.sum() > max(MOST_REPEATED * len(genes), 1):
+        raise InputError(
+            f"{name} has several rows for {some(genes[repeated].unique(), 3)}; "
+            "give a row a gene, or set columns.ranking to the column that tells its rankings apart"
+        )
+    return split_rankings(genes, labels, ends, name, ledger)
 
 
-def _names_and_scores(dialect: Dialect) -> bool:
-    """Whether the rows pair a symbol or an Entrez number with a number."""
-    return dialect.numeric[1:] == [True] and (not dialect.numeric[0] or all(row[0].isdigit() for row in dialect.rows))
+def with_genes(table: pd.DataFrame, genes: pd.Series, name: str, ledger: Ledger) -> tuple[pd.DataFrame, pd.Series]:
+    """The rows of ``table`` that name a gene, without that column; and their ``genes``."""
+    named = ~genes.isin([spelled for word in ("", *TOTALS) for spelled in (word, word.title(), word.upper())])
+    ledger.leave_out("row", "names no gene", (f"{name} row {row}" for row in table.index[~named]))
+    if not named.any():
+        raise InputError(f"{name} names no genes; give a table with a gene column, or a list with a gene a line")
+    return table[named].drop(columns=genes.name).reset_index(drop=True), genes[named].reset_index(drop=True)
+
+
+def split_rankings(genes: pd.Series, labels: pd.DataFrame, ends: list[End], name: str, ledger: Ledger) -> list[Ranking]:
+    """A ranking for each distinct row of ``labels`` and each of the ``ends``."""
+    groups = labels.groupby(list(labels), sort=False).indices if labels.shape[1] else {name: np.arange(len(genes))}
+    rankings = []
+    for key, rows in sorted(groups.items(), key=lambda group: group[1][0]):
+        spelled = keep_apart(genes.iloc[rows], name, ledger).to_numpy()
+        for end in ends:
+            known = {column: values[rows] for column, values in end.columns.items() if values is not None}
+            table = pd.DataFrame({"gene": spelled, **known})
+            table = table.drop(columns=[column for column in ("fdr", "score") if table.get(column, genes).isna().all()])
+            parts = tuple(filter(None, (*(key if isinstance(key, tuple) else [key]), *end.parts))) or (name,)
+            rankings.append(Ranking(parts=parts, table=table, middle=end.middle, from_bottom=end.from_bottom))
+    return rankings
+
+
+def _splitting(table: pd.DataFrame, genes: pd.Series, named: str | None, ordered: bool) -> pd.DataFrame:
+    """The columns whose values name the rankings."""
+    chosen = candidates(table.columns, (), named) if named else []
+    chosen += [column for column in candidates(table.columns, SPLITTING) if column not in chosen and named != OFF]
+    labels = pd.DataFrame({column: as_text(table[column]) for column in chosen}, index=genes.index)
+    for column in candidates(table.columns, MAY_SPLIT) if named != OFF else ():
+        wider = labels.assign(**{column: as_text(table[column])})
+        unit = table[rank] if (rank := column_for(table, ("rank",))) else genes
+        repeats = [part.assign(_gene=unit).duplicated().sum() for part in (labels, wider)]
+        if not ordered or repeats[1] < repeats[0] / 2 or (chosen and wider[column].nunique() == 1):
+            labels = wider
+    return labels

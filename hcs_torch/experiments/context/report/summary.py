@@ -37,32 +37,34 @@ def summarise(result: ContextResult, options: ContextOptions, truth: RankedScree
     return lines if truth is None else [*lines, _found(result, truth)]
 
 
-def describe(own: dict[str, pd.DataFrame], options: ContextOptions) -> str:
+def describe(tables: dict[str, pd.DataFrame], options: ContextOptions) -> str:
     """One ranking's answer."""
-    genes, hits = own["rankings"][["genes", "hits"]].to_numpy()[0]
-    fdr = own["hits"]["fdr"]
+    genes, hits = tables["rankings"][["genes", "hits"]].to_numpy()[0]
+    fdr = tables["hits"]["fdr"]
     parts = [counted(hits, "hit")]
     if genes > hits:
         parts[0] += f" of {genes:,} genes"
     if (fdr > options.fdr).any():
         parts[0] += f", {(fdr <= options.fdr).sum():,} of them at an FDR of {options.fdr:g}"
-    if "enrichment" in own:
-        clusters = own["term_clusters"]
+    if "enrichment" in tables:
+        clusters = tables["term_clusters"]
         parts.append(f"{counted(clusters['terms'].sum(), 'term')} at an FDR of {options.fdr:g}")
         if len(clusters):
             parts[-1] += f" in {counted(len(clusters), 'cluster')}, led by {'; '.join(clusters['name'][:3])}"
-        if len(walked := own["enrichment"].query("rank_fdr <= @options.fdr").sort_values("rank_p")["gene_set"]):
+        if len(walked := tables["enrichment"].query("rank_fdr <= @options.fdr").sort_values("rank_p")["gene_set"]):
             parts.append(f"By the rank test {len(walked):,}, led by {walked.iloc[0]}")
-    if "trees" in own:
-        nodes = own["steiner_nodes"]
+    if "trees" in tables:
+        nodes = tables["steiner_nodes"]
         linkers = nodes["gene"][nodes["role"] == "linker"]
         through = f" through {counted(len(linkers), 'linker')} ({some(linkers, 3)})" if len(linkers) else ""
-        joined = f"A tree joins {counted(own['trees']['hits'].sum(), 'hit')}{through}"
-        parts.append(joined if len(own["steiner_edges"]) else "No edge is worth its cost; raise prize_scale for a tree")
-        if len(central := own["centrality"].query("centrality > 0")["gene"]):
+        joined = f"A tree joins {counted(tables['trees']['hits'].sum(), 'hit')}{through}"
+        parts.append(
+            joined if len(tables["steiner_edges"]) else "No edge is worth its cost; raise prize_scale for a tree"
+        )
+        if len(central := tables["centrality"].query("centrality > 0")["gene"]):
             parts.append(f"Most central: {some(central[:3])}")
-    if len(own.get("overlay", ())):
-        count = own["overlay"]["status"].value_counts()
+    if len(tables.get("overlay", ())):
+        count = tables["overlay"]["status"].value_counts()
         parts.append(
             f"Phenotypic edges: {count.get('shared', 0):,} shared with the networks, {count.get('new', 0):,} new"
         )

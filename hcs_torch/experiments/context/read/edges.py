@@ -1,4 +1,4 @@
-"""One table of edges: their ends, confidence and kind of evidence, and the filters on them."""
+"""One table of edges: their ends, confidence and kind of evidence."""
 
 from collections.abc import Collection, Iterable, Mapping
 
@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import InputError, some
-from hcs_torch.experiments.context.method.columns import TOTALS, numbers_in
-from hcs_torch.experiments.context.method.genes import Genes
+from hcs_torch.experiments.context.method.networks import MOTIF, UNKNOWN_CONFIDENCE, EdgeList, one_kind
 from hcs_torch.experiments.context.options import ContextOptions
+from hcs_torch.experiments.context.read.columns import TOTALS, numbers_in
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.columns import candidates, plain
+from hcs_torch.tables.columns import candidates, matching, plain, select
 from hcs_torch.tables.dates import two_genes
 from hcs_torch.tables.genes import column_for
 from hcs_torch.tables.values import as_text
@@ -26,7 +26,16 @@ END_NAMES = (
 )
 CONFIDENCE_NAMES = ("combinedscore", "confidence", "confidencescore", "miscore", "probability", "weight", "score")
 COST_NAMES = ("cost", "distance")
-KIND_NAMES = ("networkgroup", "evidence", "interactiontype", "interaction", "type", "kind", "experimentalsystemtype")
+KIND_NAMES = (
+    "networkgroup",
+    "evidence",
+    "interactiontype",
+    "interaction",
+    "type",
+    "kind",
+    "experimentalsystemtype",
+    "experimentalsystem",
+)
 # STRING's channels, as its downloads, its web exports and its API call them.
 CHANNELS = {
     "experimental": ("experimental", "experiments", "experimentallydeterminedinteraction", "escore"),
@@ -39,14 +48,17 @@ CHANNELS = {
 }
 STRING_PRIOR = 0.041  # the chance that any two proteins interact, which each channel's score includes once
 STRING_SCALE = 1000
-UNKNOWN_CONFIDENCE = 0.5
+_UNSCORED = f"count as having confidence {UNKNOWN_CONFIDENCE}, and pass min_confidence."
+BIOGRID_NAMES = ("biogridinteractionid", "officialsymbolinteractora", "experimentalsystem")
 
 
 def end_columns(header: Iterable[str], named: Mapping[str, str]) -> list[str]:
     """The two columns that name an edge's genes, if they have names that say so."""
     header = list(header)
-    own = [column for end in ("source", "target") if end in named for column in candidates(header, (), named[end])[:1]]
-    return next((ends for ends in (own, *(candidates(header, pair) for pair in END_NAMES)) if len(ends) == 2), [])
+    chosen = [
+        column for end in ("source", "target") if end in named for column in candidates(header, (), named[end])[:1]
+    ]
+    return next((ends for ends in (chosen, *(candidates(header, pair) for pair in END_NAMES)) if len(ends) == 2), [])
 
 
 def is_mania_export(table: pd.DataFrame) -> bool:
@@ -60,7 +72,7 @@ def channel_of(column: str) -> str | None:
     return next((key for key, names in CHANNELS.items() if plain(column).removesuffix("transferred") in names), None)
 
 
-def kinds_in(table: pd.DataFrame, name: str, options: ContextOptions) -> tuple[list[str], pd.Series | None]:
+def _kinds_in(table: pd.DataFrame, name: str, options: ContextOptions) -> tuple[list[str], pd.Series | None]:
     """The kinds of evidence that a table offers, and each row's; STRING's rows have a score for every kind."""
     scores = [column for column in table if pd.api.types.is_numeric_dtype(table[column])]
     if len(channels := list(dict.fromkeys(filter(None, map(channel_of, scores))))) > 1:
@@ -70,13 +82,26 @@ def kinds_in(table: pd.DataFrame, name: str, options: ContextOptions) -> tuple[l
     return list(kinds.cat.categories), kinds.reset_index(drop=True)
 
 
-def one_kind(label: str, index: pd.Index) -> pd.Series:
-    """A column of evidence that is ``label`` throughout."""
-    return pd.Series(pd.Categorical.from_codes(np.zeros(len(index), np.int8), [label]), index)
+def edge_lists(
+    tables: Mapping[str, pd.DataFrame], motifs: bool, options: ContextOptions, ledger: Ledger
+) -> tuple[list[EdgeList], list[str]]:
+    """The edges of every table, and the kinds of evidence that are wanted; with ``motifs``, those are a kind too."""
+    offered = {name: _kinds_in(table, name, options) for name, table in tables.items()}
+    kinds = list(dict.fromkeys([*(kind for found, _ in offered.values() for kind in found), *[MOTIF] * motifs]))
+    patterns = [(not matching(kinds, pattern) and channel_of(pattern)) or pattern for pattern in options.evidence]
+    wanted = select(kinds, patterns, "evidence", "kind of edge") if patterns and kinds else kinds
+    lists = []
+    for name, table in tables.items():
+        names, edges = _edges_in(table, name, options.columns, ledger)
+        chosen = _of_evidence(edges, table, name, offered[name][1], wanted if patterns else None)
+        lists.append(EdgeList(name=name, genes=names, edges=chosen, rows=len(edges), layered=is_mania_export(table)))
+    return lists, wanted
 
 
-def edges_in(table: pd.DataFrame, name: str, genes: Genes, ledger: Ledger, named: Mapping[str, str]) -> pd.DataFrame:
-    """Ends, weight, confidence and cost, indexed by place in ``table``. The last two are NaN where not given."""
+def _edges_in(
+    table: pd.DataFrame, name: str, named: Mapping[str, str], ledger: Ledger
+) -> tuple[np.ndarray, pd.DataFrame]:
+    """The genes' names, and the edges of an :class:`EdgeList` but for their evidence, indexed by place in ``table``."""
     ends = end_columns(table.columns, named)
     if not ends:
         kind = column_for(table, KIND_NAMES, named.get("evidence"))
@@ -87,81 +112,85 @@ def edges_in(table: pd.DataFrame, name: str, genes: Genes, ledger: Ledger, named
             )
     codes, names = pd.factorize(pd.concat([as_text(table[end]) for end in ends]))
     codes = codes.reshape(2, -1).T
-    whole = (names != "")[codes].all(1)
+    whole = ~names.isin(["", "-"])[codes].any(1)
     whole[-1] &= names[codes[-1, 0]].casefold() not in TOTALS
     ledger.leave_out("edge", "lacks a gene", (f"{name} row {row}" for row in table.index[~whole]))
     whole &= ~two_genes(names, f"network {name}", ledger)[codes].any(1)
     used = np.bincount(codes[whole].ravel(), minlength=len(names)) > 0
-    pairs = genes.number(names[used], rename=True)[(used.cumsum() - 1)[codes[whole]]]
+    source, target = (used.cumsum() - 1)[codes[whole]].T
     strengths = _strengths(table if whole.all() else table[whole], name, ends, named, ledger)
-    return pd.DataFrame({"low": np.minimum(*pairs.T), "high": np.maximum(*pairs.T), **strengths}, np.flatnonzero(whole))
+    return names[used].to_numpy(), pd.DataFrame(
+        {"source": source, "target": target, **strengths}, np.flatnonzero(whole)
+    )
 
 
 def _strengths(
     table: pd.DataFrame, name: str, ends: list[str], named: Mapping[str, str], ledger: Ledger
 ) -> dict[str, np.ndarray]:
-    cost = None if column_for(table, (), named.get("confidence")) else column_for(table, COST_NAMES, named.get("cost"))
+    """Weight, confidence and cost, which are NaN where the table does not say."""
+    chosen = column_for(table, (), named.get("confidence"))
+    cost = None if chosen else column_for(table, COST_NAMES, named.get("cost"))
     column = cost or column_for(table, CONFIDENCE_NAMES, named.get("confidence"))
-    values = numbers_in(table, column, f"network {name}") if column else np.full(len(table), np.nan)
-    if np.isinf(values).any() or (cost and (values < 0).any()):
+    if not chosen and plain(column) == "score" and column_for(table, BIOGRID_NAMES):
+        ledger.note(
+            f"Network {name} is BioGRID's, whose Score mixes p-values, probabilities and counts; it is not used."
+        )
+        column = None
+    if column is None:
+        hint = " columns.confidence names their column." * (table.shape[1] > (3 if "evidence" in table else 2))
+        ledger.note(f"The edges of network {name} {_UNSCORED}{hint}")
+        return dict.fromkeys(("weight", "confidence", "cost"), np.full(len(table), np.nan))
+    values = _sizes(table, column, name, bool(cost), ledger)
+    if cost:
+        confidence = _quantiles(-values) if (values > 1).any() else 1 - values
+        return {"weight": confidence, "confidence": confidence, "cost": values}
+    mania = plain(column) == "weight" and (is_mania_export(table) or ends == ["Gene_A", "Gene_B"])
+    confidence = _confidences(values, column, name, mania, ledger)
+    return {"weight": values, "confidence": confidence, "cost": 1 - confidence}
+
+
+def _sizes(table: pd.DataFrame, column: str, name: str, costs: bool, ledger: Ledger) -> np.ndarray:
+    values = numbers_in(table, column, f"network {name}")
+    if np.isinf(values).any() or (costs and (values < 0).any()):
         raise InputError(f"network {name} has a negative or infinite {column}; give finite numbers from 0 up")
-    if not cost and len(values) > 1 and (values == 1).all():  # an unweighted graph, whose edges would all be free
+    if not costs and len(values) > 1 and (values == 1).all():  # an unweighted graph, whose edges would all be free
         ledger.note(f"Every edge of network {name} has a {column} of 1, which is read as no score.")
         values = np.full(len(table), np.nan)
     if (values < 0).any():
         ledger.note(f"Network {name} has a negative {column}; the sign is ignored.")
-    values, largest = np.abs(values), np.abs(values[~np.isnan(values)]).max(initial=0)
-    if not column or np.isnan(values).any():
-        which = f"Edges of network {name} without a {column}" if column else f"The edges of network {name}"
-        unnamed = not column and table.shape[1] > (3 if "evidence" in table else 2)
-        hint = " columns.confidence names their column." if unnamed else ""
-        ledger.note(f"{which} count as having confidence {UNKNOWN_CONFIDENCE}, and pass min_confidence.{hint}")
-    if cost:
-        confidence = 1 - values if largest <= 1 else _quantiles(-values)
-        return {"weight": confidence, "confidence": confidence, "cost": values}
-    mania = plain(column) == "weight" and (is_mania_export(table) or ends == ["Gene_A", "Gene_B"])
-    confidence = values
+    if np.isnan(values).any():
+        ledger.note(f"Edges of network {name} without a {column} {_UNSCORED}")
+    return np.abs(values)
+
+
+def _confidences(values: np.ndarray, column: str, name: str, mania: bool, ledger: Ledger) -> np.ndarray:
+    largest = values[~np.isnan(values)].max(initial=0)
     thousandths = plain(column) in ("score", "confidence") and largest > 100 and not np.nan_to_num(values % 1).any()
     if 1 < largest <= STRING_SCALE and (plain(column) == "combinedscore" or thousandths):
-        confidence = values / STRING_SCALE
-    elif largest > 1 or mania:  # GeneMANIA's weights are divided by degrees, so nearly all are close to 0
+        return values / STRING_SCALE
+    if largest > 1 or mania:  # GeneMANIA's weights are divided by degrees, so nearly all are close to 0
         ledger.note(f"The {column} of network {name} is no probability; an edge's confidence is its quantile.")
-        confidence = _quantiles(values)
-    return {"weight": values, "confidence": confidence, "cost": 1 - confidence}
+        return _quantiles(values)
+    return values
 
 
 def _quantiles(values: np.ndarray) -> np.ndarray:
     return (pd.Series(values).rank().to_numpy() - 0.5) / max(np.count_nonzero(~np.isnan(values)), 1)
 
 
-def filtered(
-    edges: pd.DataFrame,
-    table: pd.DataFrame,
-    name: str,
-    kinds: pd.Series | None,
-    wanted: Collection[str] | None,
-    options: ContextOptions,
-    ledger: Ledger,
+def _of_evidence(
+    edges: pd.DataFrame, table: pd.DataFrame, name: str, kinds: pd.Series | None, wanted: Collection[str] | None
 ) -> pd.DataFrame:
-    """The ``edges`` of the ``wanted`` evidence and enough confidence, without loops, each with its kind."""
-    count = len(edges)
+    """The ``edges`` of the ``wanted`` evidence, each with its kind."""
     if kinds is not None:
         edges = edges.assign(evidence=kinds)
-        edges = edges if wanted is None else edges[edges["evidence"].isin(wanted)]
-    elif wanted is None:
-        edges = edges.assign(evidence=one_kind("combined", edges.index))
-    else:
-        confidence = _recombined(table, name, wanted)[edges.index]
-        chosen = one_kind("+".join(kind for kind in CHANNELS if kind in wanted), edges.index)
-        edges = edges.assign(weight=confidence, confidence=confidence, cost=1 - confidence, evidence=chosen)
-        edges = edges[confidence > STRING_PRIOR]
-    weak, loop = edges["confidence"] < options.min_confidence - 1e-9, edges["low"] == edges["high"]
-    dropped = {"other evidence": count - len(edges), "below min_confidence": weak.sum(), "loops": (loop & ~weak).sum()}
-    if any(dropped.values()):  # there may be millions, so they are counted and not listed
-        reasons = ", ".join(f"{number:,} ({reason})" for reason, number in dropped.items() if number)
-        ledger.note(f"Of the {count:,} rows of network {name}, these are left out: {reasons}.")
-    typical = edges["weight"].median() if edges["weight"].count() else 1
-    return edges[~weak & ~loop].fillna({"weight": typical, "cost": 1 - UNKNOWN_CONFIDENCE})
+        return edges if wanted is None else edges[edges["evidence"].isin(wanted)]
+    if wanted is None:
+        return edges.assign(evidence=one_kind("combined", edges.index))
+    confidence = _recombined(table, name, wanted)[edges.index]
+    chosen = one_kind("+".join(kind for kind in CHANNELS if kind in wanted), edges.index)
+    edges = edges.assign(weight=confidence, confidence=confidence, cost=1 - confidence, evidence=chosen)
+    return edges[confidence > STRING_PRIOR]
 
 
 def _recombined(table: pd.DataFrame, name: str, wanted: Collection[str]) -> np.ndarray:

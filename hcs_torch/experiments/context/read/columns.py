@@ -1,0 +1,66 @@
+"""The columns of a table of genes, by their usual names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hcs_torch.errors import InputError
+from hcs_torch.tables.genes import column_for
+from hcs_torch.tables.values import as_numbers
+from hcs_torch.tables.vocabulary import YES
+
+RATIO_NAMES = ("foldchange", "fc")
+FOLD_CHANGE_NAMES = ("log2foldchange", "log2fc", "logfc", "lfc", *RATIO_NAMES, "log2ratio", "avglog2fc")
+EFFECT_NAMES = ("stat", "normz", "zscore", "z", *FOLD_CHANGE_NAMES, "effect", "effectsize", "beta")
+P_NAMES = ("p", "pvalue", "pval")
+FDR_NAMES = ("fdr", "padj", "adjpval", "adjp", "qvalue", "qval", "q", "adjustedpvalue", "pvaladj", "padjust")
+SPLITTING = ("ranking", "contrast", "comparison", "trainingset")
+MAY_SPLIT = ("screen", "cellline", "condition", "direction", "set", "list", "group")  # or only describe each gene
+HIT_NAMES = ("hit", "ishit", "significant")
+NUMBER_NAMES = ("rank", "prize", "score", *EFFECT_NAMES, *P_NAMES, *FDR_NAMES)
+TOTALS = ("total", "grand total", "average")  # a spreadsheet's last row
+HIT_MARKS = YES | {"hit"}
+
+
+def numbers_in(table: pd.DataFrame, column: str, name: str) -> np.ndarray:
+    """A column that must hold numbers."""
+    values, stray = as_numbers(table[column])
+    if stray.any():
+        raise InputError(f"{name} has {table[column][stray].iloc[0]!r} in column {column!r}; give a number or nothing")
+    return values
+
+
+def numbers_under(table: pd.DataFrame, name: str, *usual: str, named: str | None = None) -> np.ndarray | None:
+    """The numbers of the ``named`` column, or else of the first with a ``usual`` name, if there is one."""
+    column = column_for(table, usual, named)
+    return None if column is None else numbers_in(table, column, name)
+
+
+def minus_log(p: np.ndarray | None) -> np.ndarray | None:
+    """-log10 of p-values, where 0 counts as the least of the others."""
+    return None if p is None else -np.log10(np.maximum(p, p[p > 0].min(initial=1)))
+
+
+@dataclass
+class End:
+    """One end of a table at which hits lie."""
+
+    parts: tuple[str, ...]  # what it adds to a ranking's name
+    columns: dict[str, np.ndarray | None]  # of a ranking's table; None if not known
+    middle: float | None = None  # this and the next are a ranking's
+    from_bottom: bool = False
+
+
+def both_ends(
+    key: np.ndarray,
+    middle: float,
+    names: Sequence[tuple[str, ...]] = (("top",), ("bottom",)),
+    **more: np.ndarray | None,
+) -> list[End]:
+    """The end of the low ``key`` and that of the high one, which part at ``middle``."""
+    return [
+        End(names[0], {"key": key, **more}, middle=middle),
+        End(names[1], {"key": -key, **more}, middle=-middle, from_bottom=True),
+    ]
