@@ -53,6 +53,11 @@ CASES = {
         {"mismatches": 2, "offsets": [-1], "before": "XYZ"},
     ),
     "mean_average_precision": Case({"profiles": x, "treatment": np.arange(90) % 10 - 1}, {}, {}),
+    "motif_sites": Case(
+        {"windows": np.arange(600).reshape(200, 3) ** 2 % 7, "matrices": np.sin(np.arange(36.0)).reshape(2, 3, 6)},
+        {"percent": 30},
+        {"percent": 101},
+    ),
     "object_features": Case({"labels": blobs, "images": rng.random(blobs.shape)}, {}, {"grey_range": (1, 0)}),
     "one_class_svm": Case({"x": x}, {"nu": 0.2}, {"nu": 1}),
     "pareto_score": Case(

@@ -82,7 +82,7 @@ class ContextKeys(RunKeys, total=False):
     stability_runs: int
     noise: float
     motif_percentile: float
-    motif_residues: Literal["ST", "Y", "STY"]
+    motif_residues: Literal["st", "y", "sty"]
 
 
 @with_settings(ContextConfig)

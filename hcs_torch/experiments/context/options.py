@@ -47,7 +47,7 @@ class ContextOptions(Options):
     motif_percentile: float = option(
         0.2, "the percentage of all sites that each kinase's motif keeps", least=0, most=100
     )
-    motif_residues: Literal["ST", "Y", "STY"] = option("ST", "the residues that the motifs' kinases phosphorylate")
+    motif_residues: Literal["st", "y", "sty"] = option("st", "the residues that the motifs' kinases phosphorylate")
 
     def __post_init__(self) -> None:
         super().__post_init__()

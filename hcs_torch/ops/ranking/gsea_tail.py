@@ -21,7 +21,9 @@ BYTES_PER_MEMBER = 96  # of a set that is walked: its rank, its weight and the r
 ROUNDING = 1e-6  # scores that differ by less are the same: random sets are walked in float32
 GROWING_CUTS = 11  # from the first gene on, each a multiple of the last, for scores with outliers; then ...
 EVEN_CUTS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.88, 0.95, 1.0)  # ... these shares of the last cut that can give the score
-LOWER_BINS = 12  # below that cut
+LOWER_BINS = 10  # below that cut; and more, since a set loses least by genes that weigh nothing, with edges ...
+AROUND_LIGHTEST = (-0.06, -0.025, -0.008, 0.008, 0.025, 0.06)  # ... these shares of the list from the lightest gene
+STRAY_GENES = 0.3  # of a drawn set, on average, come from anywhere: no way to reach the score is then ruled out
 NEWTON_STEPS = 14
 DRAWN_GENES, FEWEST_DRAWS, MOST_DRAWS = 16_000, 100, 600  # for one set; small sets vary more, and cost less
 FEWEST_REACHING = 4  # with fewer draws that reach the score, Chernoff's bound stands for the chance
@@ -61,11 +63,12 @@ def log_tails(weights: Tensor, ranking: Tensor, size: Tensor, score: Tensor, see
     Those three are (tests,); ``weights`` (rankings, 1 + length) are by rank, with 0 at rank 0.
     """
     tails, cumulative = torch.empty_like(score), weights.cumsum(1)
-    bins = GROWING_CUTS + len(EVEN_CUTS) + LOWER_BINS
+    bins = GROWING_CUTS + len(EVEN_CUTS) + LOWER_BINS + len(AROUND_LIGHTEST)
+    lightest = weights[:, 1:].argmin(1) + 0.5
 
     def estimate(tests: Tensor, uniform: Tensor, block: slice) -> Tensor:
         at = tests[block]
-        tilts = _tilts(cumulative, ranking[at], size[at], score[at])
+        tilts = _tilts(cumulative, ranking[at], lightest[ranking[at]], size[at], score[at])
         return _sampled(tilts, uniform, weights, ranking[at], size[at], score[at])
 
     # Sizes within a factor of the root of two go together. Their draws depend on nothing else that is tested.
@@ -80,19 +83,20 @@ def log_tails(weights: Tensor, ranking: Tensor, size: Tensor, score: Tensor, see
     return tails
 
 
-def _bin_edges(size: Tensor, score: Tensor, length: int) -> Tensor:
+def _bin_edges(lightest: Tensor, size: Tensor, score: Tensor, length: int) -> Tensor:
     last_cut = ((1 - score) * (length - size) + size)[:, None]  # below it, the misses alone keep the sum too low
     powers = torch.arange(GROWING_CUTS, device=score.device).double() / GROWING_CUTS
     lower = torch.arange(1, LOWER_BINS + 1, device=score.device).double() / LOWER_BINS
     growing, even = (EVEN_CUTS[0] * last_cut) ** powers, last_cut * score.new_tensor(EVEN_CUTS)
-    edges = torch.cat([torch.zeros_like(last_cut), growing, even, last_cut + (length - last_cut) * lower], 1)
+    light = (lightest[:, None] + length * score.new_tensor(AROUND_LIGHTEST)).clamp_(max=length).maximum(last_cut)
+    edges = torch.cat([torch.zeros_like(last_cut), growing, even, light, last_cut + (length - last_cut) * lower], 1)
     return sort(edges.round_())
 
 
-def _tilts(cumulative: Tensor, ranking: Tensor, size: Tensor, score: Tensor) -> _Tilts:
+def _tilts(cumulative: Tensor, ranking: Tensor, lightest: Tensor, size: Tensor, score: Tensor) -> _Tilts:
     length = cumulative.shape[1] - 1
-    edges, size = _bin_edges(size, score, length), size.double()[:, None]
-    genes, cuts = edges.diff(), edges[:, 1:-LOWER_BINS]
+    edges, size = _bin_edges(lightest, size, score, length), size.double()[:, None]
+    genes, cuts = edges.diff(), edges[:, 1 : 1 + GROWING_CUTS + len(EVEN_CUTS)]
     weight = cumulative[ranking[:, None], edges.long()].diff() / genes.clamp(min=1)
     hits_above = torch.minimum(cuts, size * (score[:, None] + cuts / length).clamp(max=1))
     above = (edges[:, None, 1:] <= cuts[..., None]).double()
@@ -103,7 +107,8 @@ def _tilts(cumulative: Tensor, ranking: Tensor, size: Tensor, score: Tensor) -> 
         hits_above = (included * genes[:, None] * above).sum(2)
     log_all_sets = _log_falling(torch.full_like(size, length), size) - _log_falling(size, size)
     chances = included.clamp_(min=1e-200).mul_(genes[:, None])
-    return _Tilts(edges=edges, chances=chances / chances.sum(2, keepdim=True), log_bounds=log_sets - log_all_sets)
+    chances = (chances / chances.sum(2, keepdim=True)).lerp_(genes[:, None] / length, STRAY_GENES / size[..., None])
+    return _Tilts(edges=edges, chances=chances, log_bounds=log_sets - log_all_sets)
 
 
 def _saddle_point(excess: Tensor, genes: Tensor, size: Tensor, length: int) -> tuple[Tensor, Tensor]:
@@ -141,9 +146,9 @@ def _saddle_point(excess: Tensor, genes: Tensor, size: Tensor, length: int) -> t
 
 def _sampled(tilts: _Tilts, uniform: Tensor, weights: Tensor, ranking: Tensor, size: Tensor, score: Tensor) -> Tensor:
     (draws, width), length, bins = uniform.shape, weights.shape[1] - 1, tilts.chances.shape[2]
-    # Cuts get draws by the root of their bounds, which are rough.
+    # Cuts get draws by the cube root of their bounds, which are rough.
     turns = ((torch.arange(draws, device=score.device).double() + 0.5) / draws).repeat(len(score), 1)
-    cut = torch.searchsorted((tilts.log_bounds / 2).softmax(1).cumsum(1), turns)
+    cut = torch.searchsorted((tilts.log_bounds / 3).softmax(1).cumsum(1), turns)
     mixture = torch.zeros_like(tilts.log_bounds).scatter_add_(1, cut, torch.full_like(turns, 1 / draws))
 
     # Sorted uniform numbers, through the inverse of the distribution function, are sorted ranks.

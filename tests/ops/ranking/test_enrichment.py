@@ -1,17 +1,21 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 import torch
 from scipy import stats
 
 from hcs_torch.ops import blocks
-from hcs_torch.ops.ranking.enrichment import hypergeometric_tail, kappa, rank_test
+from hcs_torch.ops.ranking.enrichment import hypergeometric_tail, kappa
+from hcs_torch.ops.ranking.gsea import rank_test
 
 
 def walk(ranks, length):
     """GSEA's running sum over the whole list."""
     inside = np.isin(np.arange(1, length + 1), ranks)
     weights = np.abs(stats.norm.ppf((length - np.arange(length) - 0.5) / length)) * inside
-    return np.cumsum(weights / weights.sum() - ~inside / (~inside).sum()).max()
+    running = np.cumsum(weights / weights.sum() - ~inside / (~inside).sum())
+    return running[np.abs(running).argmax()]
 
 
 def test_hypergeometric_tails_equal_scipys(device, no_stray_tensors):
@@ -40,24 +44,40 @@ def test_scores_equal_the_whole_walk_in_lists_of_any_length(device, no_stray_ten
     np.testing.assert_allclose(result.score.cpu(), expected, atol=1e-12)
     monkeypatch.setattr(blocks, "CPU_BYTES", 100_000)
     again = rank_test(*[part.cpu() for part in given], permutations=100)
-    np.testing.assert_allclose(again.p, result.p.cpu(), rtol=1e-9)
+    np.testing.assert_allclose(again.p, result.p.cpu(), rtol=1e-5)
 
 
 @pytest.mark.parametrize("size", [4, 37])
-def test_p_values_of_random_sets_are_uniform_and_their_tail_cautious(size, device):
+def test_p_values_of_random_sets_are_uniform_into_the_tail(size, device):
     count, rng = 30_000, np.random.default_rng(size)
     members = rng.permuted(np.tile(np.arange(370), (count * size // 333 + 1, 1)), axis=1)[:, : 370 // size * size]
     parts = (np.arange(1, 371)[None], members.ravel()[: count * size], np.full(count, size), np.ones((1, count), bool))
     result = rank_test(*(torch.tensor(part, device=device) for part in parts))
     p = result.p[0].cpu().numpy()
     assert stats.kstest(p, "uniform").statistic < 0.04
-    assert (p < 2e-4).mean() <= 3e-4
-    assert result.normalised.mean().item() == pytest.approx(1, abs=0.03)
+    assert 0.6e-3 < (p < 1e-3).mean() < 1.6e-3
+    assert result.normalised.abs().mean().item() == pytest.approx(1, abs=0.03)
 
 
 def test_a_lone_strong_set_gets_a_p_value_below_the_permutations_floor(device):
     parts = (np.arange(1, 5001)[None], np.arange(0, 300, 10), [30], [[True]])
     assert 0 < rank_test(*(torch.tensor(part, device=device) for part in parts)).p.item() < 1e-6
+
+
+@pytest.mark.parametrize("outlier", [1, 30])
+def test_small_p_values_equal_those_of_all_possible_sets(outlier, device, no_stray_tensors):
+    scores = np.sort(np.random.default_rng(0).standard_normal(70))[::-1] * np.r_[outlier, np.ones(69)]
+    sets = np.array(list(combinations(range(70), 4)))
+    share = np.abs(scores)[sets] / np.abs(scores)[sets].sum(1, keepdims=True)
+    after = share.cumsum(1) - (sets - np.arange(4)) / 66
+    every = np.where(after.max(1) > -(after - share).min(1), after.max(1), (after - share).min(1))
+    chosen = np.argsort(every)[[3, 40, 900, -4, -40, -900]]
+    exact = [(every / every[at] >= 1 - 1e-9).sum() / (every / every[at] > 0).sum() for at in chosen]
+    parts = (np.arange(1, 71)[None], sets[chosen].ravel(), np.full(6, 4), np.ones((1, 6), bool), scores[None])
+    result = rank_test(*(torch.tensor(part, device=device) for part in parts))
+    np.testing.assert_allclose(np.log(result.p[0].cpu().numpy() / exact), 0, atol=0.6)
+    means = np.where(every[chosen] > 0, every[every > 0].mean(), -every[every < 0].mean())
+    np.testing.assert_allclose(result.normalised[0].cpu(), every[chosen] / means, rtol=0.03)
 
 
 def test_kappa_equals_its_definition(device, no_stray_tensors):

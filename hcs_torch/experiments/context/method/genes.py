@@ -40,6 +40,11 @@ class Genes:
                 self.spellings.append(current if rename else name)
         return np.array(numbers, dtype=np.int64)[codes]
 
+    def known_as(self, names: Iterable[str]) -> np.ndarray:
+        """How the results spell ``names``; one that has no number stays as it is."""
+        numbers = {name: self.numbers.get(self.aliases.get(name.casefold(), name).casefold()) for name in names}
+        return np.array([name if at is None else self.spellings[at] for name, at in numbers.items()], dtype=object)
+
     def require_shared(self, theirs: np.ndarray, screened: np.ndarray, where: str) -> None:
         """Refuse a source that knows none of the ``screened`` genes."""
         if not np.isin(screened, theirs).any():

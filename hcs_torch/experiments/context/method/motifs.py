@@ -31,9 +31,9 @@ def motif_edges(motifs: Motifs, options: ContextOptions, device: torch.device, l
     gap, sequences = "-" * max(-offsets[0], offsets[-1], 1), motifs.proteins["sequence"]
     letters = np.frombuffer(gap.join(["", *sequences, ""]).encode("ascii", "replace"), np.uint8)
     starts = len(gap) + np.r_[0, np.cumsum(sequences.str.len().to_numpy() + len(gap))[:-1]]
-    sites = np.flatnonzero(np.isin(letters, list(options.motif_residues.encode()), kind="table"))
+    sites = np.flatnonzero(np.isin(letters, list(options.motif_residues.upper().encode()), kind="table"))
     if not len(sites):
-        raise InputError(f"no protein holds a residue of {options.motif_residues}; give proteins' sequences")
+        raise InputError(f"no protein holds a residue of {options.motif_residues.upper()}; give proteins' sequences")
     numbers = np.full(256, len(RESIDUES), np.uint8)
     numbers[list(RESIDUES.encode())] = range(len(RESIDUES))
     windows = np.stack([numbers[letters[sites + offset]] for offset in offsets], 1)

@@ -53,7 +53,7 @@ def alias_map(tables: Mapping[str, pd.DataFrame], ledger: Ledger) -> dict[str, s
     settled: set[str] = set()
     for layer in sorted(layers):
         pairs = pd.concat(layers[layer], ignore_index=True)
-        pairs["new"] = pairs["new"].str.casefold().map(symbols).fillna(pairs["new"]).astype(object)
+        pairs["new"] = pairs["new"].map({name: symbols.get(name.casefold(), name) for name in pairs["new"].unique()})
         pairs = pairs.assign(key=pairs["old"].str.casefold(), meaning=pairs["new"].str.casefold())
         current = pairs["meaning"].unique()
         pairs = pairs[

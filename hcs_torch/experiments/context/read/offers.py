@@ -76,6 +76,16 @@ def table_rankings(
     return rankings_in(table, name, options, ledger)
 
 
+def _ends_as_lists(
+    genes: pd.Series, rank: np.ndarray, labels: pd.DataFrame, trained: np.ndarray | None, name: str, ledger: Ledger
+) -> list[Ranking]:
+    """A ranking without its middle: each end, the last of the ``labels``, is a list from the outside in."""
+    lists = labels.groupby([*labels], sort=False).ngroup()
+    order = np.lexsort([np.where(labels.iloc[:, -1] == "top", rank, -rank), lists])
+    ends = [End((), {"trained": None if trained is None else trained[order]})]
+    return split_rankings(genes.iloc[order], labels.iloc[order], ends, name, ledger)
+
+
 def _as_offered(
     table: pd.DataFrame, offer: RankingOffer, name: str, options: ContextOptions, ledger: Ledger
 ) -> list[Ranking]:
@@ -91,14 +101,8 @@ def _as_offered(
     labels = pd.DataFrame({column: as_text(table[column]) for column in by}, index=genes.index)
     rank, score = numbers_in(table, offer.rank, name), numbers(offer.score)
     trained, left_out = hit_marks(table, offer.trained), numbers(offer.left_out_rank)
-    if offer.end in table:  # a ranking without its middle: each end is a list, from the outside in
-        labels = labels.assign(end=as_text(table[offer.end]))
-        order = np.lexsort(
-            [np.where(labels["end"] == "top", rank, -rank), labels.groupby([*labels], sort=False).ngroup()]
-        )
-        ends = [End((), {"trained": None if trained is None else trained[order]})]
-        return split_rankings(genes.iloc[order], labels.iloc[order], ends, name, ledger)
-
+    if offer.end in table:
+        return _ends_as_lists(genes, rank, labels.assign(end=as_text(table[offer.end])), trained, name, ledger)
     if any(column_for(table, (), named.get(key)) for key in ("rank", "score")):
         ends = ends_of(table, name, replace(options, best="both") if offer.two_ended else options, ledger)
     else:

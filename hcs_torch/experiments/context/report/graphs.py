@@ -6,24 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy.sparse.csgraph import shortest_path
 
 from hcs_torch.ops.graphs.maps import layout
-from hcs_torch.report.figures import (
-    BLUE,
-    GREEN,
-    GREY,
-    ORANGE,
-    SLATE,
-    edge_rows,
-    network,
-    node_size,
-)
-from hcs_torch.report.page import Figure, label
+from hcs_torch.ops.graphs.steiner import graph_of
+from hcs_torch.report import Figure, Network, label
+from hcs_torch.report.figures import BLUE, GREEN, GREY, ORANGE, SLATE, edge_rows, node_size
 
 ROLES = {"hit": BLUE, "linker": ORANGE, "seed": GREEN}
 STATUS = {"known": GREY, "new": "#c8372d", "shared": BLUE}
 LANDMARKS = 400  # nodes against which all are placed
-NAMED = 16  # nodes of a tree that carry their name
 MOST_EDGES = 3000  # of a kind in a hive plot
 SPREAD = 0.3  # radians between an axis and each of its two spokes
 
@@ -38,24 +30,15 @@ def _hover(nodes: pd.DataFrame) -> list[str]:
     ]
 
 
-def tree_figure(nodes: pd.DataFrame, edges: pd.DataFrame) -> Figure:
-    """The Steiner tree, with the names of its best-connected genes."""
-    from scipy.sparse.csgraph import shortest_path
-
-    from hcs_torch.ops.graphs.steiner import graph_of
-
+def tree_network(nodes: pd.DataFrame, edges: pd.DataFrame) -> Network:
+    """The Steiner tree, whose best-connected genes come first."""
     pairs = edge_rows(nodes["gene"], edges)
     steps = torch.from_numpy(shortest_path(graph_of(pairs, np.ones(len(pairs)), len(nodes)), "D"))
     x, y = layout(steps, torch.arange(0, len(nodes), -(-len(nodes) // LANDMARKS))).numpy().T
-    points = pd.DataFrame({"x": x, "y": y, "kind": nodes["role"].to_numpy(), "hover": _hover(nodes)})
-    caption = "Linkers are no hits, but join hits cheaply. Point at a gene for its rank and stability."
-    figure = network("The Steiner tree", points, pairs, ROLES, caption)
-    names = {"x": x[:NAMED], "y": y[:NAMED], "text": [label(gene, 16) for gene in nodes["gene"][:NAMED]]}
-    style = {"mode": "text", "textposition": "top center", "hoverinfo": "skip", "showlegend": False}
-    figure.data.append({**names, **style, "textfont": {"size": 10}})
-    figure.data[0]["line"] = {"color": GREY, "width": 0.8}
-    figure.layout["height"] = 560
-    return figure
+    placed = nodes[["gene"]].assign(x=x, y=y, role=nodes["role"], rank=nodes["rank"], stability=nodes["stability"])
+    caption = "Linkers are no hits, but join hits by well-supported edges. Find a gene to read its neighbours."
+    shown = edges[["source", "target", "confidence", "evidence"]]
+    return Network("The tree that joins the hits", placed, shown, caption, colour="role", colours=ROLES)
 
 
 def tree_hive(nodes: pd.DataFrame, edges: pd.DataFrame) -> Figure:
@@ -104,15 +87,18 @@ def _hive(
         traces.append({**curve, "mode": "lines", "line": line, "opacity": 0.7, "name": kind, "showlegend": bool(kind)})
     hover, names = np.array(_hover(nodes), dtype=object), []
     for at, (name, colour) in enumerate(axes.items()):
-        if len(own := np.flatnonzero(axis == at)):
-            spots = np.concatenate([radius[own] * np.exp(1j * (angle[own] + side)) for side in (-SPREAD, SPREAD)])
-            points = {"x": spots.real, "y": spots.imag, "hovertext": hover[own].tolist() * 2, "hoverinfo": "text"}
+        if len(on_axis := np.flatnonzero(axis == at)):
+            spots = np.concatenate(
+                [radius[on_axis] * np.exp(1j * (angle[on_axis] + side)) for side in (-SPREAD, SPREAD)]
+            )
+            points = {"x": spots.real, "y": spots.imag, "hovertext": hover[on_axis].tolist() * 2, "hoverinfo": "text"}
+            points["customdata"] = nodes["gene"].iloc[on_axis].tolist() * 2
             marker = {"color": colour, "size": 0.7 * node_size(len(nodes))}
-            spokes = (np.exp(1j * (angle[own[0]] + np.array([[-SPREAD], [SPREAD]]))) * [0.1, 1, np.nan]).ravel()
+            spokes = (np.exp(1j * (angle[on_axis[0]] + np.array([[-SPREAD], [SPREAD]]))) * [0.1, 1, np.nan]).ravel()
             quiet = {"mode": "lines", "line": {"color": colour, "width": 1}, "hoverinfo": "skip", "showlegend": False}
             traces.append({"x": spokes.real, "y": spokes.imag, **quiet})
             traces.append({**points, "mode": "markers", "marker": marker, "showlegend": False})
-            end = 1.13 * np.exp(1j * angle[own[0]])
-            names.append({"x": end.real, "y": end.imag, "text": f"{name} ({len(own):,})", "showarrow": False})
+            end = 1.13 * np.exp(1j * angle[on_axis[0]])
+            names.append({"x": end.real, "y": end.imag, "text": f"{name} ({len(on_axis):,})", "showarrow": False})
     frame = {"xaxis": {"visible": False}, "yaxis": {"visible": False, "scaleanchor": "x"}, "annotations": names}
     return Figure(title, traces, {**frame, "height": 560, "margin": {"l": 4, "r": 4, "t": 30, "b": 4}}, caption)
