@@ -5,9 +5,11 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from benchmarks.context.jobs import NETWORK, PRIZES, REACTOME, reactome
+from benchmarks.context.jobs import NETWORK, PRIZES, REACTOME
 from benchmarks.job import real_data
 from hcs_torch import context
+from hcs_torch.io.gene_sets import read_gene_sets
+from hcs_torch.ledger import Ledger
 from hcs_torch.ops.graphs.steiner import graph_of, steiner_tree
 
 SCALES = (0.25, 0.5, 1.0)
@@ -64,7 +66,7 @@ def main() -> None:
         settings = {"prize_scale": scale, "hub_penalty": 0, "stability_runs": 0, "progress": False}
         tree = context(real_data(PRIZES), networks=real_data(NETWORK), **settings).trees.loc[0]
         print(f"prize_scale={scale}: {tree['nodes']} nodes, objective {tree['objective']:.4f}")
-    sets = reactome()
+    sets = read_gene_sets([real_data(REACTOME)], Ledger())
     genes = sorted({gene for members in sets.values() for gene in members})
     print(f"400 shuffles of {len(genes):,} genes:")
     print((sum(false_alarms(genes, sets, 50, seed) for seed in range(8)) / 8).to_string())

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 GENES, PERMUTATIONS, SMALLEST, LARGEST = 18_000, 1000, 3, 500
 REACTOME, NETWORK = "knowledge/ReactomePathways.gmt.gz", "knowledge/irefindex14_costs.tsv.gz"
 PRIZES = "knowledge/example_prizes.tsv"
-COMPARED_P = (0.005, 0.2)  # below, 1,000 permutations are too few; above, both ends of the running sum matter
+COMPARED_P = (0.005, 0.2)  # below, 1,000 permutations are too few
+SMALL_P = (1e-10, 1e-3)
+KINASES, PROTEINS = 300, 20_000
 
 
 def reactome(setting: Setting) -> dict[str, list[str]]:
@@ -53,15 +55,11 @@ def our_enrichment(setting: Setting) -> Work:
 
     ranking, sets = _ranking(setting), reactome(setting)
 
-    def as_gseapy_gives_it(table: Any) -> Any:
-        """The signed score of each set's higher end, and its two-sided p-value."""
-        top, bottom = (table[table["ranking"] == f"input: {end}"].set_index("gene_set") for end in ("top", "bottom"))
-        top, bottom = top[["es", "rank_p"]].align(bottom[["es", "rank_p"]] * [-1, 1])
-        return top.where(top["es"] > -bottom["es"], bottom, axis=0) * [1, 2]
-
     def work() -> Answer:
         table = context(ranking, sets, permutations=PERMUTATIONS, device=setting.device, progress=False).enrichment
-        return _enrichment_answer(lambda: as_gseapy_gives_it(table))
+        return _enrichment_answer(
+            lambda: table.query("ranking == 'input: top'").set_index("gene_set")[["es", "nes", "rank_p"]]
+        )
 
     return work
 
@@ -74,24 +72,54 @@ def gseapy_enrichment(setting: Setting, **method: Any) -> Work:
 
     def work() -> Answer:
         table = gseapy.prerank(ranking, sets, **limits, **method).res2d
-        return _enrichment_answer(lambda: table.set_index("Term")[["ES", "NOM p-val"]])
+        return _enrichment_answer(lambda: table.set_index("Term")[["ES", "NES", "NOM p-val"]])
 
     return work
 
 
 def _enrichment_answer(scores_and_p: Callable[[], Any]) -> Answer:
-    """The two columns of a table of the tested sets, in the order of the sets' names, off the clock."""
+    """The three columns of a table of the tested sets, in the order of the sets' names, off the clock."""
 
     def column(number: int) -> np.ndarray:
         return scores_and_p().sort_index().iloc[:, number].to_numpy(float)
 
-    return {"es": partial(column, 0), "p": partial(column, 1)}
+    return {"es": partial(column, 0), "nes": partial(column, 1), "p": partial(column, 2), "small p": partial(column, 2)}
 
 
 def _mean_log_ratio(ours: np.ndarray, theirs: np.ndarray) -> float:
     """How far apart the two nulls put the p-values. Sampling error gives about 0.15, and a factor of two 0.7."""
     compared = (theirs > COMPARED_P[0]) & (theirs < COMPARED_P[1])
     return np.abs(np.log(ours[compared].clip(1e-300) / theirs[compared])).mean() if compared.any() else np.inf
+
+
+def _mean_relative_difference(ours: np.ndarray, theirs: np.ndarray) -> float:
+    return np.abs(ours / theirs - 1).mean()
+
+
+def _largest_log10_ratio(ours: np.ndarray, theirs: np.ndarray) -> float:
+    compared = (theirs > SMALL_P[0]) & (theirs < SMALL_P[1])
+    return np.abs(np.log10(ours[compared].clip(1e-300) / theirs[compared])).max() if compared.any() else np.inf
+
+
+def prepare_motifs(setting: Setting) -> None:
+    """Random matrices, and random proteins as long and as rich in serine and threonine as human ones."""
+    import pandas as pd
+
+    rng, residues = np.random.default_rng(0), list("ACDEFGHIKLMNPQRSTVWY")
+    (setting.folder / "motifs").mkdir(exist_ok=True)
+    for number in range(setting.size(KINASES, tiny=2)):
+        matrix = pd.DataFrame(rng.normal(size=(9, 20)).round(4), [*range(-5, 0), *range(1, 5)], residues)
+        matrix.to_csv(setting.folder / f"motifs/G{number}.tsv", sep="\t")
+    letters = np.array([*residues, "S"], "S1")
+    lengths = rng.lognormal(6.05, 0.75, setting.size(PROTEINS, tiny=40)).astype(int)
+    entries = (f">G{at}\n{rng.choice(letters, length).tobytes().decode()}\n" for at, length in enumerate(lengths))
+    (setting.folder / "proteins.fasta").write_text("".join(entries))
+    (setting.folder / "hits.txt").write_text("".join(f"G{at}\n" for at in range(0, len(lengths), 100)))
+
+
+def motifs_command(setting: Setting) -> Work:
+    files = {"input": "hits.txt", "motifs": "motifs", "proteins": "proteins.fasta"}
+    return command(setting, "experiment=context", *(f"{key}={setting.folder / name}" for key, name in files.items()))
 
 
 def our_steiner(setting: Setting) -> Work:
@@ -136,7 +164,11 @@ def gpu_enrichment(device: str, scale: float) -> Callable[[], "Tensor"]:
 GSEAPY = Peer(
     name="gseapy",
     side=gseapy_enrichment,
-    agreements=(Agreement("es", largest_difference, 1e-6), Agreement("p", _mean_log_ratio, 0.25)),
+    agreements=(
+        Agreement("es", largest_difference, 1e-6),
+        Agreement("nes", _mean_relative_difference, 0.03),
+        Agreement("p", _mean_log_ratio, 0.25),
+    ),
     threaded=True,
     fair=False,  # it permutes for each set
     missing=python_package("gseapy"),
@@ -146,12 +178,14 @@ MULTILEVEL = replace(
     GSEAPY,
     name="gseapy_multilevel",
     side=partial(gseapy_enrichment, method="multilevel", eps=1e-10),  # its default of 1e-50 takes 40% longer
+    agreements=(*GSEAPY.agreements, Agreement("small p", _largest_log10_ratio, 1)),
     fair=True,
 )
 
 JOBS = {
     "enrichment": Job(prepare=prepare_ranking, ours=our_enrichment, peers=(GSEAPY, MULTILEVEL), data=(REACTOME,)),
     "steiner": Job(ours=our_steiner, data=(NETWORK, PRIZES)),
+    "motifs_command": Job(prepare=prepare_motifs, ours=motifs_command, repeats=1),
     "context_command": Job(prepare=prepare_ranking, ours=whole_command, repeats=3, data=(REACTOME, NETWORK)),
 }
 GPU_JOBS = {"enrichment": gpu_enrichment}

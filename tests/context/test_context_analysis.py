@@ -132,8 +132,9 @@ def test_mram_gives_a_ranking_at_each_end(tmp_path):
         ["pathway: bottom", "last"],
     ]
     assert "no discovery" in result.ledger.notes[0]
-    for setting in (False, None):  # a run without evaluation has no left-out ranks to use
-        new = context(tmp_path / "mram", sets, top=20, training_genes=setting).of("pathway: top")
+    # Version 0.1.0 gave no left-out ranks.
+    for given, setting in ((tmp_path / "mram", False), (ranked.drop(columns="left_out_rank"), None)):
+        new = context(given, sets, top=20, training_genes=setting).of("pathway: top")
         assert new["hits"]["gene"].tolist() == ranked["gene"][~ranked["in_training_set"]][:20].tolist()
     assert (context(tmp_path / "mram", sets, top=10_000).enrichment["p"] == 1).all()
     new = ranked["gene"][~ranked["in_training_set"]].tolist()

@@ -129,4 +129,4 @@ def test_atms_motif_finds_its_known_sites(data):
     given = {"motifs": data / "knowledge/motifs", "proteins": "p.fasta", "motif_percentile": 5, "stability_runs": 0}
     sites = context(["ATM"], **given).motif_edges.query("source == 'ATM' and position == 8")
     found = known.index[known["kinase"] == "ATM"].map("W{}".format).isin(sites["target"]).mean()
-    assert found == pytest.approx(0.69, abs=0.01)
+    assert found == pytest.approx(200 / 282)  # as a plain loop over every serine and threonine finds

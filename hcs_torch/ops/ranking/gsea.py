@@ -171,4 +171,5 @@ def _with_tails(counted: _Counted, weights: Tensor, ranking: Tensor, size: Tenso
     both_ways = torch.cat([weights, weights.flip(1).roll(1, 1)])
     tail = log_tails(both_ways, ranking[rare] + len(weights) * (score[rare] < 0), size[rare], score[rare].abs(), seed)
     sampled = (tail.exp() / counted.same_sign[rare]).clamp_(min=LEAST_P)
-    return counted.p.index_copy(0, rare, torch.minimum(sampled, counted.p[rare]))
+    at_most = (counted.p * 2 * FEWEST_COUNTED / (counted.beyond + 1)).clamp_(max=1)  # or more would have been counted
+    return counted.p.index_copy(0, rare, torch.minimum(sampled, at_most[rare]))

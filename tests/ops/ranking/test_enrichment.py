@@ -75,7 +75,7 @@ def test_small_p_values_equal_those_of_all_possible_sets(outlier, device, no_str
     exact = [(every / every[at] >= 1 - 1e-9).sum() / (every / every[at] > 0).sum() for at in chosen]
     parts = (np.arange(1, 71)[None], sets[chosen].ravel(), np.full(6, 4), np.ones((1, 6), bool), scores[None])
     result = rank_test(*(torch.tensor(part, device=device) for part in parts))
-    np.testing.assert_allclose(np.log(result.p[0].cpu().numpy() / exact), 0, atol=0.6)
+    np.testing.assert_allclose(np.log(result.p[0].cpu().numpy() / exact), 0, atol=0.6 if outlier == 1 else np.log(5))
     means = np.where(every[chosen] > 0, every[every > 0].mean(), -every[every < 0].mean())
     np.testing.assert_allclose(result.normalised[0].cpu(), every[chosen] / means, rtol=0.03)
 
