@@ -12,6 +12,15 @@ from hcs_torch.experiments.hitselect.simulate import pooled_screen
 
 LEVEL = 0.05  # of the p-values of neutral genes, thousands of which measure it far better than the few false hits
 
+# Where counts or controls are few, or hits so many that one must also be sizeable, p-values are on the safe side.
+# The limit there is lower, so that halving them still shows.
+SAFE_SIDE = {
+    "5 reads": 0.9,
+    "focused, 40% depleted, no controls": 0.6,
+    "25 control guides": 0.6,
+    "30 control genes, drift": 0.9,
+}
+
 
 def faults(genes, power, inflation=1.25):
     """What is wrong with the calls: too many small p-values among neutral genes or false hits, or too few true."""
@@ -72,8 +81,7 @@ def assert_calibrated(genes, power, inflation=1.25):
 def test_the_fdr_holds_and_hits_are_found(name, power):
     screen = SCREENS[name]
     screen = replace(screen, genes=min(screen.genes, 1000))
-    # P-values are on the safe side where controls are few, or hits so many that a hit must also be sizeable.
-    inflation = 0.6 if screen.hits > 0.3 or screen.control_guides == 25 else 0.9 if screen.genes < 1000 else 1.25
+    inflation = SAFE_SIDE.get(name, 1.25)
     assert_calibrated(calls(screen, runs=8 if screen.genes == 1000 else 24), power, inflation)
 
 
