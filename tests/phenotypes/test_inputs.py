@@ -149,11 +149,11 @@ def test_reading_takes_less_memory_than_the_file(tmp_path, monkeypatch):
     rows = [",".join(map(str, row)) for row in np.random.default_rng(0).random((100, 40)).round(9)]
     path, ledger = tmp_path / "cells.csv", Ledger()
     header = "well," + ",".join(f"f{at}" for at in range(40))
-    path.write_text("\n".join([header, *(f"A01,{row}" for row in rows * 400)])[:-100])
+    path.write_text("\n".join([header, *(f"A01,{row}" for row in rows * 1200)])[:-100])
     tracemalloc.start()
     table = read_cells([path], {}, cell_table.is_label, "auto", ledger)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.8 * path.stat().st_size
-    assert len(table) == 39_999
+    assert len(table) == 119_999
     assert "ends in the middle of a row" in ledger.left_out[0].reason

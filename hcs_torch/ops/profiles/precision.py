@@ -50,6 +50,7 @@ def _precision_of_groups(unit: Tensor, members: Tensor, controls: Tensor) -> Ten
         wells = unit.index_select(0, members[block].flatten())
         grouped = wells.view(-1, replicates, wells.shape[1])
         falling = sort((grouped @ grouped.mT).where(others, -torch.inf)).flip(2)[..., :-1].flatten(0, 1)
+        falling = falling.where(wells.any(1, keepdim=True), -torch.inf)  # a profile of zeros finds nothing
         ranks = found + _count_above(inner(wells, controls), falling)
         return (found.double() / ranks).mean(1)
 

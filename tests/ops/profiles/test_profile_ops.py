@@ -37,6 +37,11 @@ def test_replicate_precision_equals_ranking_every_pair(device, no_stray_tensors)
     np.testing.assert_allclose(found.cpu(), expected)
 
 
+def test_wells_of_zeros_find_their_replicates_last():
+    treatment = torch.tensor([0, 0, -1, -1, -1])
+    assert replicate_precision(torch.zeros(5, 2), treatment, treatment < 0)[:2].tolist() == [0.25, 0.25]
+
+
 def slow_mechanism_map(unit, compound, inside):
     scores = []
     for query in np.flatnonzero(inside):
