@@ -63,3 +63,12 @@ def test_units_in_a_column_of_their_own():
 def test_a_bare_number_among_several_units_is_refused():
     with pytest.raises(InputError, match="5 in no unit"):
         parse_doses(pd.Series(["1 µM", "3 nM", "5"], name="dose"))
+
+
+def test_marks_under_any_header_and_an_unclear_one():
+    table = pd.DataFrame({"gene": [*"ABCDEF"], "known": [*"YNYNNN"]})
+    assert sets_in_table(table, "mine") == {"mine": ["A", "C"]}
+    assert sets_in_table(table.assign(known=range(6)), "mine") == {"mine": [*"ABCDEF"]}
+    assert list(sets_in_table(table.assign(set=[*"TTNNBB"]), "mine")) == ["T", "N", "B"]
+    with pytest.raises(InputError, match=r"says yes or no, but also \?"):
+        sets_in_table(table.assign(set=[*"YNYNN?"]), "mine")
