@@ -8,8 +8,8 @@ from hcs_torch.functional.curves import dose_response
 from hcs_torch.functional.density import gaussian_mixture, one_class_svm
 from hcs_torch.functional.lasso import lasso_cv
 from hcs_torch.functional.morphology import object_features
-from hcs_torch.functional.plates import position_effects
 from hcs_torch.functional.motifs import motif_sites
+from hcs_torch.functional.plates import position_effects
 from hcs_torch.functional.pooled import pareto_score
 from hcs_torch.functional.profiles import mean_average_precision
 from hcs_torch.functional.ranking import adjust_p_values, driger, enrichment
