@@ -21,7 +21,8 @@ def comparison(result: HitselectResult, contrasts: int, options: HitselectOption
 
     active = np.broadcast_to(scores.active_guides[:contrasts, :, None].numpy(), first.shape)
     members = pd.DataFrame({"list": np.nonzero(first.reshape(len(lists), -1))[0], "active": active[first]})
-    counts = members.value_counts(sort=False).sort_index().reset_index(name="genes")
+    bars = pd.MultiIndex.from_product([range(len(lists)), range(members["active"].max() + 1)], names=[*members])
+    counts = members.value_counts().reindex(bars, fill_value=0).reset_index(name="genes")
     counts = counts.join(lists[["contrast", "direction", "method"]], on="list")
     if len(result.contrasts) == 1:
         lists = lists.drop(columns="contrast")
