@@ -68,8 +68,8 @@ def main() -> None:
         print(f"prize_scale={scale}: {tree['nodes']} nodes, objective {tree['objective']:.4f}")
     sets = read_gene_sets([real_data(REACTOME)], Ledger())
     genes = sorted({gene for members in sets.values() for gene in members})
-    print(f"400 shuffles of {len(genes):,} genes:")
-    print((sum(false_alarms(genes, sets, 50, seed) for seed in range(8)) / 8).to_string())
+    print(f"200 shuffles of {len(genes):,} genes:")
+    print((sum(false_alarms(genes, sets, 50, seed) for seed in range(4)) / 4).to_string())
 
 
 if __name__ == "__main__":

@@ -85,4 +85,5 @@ def offers_of(record: Mapping[str, Any]) -> list[Offer]:
 def _offer(entry: Mapping[str, Any]) -> Offer:
     kind = KINDS[entry["kind"]]
     given: dict[str, Any] = {key.name: entry[key.name] for key in fields(kind) if key.name in entry}
-    return kind(**given | {key: tuple(names) for key, names in given.items() if isinstance(names, list)})
+    given |= {key: tuple(names) for key, names in given.items() if isinstance(names, list)}
+    return kind(**given)

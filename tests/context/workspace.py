@@ -1,5 +1,8 @@
 """The files and variables that the examples of docs/context.md name, made small in the current folder."""
 
+from pathlib import Path
+
+import numpy as np
 import pandas as pd
 
 import hcs_torch
@@ -34,6 +37,13 @@ def string_files(genes):
     save(pd.DataFrame({"#node1": genes[:-1], "node2": genes[1:], "combined_score": 0.9}), "string_interactions.tsv")
 
 
+def motif_files(genes):
+    Path("motifs").mkdir()
+    residues, rng = list("ACDEFGHIKLMNPQRSTVWY"), np.random.default_rng(0)
+    pd.DataFrame(rng.normal(size=(3, 20)), [-2, -1, 1], residues).to_csv("motifs/ATM.tsv", sep="\t")
+    Path("human.fasta").write_text("".join(f">{gene}\n{''.join(rng.choice(residues, 300))}\n" for gene in genes))
+
+
 def make():
     screen, cells = arrayed(), single_cells()
     hcs_torch.mram(screen["wells"], screen["layout"], KNOWN, out="results/mram", report=False)
@@ -45,4 +55,5 @@ def make():
         report=False,
     )
     string_files([*KNOWN, *(f"GENE{at:02}" for at in range(1, 81))])
+    motif_files(KNOWN)
     knowledge()

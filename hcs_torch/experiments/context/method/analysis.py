@@ -42,7 +42,6 @@ class Matched:
     lists: list[HitList]
     sets: tuple[np.ndarray, pd.DataFrame] | None  # their names, and a row for each set and gene
     network: Network | None
-    sources: list[str]  # the names of the gene sets' and the networks' files
 
 
 @dataclass(repr=False)
@@ -88,8 +87,7 @@ def analyse(rankings: Sequence[Ranking], known: Knowledge, options: ContextOptio
         network = combine(edge_lists, genes, screened, options, ledger) if edge_lists else None
         seeds = np.unique(genes.number(known.seed_genes))
         expression = _expression(known.expression, genes, screened, ledger) if known.expression else None
-        names = [*known.gene_sets, *(source.name for source in known.networks)]
-        matched = Matched(genes=genes, lists=lists, sets=sets, network=network, sources=names)
+        matched = Matched(genes=genes, lists=lists, sets=sets, network=network)
         result = ContextResult(
             rankings=_rankings(lists), hits=_hits(lists, genes), ledger=ledger, matched=matched, motif_edges=sites
         )

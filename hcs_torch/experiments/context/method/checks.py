@@ -20,7 +20,7 @@ def check_hits(lists: Sequence[HitList], ledger: Ledger) -> None:
     """Whether there are hits, and whether their own FDR supports them."""
     most = max(len(hit_list.hits) for hit_list in lists)
     rules = "; ".join(dict.fromkeys(hit_list.rule for hit_list in lists))
-    detail = f"The hits are {rules}: {'at most ' * (len(lists) > 1)}{counted(most, 'gene')}."
+    detail = f"The hits are {rules}: {counted(most, 'gene')}{' in the longest list' * (len(lists) > 1)}."
     doubtful = [hit_list.name for hit_list in lists if (hit_list.table["fdr"] > 0.5).any()]
     if most < FEWEST_HITS:
         detail += f" A test of their overlap with a pathway needs about {FEWEST_HITS}. Any rank test used all genes."
@@ -57,7 +57,7 @@ def check_background(lists: Sequence[HitList], ledger: Ledger) -> None:
         )
         ledger.check("Background", "warn", detail)
     else:
-        ledger.check("Background", "pass", "The hits were compared with the genes that were screened, as is right.")
+        ledger.check("Background", "pass", "The hits were compared with the genes that were screened.")
 
 
 def check_connections(lists: Sequence[HitList], network: Network, genes: int, ledger: Ledger) -> None:

@@ -56,10 +56,10 @@ class End:
 def both_ends(
     key: np.ndarray,
     middle: float,
+    more: dict[str, np.ndarray | None],
     names: Sequence[tuple[str, ...]] = (("top",), ("bottom",)),
-    **more: np.ndarray | None,
 ) -> list[End]:
-    """The end of the low ``key`` and that of the high one, which part at ``middle``."""
+    """The end of the low ``key`` and that of the high one, which part at ``middle`` and share ``more`` columns."""
     return [
         End(names[0], {"key": key, **more}, middle=middle),
         End(names[1], {"key": -key, **more}, middle=-middle, from_bottom=True),

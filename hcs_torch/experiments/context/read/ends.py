@@ -43,7 +43,7 @@ def ends_of(table: pd.DataFrame, name: str, options: ContextOptions, ledger: Led
     rank = numbers_under(table, name, *(() if chosen_score else ("rank",)), named=named_rank)
     if rank is not None:
         known = {"score": numbers_under(table, name, "score", named=named_score), "fdr": fdr}
-        return both_ends(rank, np.nan, **known) if options.best == "both" else [End((), {"key": rank, **known})]
+        return both_ends(rank, np.nan, known) if options.best == "both" else [End((), {"key": rank, **known})]
     column = column_for(table, ("score", *EFFECT_NAMES), named_score) or column_for(table, P_NAMES + FDR_NAMES)
     users_cut = column and (options.top or options.best != "auto")  # it goes before the table's
     if automatic and not users_cut and (marks := hit_marks(table, column_for(table, HIT_NAMES))) is not None:
@@ -78,7 +78,7 @@ def _by_score(table: pd.DataFrame, name: str, column: str, options: ContextOptio
     known = {"score": score, "fdr": numbers_under(table, name, *FDR_NAMES)}
     middle = _no_effect(values, column, options)
     if best == "both":
-        return both_ends(-values, -middle, **known)
+        return both_ends(-values, -middle, known)
     # An FDR says nothing of the direction, so the hits of the other end must be kept out.
     sign, parted = -1 if best == "high" else 1, known["fdr"] is not None and not np.isnan(middle)
     return [End((), {"key": sign * values, **known}, middle=sign * middle if parted else None)]

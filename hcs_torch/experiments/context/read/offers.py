@@ -111,7 +111,7 @@ def _as_offered(
             trained = trained & np.isnan(left_out)
         known = {"score": score, "fdr": numbers(offer.fdr)}
         if offer.two_ended or options.best == "both":
-            ends = both_ends(rank, np.nan, **known)
+            ends = both_ends(rank, np.nan, known)
         else:
             marks = None if options.top or options.hit_fdr is not None else hit_marks(table, offer.hit)
             ends = [End((), {"key": rank, "hit": marks, **known})]

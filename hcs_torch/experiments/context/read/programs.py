@@ -37,4 +37,4 @@ def _condition(table: pd.DataFrame, name: str, condition: str, column: str) -> l
     fdrs = [header for ending in ("fdr", "waldfdr") for header in table if plain(header.removeprefix(stem)) == ending]
     fdrs = [header for header in fdrs if header.startswith(stem)]
     fdr = numbers_in(table, fdrs[0], name) if fdrs else None
-    return both_ends(-beta, 0, [(condition, "enriched"), (condition, "depleted")], score=beta, fdr=fdr)
+    return both_ends(-beta, 0, {"score": beta, "fdr": fdr}, [(condition, "enriched"), (condition, "depleted")])

@@ -14,7 +14,7 @@ TERMS = {
     "central": "Joined to many hits that are themselves joined to many.",
 }
 
-COLUMNS = {
+COLUMNS: dict[str, Column | str] = {
     "ranking": "One ordering of the genes, such as one direction of one contrast.",
     "gene_set": Column("Pathway", "The gene set, as its file names it."),
     "size": "How many of its genes are in the background.",
@@ -26,7 +26,6 @@ COLUMNS = {
     "rank_p": Column("GSEA p", "How often a random set gathers as strongly at that end of the ranking."),
     "rank_fdr": Column("GSEA FDR", "The false discovery rate for gathering at this ranking's top."),
     "cluster": "Pathways with one number hold much the same hits.",
-    "genes": Column("Its hits", "The hits that it holds, the best first."),
     "score": "The gene's score in the input, or -log10 of its p-value.",
     "prize": "What the tree gains by holding this hit: more for a stronger one.",
     "other_rankings": "In how many other rankings it is a hit too.",

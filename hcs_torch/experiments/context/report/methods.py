@@ -1,6 +1,4 @@
-"""The methods paragraph: what this run did, and with which databases."""
-
-from pathlib import PurePath
+"""The methods paragraph: what this run did. The page adds the files of its databases."""
 
 from hcs_torch.errors import some
 from hcs_torch.experiments.context.method.analysis import ContextResult
@@ -14,9 +12,6 @@ def methods(result: ContextResult, options: ContextOptions) -> str:
     """Only the steps that ran."""
     matched = result.matched
     sentences = [f"Hits were {'; or '.join(dict.fromkeys(hit_list.rule for hit_list in matched.lists))}."]
-    if matched.sources:
-        databases = some([PurePath(source).name for source in matched.sources], 20)
-        sentences.append(f"They were set against {databases}, with gene names matched in any letter case.")
     if matched.sets is not None:
         sentences += _pathways(result, options)
     if "motif_edges" in result.tables():

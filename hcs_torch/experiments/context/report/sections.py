@@ -60,8 +60,8 @@ def _pathways(tables: Tables, fdr: float) -> list[Part]:
         _treemap(terms, clusters) if len(clusters) else "No pathway holds more hits than chance gives."
     ]
     if len(tables["hits"]):
-        overlap = terms[["gene_set", "size", "overlap", "fold", "fdr", "cluster", "genes"]]
-        caption = "Does a pathway hold more hits than chance would give it?"
+        overlap = terms[["gene_set", "size", "overlap", "fold", "fdr", "cluster"]]
+        caption = "Does a pathway hold more hits than chance would give it? Click its name to see them."
         hit = overlap["fdr"] <= fdr
         parts.append(Table("Among the hits", overlap, caption, wide=True, hit=hit, file="enrichment.csv"))
     if len(walked := terms[terms["es"] > 0].sort_values("rank_p", kind="stable")):
@@ -84,16 +84,16 @@ def _treemap(terms: pd.DataFrame, clusters: pd.DataFrame) -> Figure:
         sizes = -best["log10_p"].to_numpy() + 1e-9
         colour = PALETTE[(cluster.cluster - 1) % len(PALETTE)]
         about = f"{label(cluster.name)}<br>{cluster.terms} terms, {cluster.hits} hits"
-        tiles.append((f"c{cluster.cluster}", "", label(cluster.name, 70), 0.0, colour, about))
+        tiles.append((f"c{cluster.cluster}", "", _wrapped(cluster.name), 0.0, colour, about))
         for at, (term, size) in enumerate(zip(best.itertuples(), sizes * sizes[0] / sizes.sum(), strict=True)):
             about = f"{label(term.gene_set)}<br>{term.overlap} of {term.size} genes, FDR {term.fdr:.2g}"
             tiles.append(
                 (f"c{cluster.cluster}t{at}", f"c{cluster.cluster}", _wrapped(term.gene_set), size, colour, about)
             )
     ids, parents, labels, values, colours, hover = map(list, zip(*tiles, strict=True))
-    trace = {"type": "treemap", "ids": ids, "parents": parents, "labels": labels, "values": values}
+    trace = {"type": "treemap", "ids": ids, "parents": parents, "labels": labels, "values": values, "maxdepth": 1}
     style = {"marker": {"colors": colours}, "hovertext": hover, "hoverinfo": "text", "textinfo": "label"}
-    caption = f"A cluster's area is -log10 p of its best term; its best {MOST_TERMS} terms share it. Click to enlarge."
+    caption = f"A cluster's area is -log10 p of its best term; a click shows its best {MOST_TERMS} terms."
     frame = {
         "height": 520,
         "margin": dict.fromkeys("lrb", 0) | {"t": 24},
@@ -103,7 +103,7 @@ def _treemap(terms: pd.DataFrame, clusters: pd.DataFrame) -> Figure:
 
 
 def _wrapped(text: str) -> str:
-    return "<br>".join(map(label, textwrap.wrap(text, 22, max_lines=4, placeholder="…")))
+    return "<br>".join(map(label, textwrap.wrap(text, 16, max_lines=4, placeholder="…")))
 
 
 def _tree(tables: Tables) -> list[Part]:
