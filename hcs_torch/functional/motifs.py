@@ -22,6 +22,7 @@ def motif_sites(windows: Tensor, matrices: Tensor, *, percent: float = 0.2) -> M
         ``matrix``, ``site``, ``score`` and ``percentile``, each (found,): matrix by matrix, the best first. The
         percentile is the percentage of sites that score higher, where a tied one counts half.
 
+    >>> import torch
     >>> windows = torch.tensor([[0, 1], [1, 2], [1, 1]])
     >>> motif_sites(windows, torch.tensor([[[1.0, 2.0], [0.0, 4.0]]]), percent=50).site
     tensor([2, 0])
