@@ -13,8 +13,10 @@ from hcs_torch.experiments.hitselect.api import LISTS, HitselectConfig
 from hcs_torch.experiments.hitselect.method import analysis
 from hcs_torch.experiments.hitselect.method.analysis import HitselectResult, Screen
 from hcs_torch.experiments.hitselect.method.baselines import label_genes
-from hcs_torch.experiments.hitselect.method.library import arrange
+from hcs_torch.experiments.hitselect.method.contrasts import Contrast
+from hcs_torch.experiments.hitselect.method.library import Library, arrange
 from hcs_torch.experiments.hitselect.method.robust import Loci
+from hcs_torch.experiments.hitselect.read.columns import CountTable
 from hcs_torch.experiments.hitselect.read.counts import given_counts, read_counts, read_design
 from hcs_torch.experiments.hitselect.read.design import plan
 from hcs_torch.experiments.hitselect.read.loci import copies_of, read_loci, slots_of
@@ -43,37 +45,65 @@ def analyse(config: HitselectConfig, files: Files, ledger: Ledger) -> Outcome:
 
 
 def _screen(config: HitselectConfig, files: Files, truth: PooledScreen | None, ledger: Ledger) -> Screen:
-    lists = {key: [*chain(*(gene_sets_of(key, getattr(config, key), files, ledger) or {}).values())] for key in LISTS}
-    design = table_of("design", config.design, files, lambda paths: read_design(paths, ledger))
-    if truth:
-        lists["true_genes"] = lists["true_genes"] or truth.hits("depleted")
-        if design is None and not (config.control or config.treated or config.separate):
-            design = truth.design
-    if "input" in files:
-        tables = read_counts(files["input"], config.columns, ledger, config.decimal, config.repeated_names)
-    else:
-        tables = given_counts(truth.counts if truth else config.input, config.repeated_names, ledger)
-    source = Counts(tables, config, ledger)
+    lists = _gene_lists(config, files, truth, ledger)
+    design = _design(config, files, truth, ledger)
+    source = Counts(_count_tables(config, files, truth, ledger), config, ledger)
     contrasts = plan(source.samples, design, config, ledger)
     used = {name for contrast in contrasts for group in contrast.groups for name in group}
     samples = [name for name in source.samples if name in used]
     library, counts = arrange(*source.of(samples), lists["control_genes"], lists["control_guides"], config, ledger)
+    transcripts = _transcripts(config, files, ledger)
+    return Screen(
+        counts=counts,
+        samples=samples,
+        contrasts=contrasts,
+        library=library,
+        loci=_loci(config, files, contrasts, library, ledger),
+        label=label_genes(library, lists["true_genes"], lists["false_genes"], ledger),
+        transcripts=transcripts,
+        sequences=source.sequences(library.guides, config.columns.get("sequence")) if transcripts else (),
+    )
+
+
+def _gene_lists(
+    config: HitselectConfig, files: Files, truth: PooledScreen | None, ledger: Ledger
+) -> dict[str, list[str]]:
+    lists = {key: [*chain(*(gene_sets_of(key, getattr(config, key), files, ledger) or {}).values())] for key in LISTS}
+    if truth and not lists["true_genes"]:
+        lists["true_genes"] = truth.hits("depleted")
+    return lists
+
+
+def _design(config: HitselectConfig, files: Files, truth: PooledScreen | None, ledger: Ledger) -> pd.DataFrame | None:
+    design = table_of("design", config.design, files, lambda paths: read_design(paths, ledger))
+    by_keys = config.control or config.treated or config.separate
+    return truth.design if truth and design is None and not by_keys else design
+
+
+def _count_tables(
+    config: HitselectConfig, files: Files, truth: PooledScreen | None, ledger: Ledger
+) -> list[CountTable]:
+    if "input" in files:
+        return read_counts(files["input"], config.columns, ledger, config.decimal, config.repeated_names)
+    return given_counts(truth.counts if truth else config.input, config.repeated_names, ledger)
+
+
+def _loci(config: HitselectConfig, files: Files, contrasts: list[Contrast], library: Library, ledger: Ledger) -> Loci:
     positions, copies = (
         table_of(key, getattr(config, key), files, partial(read_loci, key, ledger=ledger, decimal=config.decimal))
         for key in ("positions", "copy_number")
     )
-    loci = Loci(
+    return Loci(
         slots=None if positions is None else slots_of(positions, library, ledger),
         copies=None if copies is None else copies_of(copies, contrasts, library, ledger),
     )
-    label = label_genes(library, lists["true_genes"], lists["false_genes"], ledger)
-    screen = Screen(counts=counts, samples=samples, contrasts=contrasts, library=library, loci=loci, label=label)
-    if config.transcripts is not None:
-        screen.transcripts = read_fasta(files["transcripts"], ledger) if "transcripts" in files else config.transcripts
-        if not isinstance(screen.transcripts, Mapping) or not screen.transcripts:
-            raise InputError("transcripts must be a FASTA file, or a dict of sequences by name")
-        screen.sequences = source.sequences(library.guides, config.columns.get("sequence"))
-    return screen
+
+
+def _transcripts(config: HitselectConfig, files: Files, ledger: Ledger) -> Mapping[str, str] | None:
+    transcripts = read_fasta(files["transcripts"], ledger) if "transcripts" in files else config.transcripts
+    if transcripts is not None and not (isinstance(transcripts, Mapping) and transcripts):
+        raise InputError("transcripts must be a FASTA file, or a dict of sequences by name")
+    return transcripts
 
 
 def _files(result: HitselectResult) -> dict[str, Any]:

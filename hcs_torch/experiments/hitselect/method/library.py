@@ -219,13 +219,7 @@ def _doubt_about_controls(names: pd.Series, genes: int, counts: np.ndarray, cont
 def _use_of_controls(names: pd.Series, doubt: str, options: HitselectOptions, ledger: Ledger) -> tuple[str, bool]:
     """How to normalise, and whether the null comes from the control guides with reads, whose genes are ``names``."""
     count = len(names)
-    if options.normalize == "controls" and not count:
-        raise InputError("normalize=controls, but no control guide has reads; set control_genes or control_guides")
-    if options.null_from == "controls" and count < FEWEST_CONTROLS:
-        raise InputError(
-            f"null_from=controls needs {FEWEST_CONTROLS} control guides with reads, and there are {count}; "
-            "name more in control_genes or control_guides"
-        )
+    _require_controls(count, options)
     trusted = not doubt
     asked = "controls" in (options.normalize, options.null_from) and count >= FEWEST_CONTROLS
     null = (trusted or asked) and options.null_from != "all"
@@ -233,5 +227,20 @@ def _use_of_controls(names: pd.Series, doubt: str, options: HitselectOptions, le
         ledger.note(f"The controls were set apart, but the null comes from all guides, as {doubt}.")
     if null and _cut_nowhere(names) and (asked or options.variant != "robust"):
         ledger.note("The controls seem to cut nowhere. If the other guides cut DNA, that alone can pass for depletion.")
-    usual = "controls" if trusted or asked else "median" if options.variant == "robust" else "depth"
-    return usual if options.normalize == "auto" else options.normalize, null
+    return _normalisation(trusted or asked, options), null
+
+
+def _normalisation(by_controls: bool, options: HitselectOptions) -> str:
+    if options.normalize != "auto":
+        return options.normalize
+    return "controls" if by_controls else "median" if options.variant == "robust" else "depth"
+
+
+def _require_controls(count: int, options: HitselectOptions) -> None:
+    if options.normalize == "controls" and not count:
+        raise InputError("normalize=controls, but no control guide has reads; set control_genes or control_guides")
+    if options.null_from == "controls" and count < FEWEST_CONTROLS:
+        raise InputError(
+            f"null_from=controls needs {FEWEST_CONTROLS} control guides with reads, and there are {count}; "
+            "name more in control_genes or control_guides"
+        )

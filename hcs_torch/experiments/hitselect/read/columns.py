@@ -9,6 +9,7 @@ import pandas as pd
 from hcs_torch.errors import InputError, counted, some
 from hcs_torch.experiments.hitselect.options import HitselectOptions
 from hcs_torch.ledger import Ledger
+from hcs_torch.options import Names
 from hcs_torch.tables.columns import OFF, candidates, plain, require_named
 from hcs_torch.tables.values import as_text, parse_numbers
 from hcs_torch.tables.vocabulary import GENE_HEADERS
@@ -64,7 +65,15 @@ def identify(table: CountTable, options: HitselectOptions, ledger: Ledger) -> tu
         found["guide"] = found.pop("gene")
     _guess(frame, texts, found, ledger)
     ids = _ids(table, found, options, ledger)
-    about = _annotations(others, (*options.control, *options.treated, *options.initial))
+    return ids, _samples(table, others, texts, found, (*options.control, *options.treated, *options.initial), ledger)
+
+
+def _samples(
+    table: CountTable, others: list[str], texts: list[str], found: dict[str, str], asked: Names, ledger: Ledger
+) -> list[str]:
+    """Those of the ``others``, the columns without a role, that hold counts. The rest are listed as left out."""
+    frame = table.frame
+    about = _annotations(others, asked)
     samples = [name for name in others if name not in (*texts, *about) and not _UNNAMED.fullmatch(name)]
     taken = {*found.values(), *samples}
     unused = [name for name in frame if name not in taken]
@@ -72,7 +81,7 @@ def identify(table: CountTable, options: HitselectOptions, ledger: Ledger) -> tu
     ledger.leave_out("column", "not named as a sample is", [name for name in unused if name not in texts])
     if not samples:
         raise InputError(f"{table.where} has no named column of counts (found: {some(frame.columns)}); add a header")
-    return ids, samples
+    return samples
 
 
 def _named_columns(table: CountTable, options: HitselectOptions) -> tuple[dict[str, str], list[str]]:
@@ -82,17 +91,22 @@ def _named_columns(table: CountTable, options: HitselectOptions) -> tuple[dict[s
     chosen = {role: name for role, name in options.columns.items() if name != OFF}
     found = {role: candidates(frame.columns, (), name)[0] for role, name in chosen.items()}
     free = [name for name in frame if name not in found.values()]
-    pairs = (names for usual in PAIR_NAMES if len(names := candidates(free, usual)) == 2)
-    pair = next((names for names in pairs if is_text(frame[names[0]]) and is_text(frame[names[1]])), [])
-    usual = {
-        "gene": [*pair[:1], *candidates(free, GENE_NAMES)],
-        "gene2": [] if "gene" in found else pair[1:],
-        "guide": candidates(free, GUIDE_NAMES),
-        "pool": [name for name in candidates(free, POOL_NAMES) if _names_pools(frame[name])],
-    }
+    usual = _by_usual_names(frame, free, "gene" in found)
     found = {role: names[0] for role, names in usual.items() if names and role not in options.columns} | found
     claimed = {name for names in usual.values() for name in names}
     return found, [name for name in free if name not in claimed]
+
+
+def _by_usual_names(frame: pd.DataFrame, free: list[str], gene_is_named: bool) -> dict[str, list[str]]:
+    """The ``free`` columns that may have each role, best first."""
+    pairs = (names for usual in PAIR_NAMES if len(names := candidates(free, usual)) == 2)
+    pair = next((names for names in pairs if is_text(frame[names[0]]) and is_text(frame[names[1]])), [])
+    return {
+        "gene": [*pair[:1], *candidates(free, GENE_NAMES)],
+        "gene2": [] if gene_is_named else pair[1:],
+        "guide": candidates(free, GUIDE_NAMES),
+        "pool": [name for name in candidates(free, POOL_NAMES) if _names_pools(frame[name])],
+    }
 
 
 def _ids(table: CountTable, found: dict[str, str], options: HitselectOptions, ledger: Ledger) -> pd.DataFrame:

@@ -52,14 +52,10 @@ def _from_keys(samples: list[str], options: HitselectOptions, ledger: Ledger) ->
 
 
 def _from_design(design: pd.DataFrame, samples: list[str], options: HitselectOptions, ledger: Ledger) -> list[Contrast]:
-    found = {role: names[0] for role, usual in DESIGN_COLUMNS.items() if (names := candidates(design.columns, usual))}
-    if "sample" not in found and (names := candidates(design.columns, ("name", "label"))):
-        found.setdefault("contrast", names[0])
+    found = _columns(design)
     text = pd.DataFrame({role: as_text(design[name]) for role, name in found.items()})
     first = found.get("sample", design.columns[0])
-    flags = pd.DataFrame({name: as_numbers(design[name])[0] for name in design if name != first}, design.index)
-    # A sheet whose conditions are called 0 and 1 has no column of ones, and needs `control`.
-    if flags.shape[1] and flags.isin([0, 1]).all(axis=None) and (flags.all().any() or not options.control):
+    if (flags := _flags(design.drop(columns=first), bool(options.control))) is not None:
         initial = named_samples(samples, options.initial, "initial")
         return _from_matrix(as_text(design[first]).rename("sample"), flags, samples, initial)
     if {"sample", "condition", "contrast"} <= found.keys():
@@ -74,6 +70,21 @@ def _from_design(design: pd.DataFrame, samples: list[str], options: HitselectOpt
         f"design has the columns {some(design.columns)}; it needs contrast, control and treated, "
         "or sample and condition"
     )
+
+
+def _columns(design: pd.DataFrame) -> dict[str, str]:
+    """The column of each role that the design has."""
+    found = {role: names[0] for role, usual in DESIGN_COLUMNS.items() if (names := candidates(design.columns, usual))}
+    if "sample" not in found and (names := candidates(design.columns, ("name", "label"))):
+        found.setdefault("contrast", names[0])
+    return found
+
+
+def _flags(columns: pd.DataFrame, control_is_set: bool) -> pd.DataFrame | None:
+    """``columns`` as numbers, if they are a design matrix. A sheet of conditions 0 and 1 has no column of ones."""
+    flags = pd.DataFrame({name: as_numbers(columns[name])[0] for name in columns}, columns.index)
+    binary = flags.shape[1] and flags.isin([0, 1]).all(axis=None)
+    return flags if binary and (flags.all().any() or not control_is_set) else None
 
 
 def _with_roles(text: pd.DataFrame) -> pd.DataFrame:

@@ -84,14 +84,7 @@ def copies_of(table: pd.DataFrame, contrasts: Sequence[Contrast], library: Libra
             f"copy_number ({some(table[ids], 3)}) has no copies of a gene of the input; it needs a column of genes, "
             "then one for each contrast"
         )
-    columns = [_column_of(contrast, lines) for contrast in contrasts]
-    if len(lines) == 1 and not any(columns):
-        columns = lines * len(contrasts)
-    if not any(columns):
-        raise InputError(
-            f"no column of copy_number ({some(lines)}) is named as a contrast ({some(one.name for one in contrasts)}); "
-            "rename them"
-        )
+    columns = _columns_of(contrasts, lines)
     relative = {name: _relative(table[name], gene, len(library.genes)) for name in dict.fromkeys(filter(None, columns))}
     copies = np.array([relative.get(name or "", np.full(len(library.genes), np.nan)) for name in columns])
     lacking = [contrast.name for contrast, name in zip(contrasts, columns, strict=True) if not name]
@@ -117,6 +110,19 @@ def _genes_of(column: pd.Series, library: Library) -> np.ndarray:
         guides = pd.Series(library.gene, library.guides)[~library.apart[library.gene]]
         gene = gene.fillna(cells.map(guides[~guides.index.duplicated()]))
     return gene.fillna(-1).to_numpy(np.int64)
+
+
+def _columns_of(contrasts: Sequence[Contrast], lines: list[str]) -> list[str | None]:
+    """Each contrast's column of copies, if it has one. A single column that is named as none serves all."""
+    columns = [_column_of(contrast, lines) for contrast in contrasts]
+    if len(lines) == 1 and not any(columns):
+        columns = [lines[0]] * len(contrasts)
+    if not any(columns):
+        raise InputError(
+            f"no column of copy_number ({some(lines)}) is named as a contrast ({some(one.name for one in contrasts)}); "
+            "rename them"
+        )
+    return columns
 
 
 def _column_of(contrast: Contrast, lines: list[str]) -> str | None:

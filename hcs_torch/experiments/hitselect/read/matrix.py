@@ -66,20 +66,22 @@ class Counts:
         counts = [{name: self._column(part, name) for name in samples if name in part.samples} for part in parts]
         ids = [part.ids.assign(where=part.table.where, row=part.ids.index).reset_index(drop=True) for part in parts]
         if self.stacked and len(parts) > 1:
-            ids = [
-                rows.assign(pool=part.table.name + " " + rows["pool"]) for rows, part in zip(ids, parts, strict=True)
-            ]
-            guides = pd.concat(ids, ignore_index=True)
-            matrix = np.array([np.concatenate([columns[name] for columns in counts]) for name in samples])
+            guides, matrix = _stacked([part.table.name for part in parts], ids, counts, samples)
         else:
-            guides, places = (ids[0], [np.arange(len(ids[0]))]) if len(ids) == 1 else self._align(ids)
-            matrix = np.full((len(samples), len(guides)), 0.0 if self.missing == "zero" else np.nan)
-            number = {name: at for at, name in enumerate(samples)}
-            for columns, place in zip(counts, places, strict=True):
-                for name, values in columns.items():
-                    matrix[number[name], place] = values
+            guides, matrix = self._side_by_side(ids, counts, samples)
         for name, values in zip(samples, matrix, strict=True):
             _check_depth(name, values)
+        return guides, matrix
+
+    def _side_by_side(
+        self, ids: list[pd.DataFrame], counts: list[dict[str, np.ndarray]], samples: list[str]
+    ) -> tuple[pd.DataFrame, np.ndarray]:
+        guides, places = (ids[0], [np.arange(len(ids[0]))]) if len(ids) == 1 else self._align(ids)
+        matrix = np.full((len(samples), len(guides)), 0.0 if self.missing == "zero" else np.nan)
+        number = {name: at for at, name in enumerate(samples)}
+        for columns, place in zip(counts, places, strict=True):
+            for name, values in columns.items():
+                matrix[number[name], place] = values
         return guides, matrix
 
     def sequences(self, guides: pd.Index, named: str | None) -> list[str]:
@@ -132,6 +134,15 @@ class Counts:
                 raise InputError(f"{where} has no row, so a missing count, for {some(lacking, 3)}; {MISSING_REMEDY}")
             self._record_missing(f"{guide} in {where}" for guide in lacking)
         return guides, places
+
+
+def _stacked(
+    tables: list[str], ids: list[pd.DataFrame], counts: list[dict[str, np.ndarray]], samples: list[str]
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """One table under another, each a sub-pool."""
+    pools = [rows.assign(pool=table + " " + rows["pool"]) for rows, table in zip(ids, tables, strict=True)]
+    matrix = np.array([np.concatenate([columns[name] for columns in counts]) for name in samples])
+    return pd.concat(pools, ignore_index=True), matrix
 
 
 def _check_depth(sample: str, values: np.ndarray) -> None:

@@ -91,11 +91,15 @@ def _factors(
     else:
         factors = select(further, [name for name in options.split_by if name.lower() != OFF], "split_by", "column")
     splitting = [name for name in varying if further[name][treated].groupby(conditions).nunique().gt(1).any()]
+    _note_splits(splitting, factors, ledger)
+    return sorted(factors, key=_is_time)
+
+
+def _note_splits(splitting: list[str], factors: list[str], ledger: Ledger) -> None:
     if used := [name for name in splitting if name in factors]:
         ledger.note(f"Samples were compared within each {some(used)} of the design; split_by= chooses other columns.")
     if ignored := [name for name in splitting if name not in factors]:
         ledger.note(f"Samples that differ only in {some(ignored)} count as replicates; split_by= sets them apart.")
-    return sorted(factors, key=_is_time)
 
 
 def _is_time(name: str) -> bool:
