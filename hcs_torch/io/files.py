@@ -64,9 +64,7 @@ def _in_folder(folder: Path, suffixes: Collection[str], key: str, ledger: Ledger
     """The inputs in ``folder``, and its files of other kinds. Earlier results are inputs only where no other is."""
     files = files_below(folder)
     results = _results(files)
-    fitting = [file for file in files if ending(file) in suffixes]
-    if not fitting and ".csv" in suffixes:  # a download often lies beside what was unpacked from it
-        fitting = [file for file in files if ending(file) == ".zip"]
+    fitting = _fitting(files, suffixes)
     inputs = [file for file in fitting if file not in results] or fitting
     if not inputs:
         raise InputError(f"{key}={folder} holds no file that ends in {some(suffixes, 20)}; name the file")
@@ -75,6 +73,14 @@ def _in_folder(folder: Path, suffixes: Collection[str], key: str, ledger: Ledger
         ledger.leave_out("result folder", f"of an earlier run, beside other files for {key}; name it to read it", runs)
     accounted = {*fitting, *results}
     return inputs, [file for file in files if file not in accounted]
+
+
+def _fitting(files: list[Path], suffixes: Collection[str]) -> list[Path]:
+    """Those with one of the ``suffixes``; failing any, zipped tables. A download often lies beside its contents."""
+    fitting = [file for file in files if ending(file) in suffixes]
+    if fitting or ".csv" not in suffixes:
+        return fitting
+    return [file for file in files if ending(file) == ".zip"]
 
 
 def _distinct(paths: list[Path]) -> list[Path]:

@@ -47,8 +47,7 @@ def _read_sheet(sheet: Sheet, ledger: Ledger) -> Sets:
     if sheet.ending == ".gmx":
         return _sets_in_columns(sheet, ledger)
     rows = _without_margin(sheet.all_rows() if sheet.ending == ".gmt" else _below_titles(sheet, ledger))
-    long_rows = [row for row in rows if any(row[2:])]
-    if long_rows and (sheet.ending == ".gmt" or (sheet.separator in ("\t", "") and _are_described(long_rows))):
+    if _is_gmt(rows, sheet):
         return _described_sets(rows, sheet, "row", ledger)
     if _is_gmx(rows):
         return _sets_in_columns(sheet, ledger)
@@ -74,6 +73,13 @@ def _without_margin(rows: Rows) -> Rows:
     return [row for row in rows if not row[0].startswith(("#", "```"))]
 
 
+def _is_gmt(rows: Rows, sheet: Sheet) -> bool:
+    long_rows = [row for row in rows if any(row[2:])]
+    if not long_rows:
+        return False
+    return sheet.ending == ".gmt" or (sheet.separator in ("\t", "") and _are_described(long_rows))
+
+
 def _are_described(rows: Rows) -> bool:
     """Whether each row has a description in its second cell, as in a GMT under another ending."""
     all_alike = len(rows) > 1 and len({row[1] for row in rows}) == 1
@@ -95,21 +101,31 @@ def _described_sets(lines: Rows, sheet: Sheet, kind: str, ledger: Ledger) -> Set
 
 def _sets_in_columns(sheet: Sheet, ledger: Ledger) -> Sets:
     rows = [row for row in _below_titles(sheet, ledger) if not "".join(row).startswith(("#", "```"))]
-    names, *rest = [*dropwhile(lambda row: not any(row), rows)] or [[]]
-    descriptions, *genes = [row for row in rest if any(row)] or [[]]
-    if rest and not any(rest[0]) and not any(cell and _DESCRIPTION.fullmatch(cell) for cell in descriptions):
-        descriptions, genes = [], [descriptions, *genes]  # the descriptions were left blank
-    columns = [[*column] for column in zip_longest(names, descriptions, *genes, fillvalue="") if any(column)]
+    columns = [[*column] for column in zip_longest(*_gmx_rows(rows), fillvalue="") if any(column)]
     if not all(column[0] for column in columns):
         raise InputError(f"{sheet} has a column of genes without a name; a GMX names each set in its first row")
     return _described_sets(columns, sheet, "column", ledger)
 
 
+def _gmx_rows(rows: Rows) -> Rows:
+    """The names, the descriptions and then the genes, without empty rows but for descriptions that were left blank."""
+    names, *rest = [*dropwhile(lambda row: not any(row), rows)] or [[]]
+    descriptions, *genes = [*filter(any, rest)] or [[]]
+    if rest and not any(rest[0]) and not any(cell and _DESCRIPTION.fullmatch(cell) for cell in descriptions):
+        return [names, [], descriptions, *genes]
+    return [names, descriptions, *genes]
+
+
+def _without_scores(rows: Rows) -> Rows:
+    """Only the first cells, if no other below the first row holds a word."""
+    is_word = parse_numbers([cell for row in rows[1:] for cell in row[1:]])[1]
+    return rows if len(rows) < 2 or is_word.any() else [row[:1] for row in rows]
+
+
 def _listed_genes(rows: Rows, sheet: Sheet) -> list[str]:
     if sheet.separator == " " and len(rows) > 1:
         rows = [[" ".join(filter(None, row))] for row in rows]  # a name a line, spaces and all
-    if len(rows) > 1 and not parse_numbers([cell for row in rows[1:] for cell in row[1:]])[1].any():
-        rows = [row[:1] for row in rows]  # genes, perhaps with their scores
+    rows = _without_scores(rows)
     if sum(any(row[1:]) for row in rows) > max(len(rows) / 2, 1):
         raise InputError(
             f"{sheet} has several columns and no header; head them 'gene' and 'set', or end a GMT's name in .gmt"

@@ -147,29 +147,36 @@ def _split(
 ) -> Matrix:
     """Tell identifiers, annotations and samples apart. ``header`` gives the columns' order."""
     frame, header = _identifiers_first(frame, [name for name in header if name in frame], where, gene)
-    described = {name for name in header if name == header[0] or name in named or _is_annotation(name, gene, header)}
+    described = {header[0], *(name for name in header if name in named or _is_annotation(name, gene, header))}
     texts, mended = _sort_columns(frame, header, described, where, ledger)
     samples = [name for name in header if name not in texts]
     if not samples:
         raise InputError(
             f"{where} has no column of numbers (found: {some(header)}); it needs a row per gene and a column per sample"
         )
-    among = header[header.index(samples[0]) : header.index(samples[-1])]
-    told = {item for entry in ledger.left_out if entry.kind == "column" for item in entry.items}
-    unexpected = (
-        name for name in among if name in texts and name not in told and not _is_annotation(name, gene, header)
-    )
-    ledger.leave_out("column", "stands among the samples, but holds text", unexpected)
+    _report_text_among_samples(header, samples, gene, ledger)
     ids = texts.pop(_identifier_column(texts, where, gene))
     counts = (name for name, text in texts.items() if name not in named and text.str.fullmatch(r"[-+.\d]+").all())
     ledger.leave_out("column", "holds numbers, but by its name or place describes the genes", counts)
+    return _only_genes(_assembled(ids, frame.assign(**mended), samples, texts), ledger)
 
+
+def _report_text_among_samples(header: list[str], samples: list[str], gene: str | None, ledger: Ledger) -> None:
+    """List the columns of text between the first and the last sample, unless they are usual or listed already."""
+    among = header[header.index(samples[0]) : header.index(samples[-1])]
+    listed = {item for entry in ledger.left_out if entry.kind == "column" for item in entry.items}
+    accounted = listed.union(samples)
+    unexpected = (name for name in among if name not in accounted and not _is_annotation(name, gene, header))
+    ledger.leave_out("column", "stands among the samples, but holds text", unexpected)
+
+
+def _assembled(ids: pd.Series, frame: pd.DataFrame, samples: list[str], texts: dict[str, pd.Series]) -> Matrix:
     index = pd.Index(ids.to_numpy(), dtype=object, name=None if str(ids.name).startswith("column ") else ids.name)
-    numbers = frame.assign(**mended)[samples].to_numpy(np.float64, na_value=np.nan)
+    numbers = frame[samples].to_numpy(np.float64, na_value=np.nan)
     numbers = numbers.copy() if min(numbers.strides) < 0 else numbers  # torch takes no array that runs backwards
     values = pd.DataFrame(numbers, index, pd.Index(samples, dtype=object), copy=False)
     annotations = pd.DataFrame({name: text.to_numpy() for name, text in texts.items()}, index, dtype=object)
-    return _only_genes(Matrix(values, annotations), ledger)
+    return Matrix(values, annotations)
 
 
 def _identifiers_first(

@@ -1,5 +1,6 @@
 """A sweep's folder as input: only the jobs of its last sweep count, and only once all have finished."""
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -14,20 +15,21 @@ def of_present_jobs(files: list[Path], named: Path | None, ledger: Ledger) -> li
     ``named`` is the path that the user gave for them, unless that was a glob. A job that it names is taken as it is.
     """
     statuses = cache(job_statuses)
-    asked_for = {named, *named.parents} if named else set()
-
-    @cache
-    def job_of(folder: Path) -> Path | None:
-        numbered = (path for path in (folder, *folder.parents) if path.name.isdigit() and path not in asked_for)
-        return next((path for path in numbered if statuses(path.parent)), None)
-
-    jobs = {job for file in files if (job := job_of(file.parent))}
+    job_of = {folder: _job_around(folder, named, statuses) for folder in {file.parent for file in files}}
+    jobs = set(filter(None, job_of.values()))
     for sweep in sorted({job.parent for job in jobs}):
         _require_finished(sweep, statuses(sweep), all_there=named is not None)
         _refuse_single_run(sweep, files)
     stale = {job for job in jobs if job.name not in statuses(job.parent)}
     ledger.leave_out("job folder", "left by an earlier, longer sweep", sorted(stale))
-    return [file for file in files if job_of(file.parent) not in stale] if stale else files
+    return [file for file in files if job_of[file.parent] not in stale] if stale else files
+
+
+def _job_around(folder: Path, named: Path | None, statuses: Callable[[Path], dict[str, str]]) -> Path | None:
+    """The folder of the sweep's job that ``folder`` is or lies in, unless the user has named that job."""
+    asked_for = {named, *named.parents} if named else set()
+    numbered = (path for path in (folder, *folder.parents) if path.name.isdigit() and path not in asked_for)
+    return next((path for path in numbered if statuses(path.parent)), None)
 
 
 def _require_finished(sweep: Path, statuses: dict[str, str], all_there: bool) -> None:

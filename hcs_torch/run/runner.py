@@ -80,21 +80,24 @@ def with_settings(kind: type[RunConfig]) -> Callable[[Function], Function]:
 
 def find_inputs(config: RunConfig, ledger: Ledger) -> Files:
     """The files that the settings name, by key. One that is not there is refused."""
-    kinds = {key.name: key.metadata["files"] for key in fields(config) if key.metadata["files"]}
-    given = {key: getattr(config, key) for key in kinds if getattr(config, key) is not None}
-    if config.input is None and (needless := [key for key, value in given.items() if not in_memory(value)]):
-        raise InputError(f"{needless[0]} is set but input is not; set input to the measurements")
+    sources = _named_sources(config)
+    if sources and config.input is None:
+        raise InputError(f"{next(iter(sources))} is set but input is not; set input to the measurements")
     files = {}
-    for key, source in given.items():
-        if not in_memory(source):
-            endings = () if kinds[key] is True else kinds[key]
-            files[key], others = find_files(source, key, endings, ledger)
-            ledger.leave_out("file", f"not a kind of file that {key} takes", others)
-    # A folder may hold the layout beside the measurements.
-    taken = {path.resolve() for key, paths in files.items() if key != "input" for path in paths}
-    if len(files.get("input", ())) > 1:
+    for key, endings in sources.items():
+        files[key], others = find_files(getattr(config, key), key, endings, ledger)
+        ledger.leave_out("file", f"not a kind of file that {key} takes", others)
+    if len(files.get("input", ())) > 1:  # a folder may hold the layout beside the measurements
+        taken = {path.resolve() for key, paths in files.items() if key != "input" for path in paths}
         files["input"] = [path for path in files["input"] if path.resolve() not in taken] or files["input"]
     return files
+
+
+def _named_sources(config: RunConfig) -> dict[str, tuple[str, ...]]:
+    """The keys that are set to paths, each with the endings to look for in a folder; none stands for tables'."""
+    kinds = {key.name: key.metadata["files"] for key in fields(config) if key.metadata["files"]}
+    named = [key for key in kinds if getattr(config, key) is not None and not in_memory(getattr(config, key))]
+    return {key: () if kinds[key] is True else kinds[key] for key in named}
 
 
 def _analysed(analyse: Callable[[Ledger], Outcome], config: RunConfig, ledger: Ledger) -> Outcome:

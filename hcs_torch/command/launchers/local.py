@@ -27,18 +27,26 @@ class LocalLauncher(SubmittingLauncher):
             while queued or running:
                 for slot in [slot for slot in slots if slot not in running][: len(queued)]:
                     job = queued.pop()
-                    task = Task({VISIBLE_GPUS: _gpus_of(job, slot, gpus)})
-                    with _without_stderr():
-                        running[slot] = job, submit("local", [job], task, folder)[job]
+                    running[slot] = job, _start(job, _gpus_of(job, slot, gpus), folder)
                 yield
-                while not (ended := [slot for slot, (_, handle) in running.items() if handle.done()]):
-                    time.sleep(LOOK_SECONDS)
-                for slot in ended:
+                for slot in _wait_for_an_end(running):
                     collect(*running.pop(slot))
         except (KeyboardInterrupt, GeneratorExit):  # here or in the caller
             for _, handle in running.values():
                 handle.cancel()
             raise
+
+
+def _start(job: Job, gpus: str | None, folder: Path) -> Handle:
+    with _without_stderr():
+        return submit("local", [job], Task({VISIBLE_GPUS: gpus}), folder)[job]
+
+
+def _wait_for_an_end(running: dict[int, tuple[Job, Handle]]) -> list[int]:
+    """The slots whose jobs have ended, as soon as there is one."""
+    while not (ended := [slot for slot, (_, handle) in running.items() if handle.done()]):
+        time.sleep(LOOK_SECONDS)
+    return ended
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 from statistics import median_high
+from typing import NamedTuple
 
 from hcs_torch.io.reader.sheets import Sheet
 from hcs_torch.io.reader.text import Rows
@@ -64,36 +65,72 @@ def sniff(
     numbers, or an accession like those below it. Where nothing tells, ``assume_header`` holds.
     Read a table without a header with ``names=``.
     """
-    head = sheet.head[:SNIFFED_ROWS]
-    lines = {at: [*filter(None, row)] for at, row in enumerate(head) if any(row)}
-    body = {at: cells for at, cells in lines.items() if not cells[0].startswith(("#", "```"))}
-    width = median_high([len(cells) for cells in body.values()] or [0])
-    start = next((at for at, cells in body.items() if len(cells) >= max(min(width, 2), NEARLY_AS_WIDE * width)), 0)
-    series = _start_of_series([(at, head[at]) for at in body], start)
-    start = start if series is None else series
-    first = body.get(start, [])
-    above = [cells for at, cells in lines.items() if at < start]
-    below = [cells for at, cells in body.items() if at > start and len(cells) == width]
-
+    table = _locate(sheet.head[:SNIFFED_ROWS])
     if sheet.frame is not None or mentions(sheet, known):
         has_header = True
-    elif series is not None or any(map(is_value, first)):
+    elif table.starts_series or any(map(is_value, table.first)):
         has_header = False
-    elif not assume_header and not set(first).isdisjoint(cell for row in below for cell in row):
-        has_header = False  # as in a list of edges; but the header of a square matrix recurs too
-    elif _has_word_above_numbers(first, below):
-        has_header = True
-    elif any(len(cells) == width and cells[0][0] == "#" and not COMMENT.match(cells[0]) for cells in above):
-        has_header = assume_header  # "#name score" may be the header or a comment
     else:
-        has_header = assume_header and not _is_identifier_with_numbers(first, below)
+        has_header = _first_row_is_header(table, assume_header)
+    first_is_full = table.first and len(table.first) == table.width
     return Dialect(
         has_header=has_header,
-        start=start,
-        first=first,
-        rows=[first, *below] if first and len(first) == width else below,
-        caption=above[0][0] if [*map(len, above)] == [1] and not COMMENT.match(above[0][0]) else "",
+        start=table.start,
+        first=table.first,
+        rows=[table.first, *table.below] if first_is_full else table.below,
+        caption=_caption(table.above),
     )
+
+
+class _Located(NamedTuple):
+    """Where a table lies among the first rows of a sheet. Rows hold only their filled cells."""
+
+    start: int
+    width: int
+    starts_series: bool  # whether its first row has an accession like those below it
+    above: Rows
+    first: list[str]
+    below: Rows  # those of the usual width
+
+
+def _locate(head: Rows) -> _Located:
+    lines = {at: [*filter(None, row)] for at, row in enumerate(head) if any(row)}
+    body = {at: cells for at, cells in lines.items() if not cells[0].startswith(("#", "```"))}
+    width, start = _width_and_start(body)
+    series = _start_of_series([(at, head[at]) for at in body], start)
+    start = start if series is None else series
+    return _Located(
+        start=start,
+        width=width,
+        starts_series=series is not None,
+        above=[cells for at, cells in lines.items() if at < start],
+        first=body.get(start, []),
+        below=[cells for at, cells in body.items() if at > start and len(cells) == width],
+    )
+
+
+def _width_and_start(body: dict[int, list[str]]) -> tuple[int, int]:
+    """The usual width of the rows, which are given by their place, and the first that is nearly as wide."""
+    width = median_high([len(cells) for cells in body.values()] or [0])
+    fewest = max(min(width, 2), NEARLY_AS_WIDE * width)
+    return width, next((at for at, cells in body.items() if len(cells) >= fewest), 0)
+
+
+def _first_row_is_header(table: _Located, assume_header: bool) -> bool:
+    """By the table's shape alone, where the caller knows none of its cells."""
+    if not assume_header and not set(table.first).isdisjoint(cell for row in table.below for cell in row):
+        return False  # as in a list of edges; but the header of a square matrix recurs too
+    if _has_word_above_numbers(table.first, table.below):
+        return True
+    full_lines = (cells for cells in table.above if len(cells) == table.width)
+    if any(cells[0].startswith("#") and not COMMENT.match(cells[0]) for cells in full_lines):
+        return assume_header  # "#name score" may be the header or a comment
+    return assume_header and not _is_identifier_with_numbers(table.first, table.below)
+
+
+def _caption(above: Rows) -> str:
+    is_one_cell = len(above) == 1 and len(above[0]) == 1
+    return above[0][0] if is_one_cell and not COMMENT.match(above[0][0]) else ""
 
 
 def mentions(sheet: Sheet, known: Collection[str] | RowTest) -> bool:

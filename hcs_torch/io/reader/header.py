@@ -60,20 +60,34 @@ def key_values(rows: Rows) -> dict[str, str]:
 def _header_row(rows: Rows, known: set[str]) -> int | None:
     """The first row that is as wide as the table and, if any has them, has the most ``known`` names."""
     filled = [len(row) - row.count("") for row in rows]
-    widths = [count for count in filled if count > 1] or [count for count in filled if count]
-    if not widths:
+    width = _usual_width(filled)
+    if not width:
         return None
-    width = median_high(widths)
     fewest = max(min(2, width), NEARLY_AS_WIDE * width)
     wide = [at for at, count in enumerate(filled[:HEADER_SEARCH]) if count >= fewest]
-    words = {at: [cell for cell in rows[at][:HEADER_SEARCH] if cell >= "A" and cell[0].isalpha()] for at in wide}
-    merit = {at: len(known.intersection(map(plain, words[at]))) for at in wide}
-    wide = [at for at in wide if not COMMENT.match(rows[at][0]) or merit[at] > 1] or wide
-    best = max(wide, key=lambda at: (merit[at], filled[at] * (merit[at] > 0)), default=None)
-    if best is None or merit[best]:
-        return best
-    # A header may be one cell short, but so may a title: take the fullest line above the first numbers.
-    full = [at for at in wide if filled[at] >= width - 1] or wide
+    names_known = {at: _count_known(rows[at], known) for at in wide}
+    wide = [at for at in wide if not COMMENT.match(rows[at][0]) or names_known[at] > 1] or wide
+    if not wide:
+        return None
+    if any(names_known[at] for at in wide):
+        return max(wide, key=lambda at: (names_known[at], filled[at]))
+    return _fullest_above_numbers(rows, {at: filled[at] for at in wide}, width)
+
+
+def _usual_width(filled: list[int]) -> int:
+    """Of rows with so many ``filled`` cells. Lone cells are titles, unless no row has more."""
+    widths = [count for count in filled if count > 1]
+    return median_high(widths) if widths else max(filled, default=0)
+
+
+def _count_known(row: list[str], known: set[str]) -> int:
+    words = (cell for cell in row[:HEADER_SEARCH] if cell[:1].isalpha())
+    return len(known.intersection(map(plain, words)))
+
+
+def _fullest_above_numbers(rows: Rows, filled: dict[int, int], width: int) -> int:
+    """A header may be one cell short, but so may a title. ``filled`` counts the cells of each row that may be it."""
+    full = [at for at in filled if filled[at] >= width - 1] or [*filled]
     wordy = takewhile(lambda at: not any(map(looks_like_number, rows[at])), full)
     return max(wordy, key=lambda at: min(filled[at], width), default=full[0])
 

@@ -217,15 +217,9 @@ def _cut_head(block: bytes, blocks: Iterator[bytes]) -> tuple[bytes, Iterator[by
 
 def _separator(head: str) -> str:
     """Of the separators that split nearly as many lines as any, one that does so evenly, or else into most cells."""
-    widths = {}
-    for separator in SEPARATORS + " ":
-        try:
-            split = cells_of(head, separator) if separator in head else ()
-            widths[separator] = [len(row) for row in split if len(row) > 1]
-        except csv.Error:
-            widths[separator] = []
-        if separator == SEPARATORS[-1] and max(map(len, widths.values())) > 1:
-            break  # spaces separate only where nothing else does
+    widths = {separator: _widths(head, separator) for separator in SEPARATORS}
+    if max(map(len, widths.values())) < 2:  # spaces separate only where nothing else does
+        widths[" "] = _widths(head, " ")
     widths = {separator: found for separator, found in widths.items() if found}
     lines = {separator: len(found) for separator, found in widths.items()}
     # Titles with commas must not count for the decimal commas below them: a table starts at its usual width.
@@ -239,6 +233,16 @@ def _separator(head: str) -> str:
         return leads and even, median(found), rows[separator], len(found)
 
     return max(viable, key=merit, default="\t")
+
+
+def _widths(head: str, separator: str) -> list[int]:
+    """The number of cells in each line that ``separator`` splits."""
+    if separator not in head:
+        return []
+    try:
+        return [len(row) for row in cells_of(head, separator) if len(row) > 1]
+    except csv.Error:
+        return []
 
 
 def _nearly_most(count: int, counts: Collection[int]) -> bool:

@@ -111,9 +111,7 @@ def _open(
     texts = [is_text(name) for name in header.names]
     numeric = [not text for text in texts]
     parser = Parser(sheet, header, texts, "point", ledger)
-    # A name that is merged over several rows holds for each. A measurement was made only once.
-    merged = (x for x in sheet.merged if x.top >= header.body and x.left == x.right < len(texts) and texts[x.left])
-    body = sheet.unmerged(merged).head[header.body :]
+    body = _with_merged_names(sheet, header.body, texts)
 
     def settles_mark(rows: Rows) -> bool:
         cells = [cell for row in rows for cell in compress(row, numeric)]
@@ -132,6 +130,12 @@ def _open(
     blocks = sheet.rest or iter(())
     blocks = watched(blocks) if any(numeric) and not settles_mark(body) else blocks
     return parser, parser.parts(body, blocks), key_values(sheet.head[: max(header.body - 1, 0)])
+
+
+def _with_merged_names(sheet: Sheet, top: int, texts: list[bool]) -> Rows:
+    """The rows from ``top``. A name that is merged over several holds for each; a measurement was made only once."""
+    in_one_column = (area for area in sheet.merged if area.top >= top and area.left == area.right < len(texts))
+    return sheet.unmerged(area for area in in_one_column if texts[area.left]).head[top:]
 
 
 def read_each(read: Callable[[Path, str, Ledger], Result], paths: Sequence[Path], ledger: Ledger) -> list[Result]:

@@ -56,13 +56,18 @@ def _survey(blocks: Iterator[bytes], awaits_computing: bool, where: str) -> int:
             if (end := row.rfind(b"c>")) > 0 and (cell := _FILLED_CELL.match(row, row.rfind(b' r="', 0, end))):
                 last_columns.add(cell[1])
                 last_row = max(last_row, int(cell[2]))
-        for attributes, result in _FORMULA.findall(xml) if any(tag in xml for tag in _FORMULA_TAGS) else ():
+        for attributes, result in _formulas(xml):
             if not result and b't="str"' not in attributes:  # a formula may well give an empty text
                 raise _never_computed(attributes, where)
             first_formula, only_zeros = first_formula or attributes, only_zeros and result == b"0"
     if first_formula and only_zeros and awaits_computing:  # XlsxWriter stores 0 for every result
         raise _never_computed(first_formula, where)
     return max(map(_column_number, last_columns)) * last_row - filled
+
+
+def _formulas(xml: bytes) -> list[tuple[bytes, bytes]]:
+    """The attributes and the stored result of each cell that has a formula."""
+    return _FORMULA.findall(xml) if any(tag in xml for tag in _FORMULA_TAGS) else []
 
 
 def _never_computed(cell: bytes, where: str) -> InputError:
