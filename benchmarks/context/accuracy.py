@@ -31,9 +31,9 @@ def optimum(pairs: np.ndarray, costs: np.ndarray, prizes: np.ndarray, forced: tu
     cheapest = np.where(inside.sum(1) == 1, 0, np.inf)
     for size in range(2, nodes + 1):
         for leaf in range(nodes):
-            own = np.flatnonzero((inside.sum(1) == size) & inside[:, leaf])
-            link = np.where(inside[own], cost[leaf], np.inf).min(1)
-            cheapest[own] = np.minimum(cheapest[own], cheapest[own ^ 1 << leaf] + link)
+            subsets = np.flatnonzero((inside.sum(1) == size) & inside[:, leaf])
+            link = np.where(inside[subsets], cost[leaf], np.inf).min(1)
+            cheapest[subsets] = np.minimum(cheapest[subsets], cheapest[subsets ^ 1 << leaf] + link)
     return float((cheapest + ~inside @ prizes)[inside[:, list(forced)].all(1)].min())
 
 

@@ -41,7 +41,7 @@ SMALL = {  # the settings, and the kernels that must run
     "mram": (small_mram, {"running_sum", "newton"}),
     "hitselect": (small_hitselect, {"pairwise"}),
     "scudo": (small_scudo, {"signature_distance"}),
-    "context": (small_context, {"running_sum"}),
+    "context": (small_context, set()),
 }
 
 

@@ -39,15 +39,23 @@ def ends_of(table: pd.DataFrame, name: str, options: ContextOptions, ledger: Led
     automatic = not chosen_score and not column_for(table, (), named_rank)
     if automatic and (ends := program_ends(table, name) or _by_prize(table, name)):
         return ends
-    fdr = numbers_under(table, name, *FDR_NAMES)
     rank = numbers_under(table, name, *(() if chosen_score else ("rank",)), named=named_rank)
-    if rank is not None:
-        known = {"score": numbers_under(table, name, "score", named=named_score), "fdr": fdr}
-        return both_ends(rank, np.nan, known) if options.best == "both" else [End((), {"key": rank, **known})]
+    if rank is None:
+        return _without_ranks(table, name, automatic, options, ledger)
+    score, fdr = numbers_under(table, name, "score", named=named_score), numbers_under(table, name, *FDR_NAMES)
+    known = {"score": score, "fdr": fdr}
+    return both_ends(rank, np.nan, known) if options.best == "both" else [End((), {"key": rank, **known})]
+
+
+def _without_ranks(
+    table: pd.DataFrame, name: str, automatic: bool, options: ContextOptions, ledger: Ledger
+) -> list[End]:
+    """By the table's marks, by a score, or as a plain list. It is ``automatic`` if the user named no column."""
+    named_score = options.columns.get("score")
     column = column_for(table, ("score", *EFFECT_NAMES), named_score) or column_for(table, P_NAMES + FDR_NAMES)
     users_cut = column and (options.top or options.best != "auto")  # it goes before the table's
     if automatic and not users_cut and (marks := hit_marks(table, column_for(table, HIT_NAMES))) is not None:
-        return [End((), {"hit": marks, "fdr": fdr})]
+        return [End((), {"hit": marks, "fdr": numbers_under(table, name, *FDR_NAMES)})]
     column = column or (None if named_score == OFF else _only_numbers(table, name))
     return _by_score(table, name, column, options, ledger) if column else [End((), {})]
 

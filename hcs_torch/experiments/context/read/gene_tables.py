@@ -11,6 +11,7 @@ from hcs_torch.experiments.context.read.names import named_sheets
 from hcs_torch.experiments.context.read.programs import TWO_WAY_NAMES
 from hcs_torch.io.gene_sets import SET_ENDINGS, read_gene_sets
 from hcs_torch.io.reader.dialect import Dialect, sniff
+from hcs_torch.io.reader.sheets import Sheet
 from hcs_torch.io.reader.table import read_table
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import plain
@@ -26,31 +27,35 @@ def read_gene_tables(
     given = {key: plain(name) for key, name in named.items()}
     genes = {*LOOSE_GENE_HEADERS, *(given[key] for key in ("gene", "expression_gene") if key in given)}
     texts = {*genes, *_TEXT, *map(plain, text), given.get("ranking")}
-    tables = {}
+    known, tables = {*genes, *NUMBER_NAMES, *TWO_WAY_NAMES, *given.values()}, {}
     for name, sheet in named_sheets(paths, ledger):
-        gmt = sheet.ending in SET_ENDINGS
         dialect = sniff(sheet, genes, assume_header=False)
-        rows = dialect.rows
-        if not gmt and dialect.has_header:
-            known = {*genes, *NUMBER_NAMES, *TWO_WAY_NAMES, *given.values()}
+        if dialect.has_header and sheet.ending not in SET_ENDINGS:
             table = read_table(sheet, ledger, is_text=lambda name: plain(name) in texts, known=known, decimal=decimal)
             tables[name] = table.frame
-        elif not gmt and len(rows) > 1 and _names_and_scores(dialect):
-            table = read_table(
-                sheet, ledger, is_text=lambda name: name != "score", decimal=decimal, names=["gene", "score"]
-            )
-            tables[name] = table.frame
-        elif gmt or len(rows) < 2 or dialect.width == 1:
-            sets = read_gene_sets([sheet.path], ledger)
-            listed = [
-                (key, gene) for key, members in sets.items() for gene in members if not sheet.name or key == sheet.name
-            ]
-            tables[name] = pd.DataFrame(listed, columns=["ranking", "gene"])[["ranking", "gene"] if gmt else ["gene"]]
         else:
-            raise InputError(
-                f"{sheet} has no gene column (it starts with {some(rows[0])}); add a header, or set columns.gene"
-            )
+            tables[name] = _without_header(sheet, dialect, decimal, ledger)
     return tables
+
+
+def _without_header(sheet: Sheet, dialect: Dialect, decimal: str, ledger: Ledger) -> pd.DataFrame:
+    if sheet.ending in SET_ENDINGS:
+        return _sets_as_rows(sheet, ledger)
+    if len(dialect.rows) < 2 or dialect.width == 1:
+        return _sets_as_rows(sheet, ledger)[["gene"]]
+    if not _names_and_scores(dialect):
+        raise InputError(
+            f"{sheet} has no gene column (it starts with {some(dialect.rows[0])}); add a header, or set columns.gene"
+        )
+    return read_table(
+        sheet, ledger, is_text=lambda name: name != "score", decimal=decimal, names=["gene", "score"]
+    ).frame
+
+
+def _sets_as_rows(sheet: Sheet, ledger: Ledger) -> pd.DataFrame:
+    sets = read_gene_sets([sheet.path], ledger)
+    listed = [(key, gene) for key, members in sets.items() for gene in members if not sheet.name or key == sheet.name]
+    return pd.DataFrame(listed, columns=["ranking", "gene"])
 
 
 def _names_and_scores(dialect: Dialect) -> bool:

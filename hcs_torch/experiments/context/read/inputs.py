@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -146,15 +147,15 @@ def _runs(source: Any, found: list[Path]) -> list[Path]:
     entries = [os.path.expanduser(str(entry)) for entry in listed(source)]  # noqa: PTH111
     named = [path for entry in entries for path in ([Path(entry)] if os.path.lexists(entry) else matching_paths(entry))]
     holding = {folder for path in found for folder in path.parents}
-    runs = []
-    for folder in filter(Path.is_dir, named):
-        if read_record(folder):
-            runs.append(folder)
-            continue
-        records = {path.parent: read_record(path.parent) for path in files_below(folder) if path.name == RECORD}
-        usable = [run for run, record in records.items() if record and record["experiment"] != "context"]
-        runs += [run for run in usable if run in holding or not job_statuses(run.parent)]
-    return list(dict.fromkeys(runs))
+    runs = [[folder] if read_record(folder) else _runs_below(folder, holding) for folder in filter(Path.is_dir, named)]
+    return list(dict.fromkeys(chain(*runs)))
+
+
+def _runs_below(folder: Path, holding: set[Path]) -> list[Path]:
+    """Of a sweep, only the jobs among ``holding`` are current."""
+    records = {path.parent: read_record(path.parent) for path in files_below(folder) if path.name == RECORD}
+    usable = [run for run, record in records.items() if record and record["experiment"] != "context"]
+    return [run for run in usable if run in holding or not job_statuses(run.parent)]
 
 
 def _tables(value: Any, key: str) -> dict[str, Any]:
@@ -164,13 +165,14 @@ def _tables(value: Any, key: str) -> dict[str, Any]:
         return {}
     if isinstance(value, Mapping) and all(map(pd.api.types.is_scalar, value.values())):
         value = pd.DataFrame(list(value.items()), columns=["old", "new"] if key == "aliases" else ["gene", "score"])
-    tables = {}
-    for name, table in value.items() if isinstance(value, Mapping) else [(key, value)]:
-        if isinstance(table, pd.Series) and not isinstance(table.index, pd.RangeIndex) and table.dtype.kind in "fiub":
-            table = table.rename_axis("gene").to_frame("hit" if table.dtype.kind == "b" else table.name or "score")
-        elif not isinstance(table, pd.DataFrame) and key == "input":
-            table = pd.DataFrame({"gene": genes_of(table)})
-        elif isinstance(table, pd.DataFrame) and table.index.names == [None] and table.index.inferred_type == "string":
-            table = table.rename_axis("id")
-        tables[str(name)] = with_text_header(table, key)
-    return tables
+    given = value if isinstance(value, Mapping) else {key: value}
+    return {str(name): with_text_header(_as_table(table, key), key) for name, table in given.items()}
+
+
+def _as_table(given: Any, key: str) -> Any:
+    if isinstance(given, pd.DataFrame):
+        named_rows = given.index.names == [None] and given.index.inferred_type == "string"
+        return given.rename_axis("id") if named_rows else given
+    if isinstance(given, pd.Series) and not isinstance(given.index, pd.RangeIndex) and given.dtype.kind in "fiub":
+        return given.rename_axis("gene").to_frame("hit" if given.dtype.kind == "b" else given.name or "score")
+    return pd.DataFrame({"gene": genes_of(given)}) if key == "input" else given

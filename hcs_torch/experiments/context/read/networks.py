@@ -46,14 +46,8 @@ def _read_edges(sheet: Sheet, named: Mapping[str, str], decimal: str, ledger: Le
             "give two genes a row, under the header source and target"
         )
     header = ["source", "target", *("weight" if number else "evidence" for number in numeric[2:])]
-    if header[2:3] == ["evidence"]:
-        first, middle, last = ({row[at] for row in rows if len(row) > 2} for at in range(3))
-        if (
-            len(middle) <= min(len(last), MOST_RELATIONS)
-            and not middle & first
-            and (last & first or len(middle) < len(last))
-        ):
-            header[1:3] = ["evidence", "target"]  # SIF under another ending
+    if header[2:3] == ["evidence"] and _relation_in_middle(rows):
+        header[1:3] = ["evidence", "target"]
     if len(set(header)) < len(header):
         raise InputError(f"{sheet} has no header; add one that names source, target and confidence or cost")
     if "weight" in header:
@@ -61,14 +55,25 @@ def _read_edges(sheet: Sheet, named: Mapping[str, str], decimal: str, ledger: Le
     return read_table(sheet, ledger, is_text=lambda name: name != "weight", decimal=decimal, names=header).frame
 
 
-def _read_sif(path: Path, ledger: Ledger) -> pd.DataFrame:
-    """A line is a node, a relation and its targets. Spaces separate only in a file without tabs."""
-    sheet, edges, alone = read_sheets(path, ledger, tabs=True)[0], [], []
+def _relation_in_middle(rows: list[list[str]]) -> bool:
+    """Whether three columns of text are SIF under another ending."""
+    first, middle, last = ({row[at] for row in rows if len(row) > 2} for at in range(3))
+    few = len(middle) <= min(len(last), MOST_RELATIONS)
+    return few and not middle & first and bool(last & first or len(middle) < len(last))
+
+
+def _sif_lines(sheet: Sheet) -> list[list[str]]:
+    """The names on each line. Spaces separate only in a file without tabs."""
     rows = sheet.all_rows()
-    spaced = sheet.separator == " " or (sheet.separator != "\t" and not any(any(row[2:]) for row in rows))
-    for number, row in enumerate(rows, 1):
-        names = (sheet.separator or " ").join(row).split() if spaced else row
-        cells = [name.strip('"') for name in names if name]
+    if sheet.separator == " " or (sheet.separator != "\t" and not any(any(row[2:]) for row in rows)):
+        rows = [(sheet.separator or " ").join(row).split() for row in rows]
+    return [[name.strip('"') for name in row if name] for row in rows]
+
+
+def _read_sif(path: Path, ledger: Ledger) -> pd.DataFrame:
+    """A line is a node, a relation and its targets."""
+    edges, alone = [], []
+    for number, cells in enumerate(_sif_lines(read_sheets(path, ledger, tabs=True)[0]), 1):
         if not cells or cells[0].startswith("#"):
             continue
         if len(cells) == 2:

@@ -71,7 +71,13 @@ def table_rankings(
     if set(table) >= EDGE_COLUMNS:
         return [_phenotypic_network(table, None, name)]
     for offer in (*offers, *(offer for released in RELEASED.values() for offer in released)):
-        if isinstance(offer, RankingOffer) and set(table) >= {offer.item, offer.rank, *offer.by}:
+        if isinstance(offer, RankingOffer) and {*table, None} >= {
+            offer.item,
+            offer.rank,
+            offer.score,
+            offer.fdr,
+            *offer.by,
+        }:
             return _as_offered(table, offer, name, options, ledger)
     return rankings_in(table, name, options, ledger)
 
@@ -89,9 +95,6 @@ def _ends_as_lists(
 def _as_offered(
     table: pd.DataFrame, offer: RankingOffer, name: str, options: ContextOptions, ledger: Ledger
 ) -> list[Ranking]:
-    def numbers(column: str | None) -> np.ndarray | None:
-        return numbers_in(table, column, name) if column and column in table else None
-
     named = options.columns
     item = column_for(table, (), named.get("gene")) or offer.item
     if missing := [column for column in (item, offer.rank, *offer.by) if column not in table]:
@@ -99,24 +102,31 @@ def _as_offered(
     table, genes = with_genes(table, as_text(table[item]), name, ledger)
     by = () if named.get("ranking") == OFF else filter(None, (column_for(table, (), named.get("ranking")), *offer.by))
     labels = pd.DataFrame({column: as_text(table[column]) for column in by}, index=genes.index)
-    rank, score = numbers_in(table, offer.rank, name), numbers(offer.score)
-    trained, left_out = hit_marks(table, offer.trained), numbers(offer.left_out_rank)
     if offer.end in table:
+        rank, trained = numbers_in(table, offer.rank, name), hit_marks(table, offer.trained)
         return _ends_as_lists(genes, rank, labels.assign(end=as_text(table[offer.end])), trained, name, ledger)
-    if any(column_for(table, (), named.get(key)) for key in ("rank", "score")):
+    return split_rankings(genes, labels, _offered_ends(table, offer, labels, name, options, ledger), name, ledger)
+
+
+def _offered_ends(
+    table: pd.DataFrame, offer: RankingOffer, labels: pd.DataFrame, name: str, options: ContextOptions, ledger: Ledger
+) -> list[End]:
+    def numbers(column: str | None) -> np.ndarray | None:
+        return numbers_in(table, str(column), name) if column in table else None
+
+    trained, left_out = hit_marks(table, offer.trained), numbers(offer.left_out_rank)
+    if any(column_for(table, (), options.columns.get(key)) for key in ("rank", "score")):  # the user's own order
         ends = ends_of(table, name, replace(options, best="both") if offer.two_ended else options, ledger)
-    else:
-        if trained is not None and left_out is not None and options.training_genes is None:
-            rank, score = _as_left_out(rank, score, left_out, labels, ledger)
-            trained = trained & np.isnan(left_out)
-        known = {"score": score, "fdr": numbers(offer.fdr)}
-        if offer.two_ended or options.best == "both":
-            ends = both_ends(rank, np.nan, known)
-        else:
-            marks = None if options.top or options.hit_fdr is not None else hit_marks(table, offer.hit)
-            ends = [End((), {"key": rank, "hit": marks, **known})]
-    ends = [replace(end, columns=end.columns | {"trained": trained}) for end in ends]
-    return split_rankings(genes, labels, ends, name, ledger)
+        return [replace(end, columns=end.columns | {"trained": trained}) for end in ends]
+    rank, score = numbers_in(table, offer.rank, name), numbers(offer.score)
+    if trained is not None and left_out is not None and options.training_genes is None:
+        rank, score = _as_left_out(rank, score, left_out, labels, ledger)
+        trained = trained & np.isnan(left_out)
+    known = {"score": score, "fdr": numbers(offer.fdr), "trained": trained}
+    if offer.two_ended or options.best == "both":
+        return both_ends(rank, np.nan, known)
+    marks = None if options.top or options.hit_fdr is not None else hit_marks(table, offer.hit)
+    return [End((), {"key": rank, "hit": marks, **known})]
 
 
 def _as_left_out(
