@@ -171,12 +171,24 @@ def features_job(families: tuple[str, ...]) -> Job:
     )
 
 
-def prepare_plate(setting: Setting, wells: int) -> None:
-    """Two fields a well, of 1 megapixel, 2 channels and about 260 cells."""
+def gpu_nuclei(device: str, scale: float) -> Callable[[], Any]:
+    """The network and its instances, on a GPU's batch of 16 fields. Outlines may differ by a pixel, but not counts."""
+    import torch
+
+    from hcs_torch.experiments.images.method.nuclei import Typical, find_nuclei
+    from hcs_torch.experiments.images.read.weights import read_network
+
+    fields = torch.tensor(_fields(16, round(SIDE * scale**0.5))["levels"].astype(np.float32), device=device)
+    network, typical = read_network(device=torch.device(device)), Typical(diameter=DIAMETER, brightness=140)
+    return lambda: find_nuclei(network, fields, typical)[0].amax((1, 2)).float()
+
+
+def prepare_plate(setting: Setting, wells: int, fields: int = 2, side: int = 1024) -> None:
+    """Fields in 2 channels, with about 260 cells a megapixel."""
     from hcs_torch.experiments.images.simulate import imaged_plate
 
-    wells, side = setting.size((wells, 1024), tiny=(4, 192))
-    plate = imaged_plate(setting.folder / "images", wells=wells, fields=2, side=side, diameter=DIAMETER)
+    wells, side = setting.size((wells, side), tiny=(min(wells, 4), 192))
+    plate = imaged_plate(setting.folder / "images", wells=wells, fields=fields, side=side, diameter=DIAMETER)
     plate.layout.to_csv(setting.folder / "layout.csv", index=False)
 
 
@@ -191,5 +203,7 @@ JOBS = {
     **{f"features_{family}": features_job((family,)) for family in FAMILIES},
     "plate": Job(prepare=partial(prepare_plate, wells=96), ours=plate_command, repeats=1),
     "plate_quarter": Job(prepare=partial(prepare_plate, wells=24), ours=plate_command, repeats=1),
+    "large_field": Job(prepare=partial(prepare_plate, wells=1, fields=1, side=4096), ours=plate_command, repeats=1),
+    "small_fields": Job(prepare=partial(prepare_plate, wells=1, fields=16), ours=plate_command, repeats=1),
 }
-GPU_JOBS = {"features": gpu_features}
+GPU_JOBS = {"features": gpu_features, "nuclei": gpu_nuclei}

@@ -9,7 +9,7 @@ from pathlib import Path
 from hcs_torch.errors import InputError, some
 from hcs_torch.io.records import RECORD, read_record
 from hcs_torch.io.sweep_jobs import of_present_jobs
-from hcs_torch.io.walk import files_below, matching_paths, require_reachable
+from hcs_torch.io.walk import STORE, files_below, matching_paths, require_reachable
 from hcs_torch.ledger import Ledger
 
 TABLE_SUFFIXES = (
@@ -42,9 +42,8 @@ def find_files(
         chosen: list[Path] = []
         for path in matches:
             require_reachable(path)
-            inputs, others = (
-                _in_folder(path, suffixes or TABLE_SUFFIXES, key, ledger) if path.is_dir() else ([path], [])
-            )
+            is_folder = path.is_dir() and not (STORE in suffixes and ending(path) == STORE)
+            inputs, others = _in_folder(path, suffixes or TABLE_SUFFIXES, key, ledger) if is_folder else ([path], [])
             chosen += inputs
             passed_over += others
         found += of_present_jobs(chosen, literal, ledger)

@@ -11,7 +11,7 @@ from hcs_torch.io.records import FREE_KEYS, read_record
 
 CELLS = "cells.parquet"  # a file, or a folder of them
 # What may differ between the shards of one run: it changes no measurement, or says only where files lie.
-FREE_BETWEEN_SHARDS = {*FREE_KEYS, "shard", "save_masks", "vignettes", "input", "layout", "masks"}
+FREE_BETWEEN_SHARDS = {*FREE_KEYS, "shard", "save_masks", "vignettes", "input", "layout", "masks", "segmentation_model"}
 
 Runs = dict[Path, dict[str, Any]]
 

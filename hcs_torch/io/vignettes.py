@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from PIL import Image
 
 from hcs_torch.errors import InputError
 from hcs_torch.tables.values import as_text
@@ -19,7 +20,7 @@ from hcs_torch.tables.values import as_text
 PICTURES = "pictures"  # a folder of Arrow files, which can be read a row at a time
 VERSION = 1
 KEYS = ["plate", "well", "field"]
-OUTLINE = (255, 255, 255)
+OUTLINE, SECOND_OUTLINE = (255, 255, 255), (255, 170, 40)
 SCHEMA = pa.schema(
     [
         *((key, pa.string()) for key in KEYS),
@@ -33,24 +34,30 @@ SCHEMA = pa.schema(
 )
 
 
-def encode(picture: np.ndarray, kind: str = "PNG") -> bytes:
+def encode(picture: np.ndarray, kind: str = "PNG", quality: int = 88, subsampling: int = 0) -> bytes:
     """An RGB ``picture`` as a PNG or JPEG file's bytes."""
-    from PIL import Image
-
     stream = io.BytesIO()
-    Image.fromarray(picture).save(stream, kind, quality=88, subsampling=0)
+    Image.fromarray(picture).save(stream, kind, quality=quality, subsampling=subsampling)
     return stream.getvalue()
 
 
 def data_uri(picture: np.ndarray, kind: str = "PNG") -> str:
-    """An RGB ``picture`` as text that a page can show."""
-    return f"data:image/{kind.lower()};base64,{base64.b64encode(encode(picture, kind)).decode()}"
+    """An RGB ``picture`` as text that a page can show. A page holds hundreds, so its JPEGs are coarser."""
+    return f"data:image/{kind.lower()};base64,{base64.b64encode(encode(picture, kind, 72, 2)).decode()}"
 
 
-def picture_row(picture: np.ndarray, outlines: np.ndarray, side: int) -> dict[str, Any]:
-    """What is kept of a field. ``outlines`` holds each cell's number on the edge of its nucleus, and 0 elsewhere."""
+def lines_uri(lines: np.ndarray) -> str:
+    """A transparent picture as text that a page can show: white where ``lines`` is 1, and orange where it is 2."""
+    picture, stream = Image.fromarray(lines), io.BytesIO()
+    picture.putpalette([0, 0, 0, *OUTLINE, *SECOND_OUTLINE])
+    picture.save(stream, "PNG", transparency=0, bits=2)
+    return f"data:image/png;base64,{base64.b64encode(stream.getvalue()).decode()}"
+
+
+def picture_row(picture: np.ndarray, outlines: np.ndarray, ids: np.ndarray, side: int) -> dict[str, Any]:
+    """What is kept of a field. On the edge of each nucleus, ``outlines`` holds its place in ``ids``, from 1."""
     at = np.flatnonzero(outlines > 0)
-    owner = outlines.ravel()[at]
+    owner = ids[outlines.ravel()[at] - 1]
     cells, lengths = np.unique(owner, return_counts=True)
     outline = at[owner.argsort(kind="stable")]
     return {"side": side, "jpeg": encode(picture, "JPEG"), "outline": outline, "cells": cells, "lengths": lengths}
@@ -99,8 +106,6 @@ def _open(source: Any, path: Path) -> pa.Table:
 
 def _cut(field: dict[str, Any], cells: Sequence[str]) -> list[str | None]:
     """Squares about the nuclei of ``cells``, black beyond the field, each with a faint outline of its own nucleus."""
-    from PIL import Image
-
     picture, side = Image.open(io.BytesIO(field["jpeg"])), field["side"]
     pieces = np.split(np.array(field["outline"], np.int64), np.cumsum(field["lengths"], dtype=np.int64))
     outlines = dict(zip(map(str, field["cells"]), pieces, strict=False))

@@ -11,11 +11,16 @@ from hcs_torch.io.records import is_sweep_table
 
 HIDDEN = (".", "~$", "__MACOSX", "lost+found", "System Volume Information", "$RECYCLE.BIN")  # how such names start
 ANY_DEPTH = "**"
+STORE = ".zarr"  # how the name of a folder ends that holds one dataset, and so counts as one file
 
 
 def files_below(root: Path) -> list[Path]:
     """The files in and below ``root``, in order, but for hidden ones. A screen may have a million."""
-    return [path for path, entry in _walk(root) if entry.is_file() and not is_sweep_table(path)]
+    return [path for path, entry in _walk(root) if (entry.is_file() or _is_store(entry)) and not is_sweep_table(path)]
+
+
+def _is_store(entry: os.DirEntry[str]) -> bool:
+    return entry.name.lower().endswith(STORE)
 
 
 def _walk(root: Path) -> Iterator[tuple[Path, os.DirEntry[str]]]:
@@ -43,7 +48,7 @@ def _walk(root: Path) -> Iterator[tuple[Path, os.DirEntry[str]]]:
                 if entry.is_dir() and not is_new(path):
                     continue
             yield path, entry
-            if entry.is_dir():
+            if entry.is_dir() and not _is_store(entry):
                 yield from visit(path)
 
     return visit(root)

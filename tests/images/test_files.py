@@ -34,6 +34,9 @@ def measured(path, pixels, saving=None, **settings):
         ("AS_09125_D03f00d0.tif", "AS_09125 D03 0 0"),
         ("P_D08_T0001F002L01A01Z01C03.tif", "P D08 2 3"),
         ("P/A - 1(fld 4 wv 390 - Blue).tif", "P A01 4 390 - Blue"),
+        ("Proj_t0_B02_s0_w1_z0.tif", "Proj B02 0 1"),
+        ("P/B_02_f3_c2_xBlue_mFITC_z1_t1.tif", "P B02 3 2"),
+        ("SC_1_A01_s2_DAPI.tif", "SC_1 A01 2 DAPI"),
         ("P/Channel2-13-B-01.tif", "P B01 1 2"),
     ],
 )
@@ -83,6 +86,17 @@ def test_labels_keep_their_numbers_and_pieces(tmp_path):
         [7, np.isin(LABELS, (2, 5)).sum()],
         [70_000, (LABELS == 1).sum()],
     ]
+
+
+def test_stray_pixels_do_not_change_a_label(tmp_path):
+    results = []
+    for stray in (0, 1):
+        labels = LABELS.copy()
+        labels[-2:, -2:] = stray
+        tifffile.imwrite(tmp_path / "x_masks.tif", labels)
+        results.append(measured(tmp_path / "x.tif", PLANES[0], masks=tmp_path / "x_masks.tif"))
+    pd.testing.assert_frame_equal(results[0].cells, results[1].cells)
+    assert [["1 label had stray" in note for note in result.ledger.notes] for result in results] == [[], [True]]
 
 
 @pytest.mark.parametrize("noise", [0, 0.4, 20])

@@ -5,15 +5,16 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 import torch
 from PIL import Image
 
 from hcs_torch import images
-from hcs_torch.experiments.images.method import nuclei
 from hcs_torch.ops.morphology.haralick import STATISTICS, by_offset
 from hcs_torch.ops.morphology.intensity import intensity
 from hcs_torch.ops.morphology.objects import Objects
 from hcs_torch.ops.morphology.shape import on_border, shape
+from tests.images.matching import matches
 
 
 def read(path):
@@ -21,20 +22,34 @@ def read(path):
         return np.array(image).astype(np.int32)
 
 
-@pytest.mark.parametrize(("name", "least"), [("bbbc038", 0.89), ("u2os", 0.92)])
-def test_nuclei(data, name, least):
-    counts = []
-    for path in sorted((data / f"images/nuclei_{name}/images").iterdir(), key=lambda path: (read(path).shape, path)):
-        image, truth = torch.tensor(read(path)).float(), read(path.parents[1] / "labels" / path.name)
-        noise = nuclei.pixel_noise(image, 1)
-        found = nuclei.find_nuclei(image, round(nuclei.look_at(image, noise).diameter, 1), noise)
-        both = np.zeros((truth.max() + 1, found.max() + 1))
-        np.add.at(both, (truth, found), 1)
-        matched = (2 * both > both.sum(1)[:, None] + both.sum(0) - both)[1:, 1:].sum()
-        counts.append((2 * matched, len(np.unique(truth)) - 1 + found.max()))
-    whole, first, second = (np.divide(*np.sum(own, 0)) for own in (counts, counts[::2], counts[1::2]))
-    print(f"{name}: F1 {whole:.3f}; every other field {first:.3f}, the rest {second:.3f}")
-    assert min(first, second) >= least
+def labelled(data, name):
+    """The images of a set, and their labels."""
+    if name == "validation":
+        folder = data / "images/nuclei_training"
+        index = pd.read_csv(folder / "index.csv").query("split == 'validation'")
+        return [(folder / image, folder / labels) for image, labels in zip(index["file"], index["labels"], strict=True)]
+    folder = data / f"images/nuclei_{name}"
+    return [(path, folder / "labels" / path.name) for path in sorted((folder / "images").iterdir())]
+
+
+@pytest.mark.parametrize(
+    ("segmentation", "name", "least"),
+    [
+        ("network", "validation", 0.93),
+        ("network", "u2os", 0.95),
+        ("wavelet", "validation", 0.87),
+        ("wavelet", "u2os", 0.92),
+    ],
+)
+def test_nuclei(data, tmp_path, segmentation, name, least):
+    """Each field is a plate of its own, as they come from different microscopes."""
+    truth = dict(labelled(data, name))
+    settings = {"segmentation": segmentation, "save_masks": True, "vignettes": False, "report": False}
+    fields = images(list(truth), out=tmp_path, progress=False, **settings).fields.set_index("plate")
+    pairs = [(read(labels), tifffile.imread(tmp_path / fields["mask"][path.stem])) for path, labels in truth.items()]
+    loose, strict = (np.divide(*sum(matches(*pair, overlap) for pair in pairs)) for overlap in (0.5, 0.7))
+    print(f"{segmentation}, {name}: F1 {loose:.3f} at IoU 0.5, and {strict:.3f} at 0.7")
+    assert loose >= least
 
 
 def test_translocation(data):

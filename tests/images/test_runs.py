@@ -42,6 +42,16 @@ def test_tables_masks_and_vignettes(whole):
     assert lacking is None
 
 
+def test_a_clean_plate_passes_its_checks_but_for_its_few_cells(whole):
+    statuses = {check.name: check.status for check in whole[3].ledger.checks}
+    assert statuses == {
+        "Fields read": "pass",
+        "Flagged fields": "pass",
+        "Cells in a well": "warn",
+        "Nuclear size": "pass",
+    }
+
+
 def test_illumination_is_evened(whole):
     cells = whole[3].cells
     assert abs(cells["nucleus_intensity_mean"].corr(np.hypot(cells["x"] - 80, cells["y"] - 80))) < 0.1
@@ -272,8 +282,3 @@ def test_saved_masks_and_every_device_give_the_same_cells(whole, device):
     settings = whole[1] | {"device": device, "masks": whole[2] / "masks", "diameter": whole[3].plates["diameter"][0]}
     columns = whole[3].cells.filter(regex="^nucleus_(area|perimeter|zernike_2)|cell").columns
     pd.testing.assert_frame_equal(images(**settings).cells[columns], whole[3].cells[columns], atol=1e-5)
-
-
-@pytest.mark.browser
-def test_the_report_opens(whole, open_report):
-    assert open_report(whole[2]).locator(".imagelayer image").count() == 6

@@ -6,6 +6,8 @@ from typing import ClassVar, Literal
 from hcs_torch.errors import InputError
 from hcs_torch.options import Names, Options, option
 
+Origin = Literal["masks", "wavelet", "network", "tuned network"]  # of a run's nuclei
+
 
 @dataclass(frozen=True, kw_only=True)
 class ImagesOptions(Options):
@@ -16,6 +18,7 @@ class ImagesOptions(Options):
     nuclei: str | None = option(None, "the DNA channel, by name or number (default: by its name, else by its look)")
     markers: Names | None = option(None, "the channels to measure in each cell (default: all others)")
     cytoplasm: str | None = option(None, "a channel that fills the cells, to find and measure their outlines")
+    segmentation: Literal["network", "wavelet"] = option("network", "how nuclei are found")
     diameter: float | None = option(None, "of a typical nucleus, in pixels (default: found for each plate)", least=4)
     territory: Literal["edge", "centre"] = option("edge", "a pixel goes to the nearest nuclear edge, or centre")
     illumination: bool = option(True, "correct uneven illumination on plates with enough fields")

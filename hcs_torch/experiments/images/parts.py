@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import shutil
 from collections import Counter
 from dataclasses import dataclass
@@ -11,9 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hcs_torch.errors import InputError
+from hcs_torch.errors import InputError, counted
 from hcs_torch.experiments.images.method.features import PLACE
-from hcs_torch.experiments.images.method.field import Field
+from hcs_torch.experiments.images.method.quality import FLAGS, worst_first
 from hcs_torch.experiments.images.method.result import ImagesResult
 from hcs_torch.experiments.images.method.wells import summarise_well
 from hcs_torch.experiments.images.source import Source, evenly
@@ -23,10 +24,12 @@ from hcs_torch.io.write import write_table
 from hcs_torch.ledger import Ledger
 from hcs_torch.run.folder import PARTS
 from hcs_torch.tables.columns import is_bookkeeping
+from hcs_torch.tables.doses import is_dose
 from hcs_torch.tables.values import as_numbers
 
 PART_FIELDS = 16  # at least, in whole wells
-SHOWN_CELLS = 20_000  # in the report
+SHOWN_CELLS, MOST_SHOWN = 20_000, 384  # cells and wells in the report
+PLAIN_DOSE = re.compile(r"(dose|concentration)( ?[\[(].*)?|(image[_ ])?metadata[_ ].*", re.IGNORECASE)
 
 Row = dict[str, Any]
 
@@ -36,20 +39,19 @@ class Measured:
     """A field on its way to a part."""
 
     record: Row
-    field: Field | None = None  # until it is measured
     picture: Row | None = None
-    shown: str = ""
+    shown: Row | None = None  # its picture and outlines for the report
     ids: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
     rows: np.ndarray | None = None
 
 
 class Parts:
-    """The fields ``own`` of ``source``, cut into parts. A part is a list of fields from one plate."""
+    """The fields ``share`` of ``source``, cut into parts. A part is a list of fields from one plate."""
 
-    def __init__(self, folder: Path, source: Source, own: pd.DataFrame, pictures: bool) -> None:
-        self.folder, self.source, self.fields, self.pictures = folder, source, len(own), pictures
+    def __init__(self, folder: Path, source: Source, share: pd.DataFrame, pictures: bool) -> None:
+        self.folder, self.source, self.fields, self.pictures = folder, source, len(share), pictures
         self.all: list[list[int]] = []
-        for _, on_plate in own.groupby("plate", sort=False):
+        for _, on_plate in share.groupby("plate", sort=False):
             self.all.append([])
             for rows in on_plate.groupby("unit").groups.values():
                 if len(self.all[-1]) >= PART_FIELDS:
@@ -77,8 +79,9 @@ class Parts:
             names=list(wells[0]) if wells else [],
             cells=rows[evenly(range(len(rows)), -(-SHOWN_CELLS * len(fields) // self.fields))],
         )
-        shown = {" ".join(done.record[key] for key in KEYS): done.shown for done in fields if done.shown}
-        record = {"fields": [done.record for done in fields], "plates": plates, "columns": columns, "shown": shown}
+        self._path(PARTS, part, "shown").write_text(json.dumps([done.shown for done in fields]))
+        listed = [done.record | {"part": part[0], "shown": at if done.shown else -1} for at, done in enumerate(fields)]
+        record = {"fields": listed, "plates": plates, "columns": columns}
         (self.folder / PARTS / "next").write_text(json.dumps(record))
         (self.folder / PARTS / "next").replace(self._path(PARTS, part, "json"))
 
@@ -86,14 +89,15 @@ class Parts:
         """The tables of the whole run, once every part is written."""
         records = [json.loads(self._path(PARTS, part, "json").read_text()) for part in self.all]
         arrays = [dict(np.load(self._path(PARTS, part, "npz"))) for part in self.all]
-        fields = self._read_fields(pd.DataFrame([row for record in records for row in record["fields"]]), ledger)
+        listed = pd.DataFrame([row for record in records for row in record["fields"]])
+        fields = self._read_fields(listed, ledger)
         plates = pd.DataFrame([row for record in records for row in record["plates"]])
         return ImagesResult(
             wells=self._all_wells([one for one in arrays if len(one["wells"])]),
-            fields=fields,
+            fields=fields.reset_index(drop=True),
             plates=plates.drop_duplicates(["plate", "channel"], ignore_index=True),
             sample=pd.DataFrame(np.concatenate([one["cells"] for one in arrays]), columns=records[0]["columns"]),
-            outlines={name: uri for record in records for name, uri in record["shown"].items()},
+            shown=self._shown(fields, listed),
             ledger=ledger,
         )
 
@@ -113,9 +117,9 @@ class Parts:
     def _wells(self, fields: list[Measured], unit: np.ndarray, rows: np.ndarray, columns: list[str]) -> list[Row]:
         channels, wells = self.source.channels, []
         for at, count in Counter(done.record["unit"] for done in fields if not done.record["problem"]).items():
-            own = rows[unit == at]
-            counts = {"unit": at, "metadata_fields": count, "cells": len(own), "cells_per_field": len(own) / count}
-            wells.append(counts | summarise_well(own, columns, [channels.names[at] for at in channels.markers]))
+            cells = rows[unit == at]
+            counts = {"unit": at, "metadata_fields": count, "cells": len(cells), "cells_per_field": len(cells) / count}
+            wells.append(counts | summarise_well(cells, columns, [channels.names[at] for at in channels.markers]))
         return wells
 
     def _read_fields(self, listed: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
@@ -128,22 +132,39 @@ class Parts:
         missing = problems.str.contains("No such file|has no file")
         ledger.leave_out("field", "a file is missing", problems[missing])
         ledger.leave_out("field", "a file cannot be used", problems[~missing])
-        flags = dict.fromkeys(["empty", "blurred", "saturated", "projected"], bool)
+        flags = dict.fromkeys([*FLAGS[:3], "projected", *FLAGS[3:]], bool)
         fields = listed.drop(lost.index).reindex(columns=[*KEYS, "cells", "mask", "focus", "saturation", *flags])
-        fields = fields.astype({"cells": int, **flags}).reset_index(drop=True)
+        fields = fields.astype({"cells": int, **flags})
         if fields["projected"].any():
             ledger.note("Stacks of planes were measured on their maximum projection; planes= says otherwise.")
+        if "strays" in listed and (strays := int(listed["strays"].sum())):
+            ledger.note(
+                f"In masks, {counted(strays, 'label')} had stray pixels far from the main piece; they were left out."
+            )
         return fields
+
+    def _shown(self, fields: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
+        """Each well's worst field that has a picture, with that picture."""
+        stored = listed.reindex(columns=["part", "shown", "width"])
+        shown = worst_first(fields).join(stored).query("shown >= 0").drop_duplicates(["plate", "well"])[:MOST_SHOWN]
+        pictures: dict[int, Row] = {}
+        for part, rows in shown.groupby("part")["shown"]:
+            in_part = json.loads(self._path(PARTS, [part], "shown").read_text())
+            pictures |= {row: in_part[at] for row, at in rows.items()}
+        columns = {name: [pictures[row][name] for row in shown.index] for name in ("picture", "outlines")}
+        return shown.drop(columns=["part", "shown"]).assign(**columns).reset_index(drop=True)
 
     def _all_wells(self, arrays: list[dict[str, np.ndarray]]) -> pd.DataFrame:
         if not arrays:
             return self.source.wells[:0]
         numbers, layout = np.concatenate([one["wells"] for one in arrays]), self.source.wells
         values = pd.DataFrame(numbers[:, 1:].astype(np.float32), columns=arrays[0]["names"][1:])
-        # Any other column of numbers in a well table is a feature to the next experiment.
-        numeric = [
-            name for name in layout if not is_bookkeeping(name) and np.isfinite(as_numbers(layout[name])[0]).any()
-        ]
+        numeric = [name for name in layout if _needs_prefix(name) and np.isfinite(as_numbers(layout[name])[0]).any()]
         about = layout.iloc[numbers[:, 0].astype(int)].rename(columns={name: f"metadata_{name}" for name in numeric})
         counts = {name: values[name].astype(int) for name in ("metadata_fields", "cells")}
         return pd.concat([about.reset_index(drop=True), values.assign(**counts)], axis=1)
+
+
+def _needs_prefix(name: str) -> bool:
+    """Whether a program that reads wells.csv might take this column of the layout for a feature."""
+    return not is_bookkeeping(name) or (is_dose(name) and not PLAIN_DOSE.fullmatch(name))

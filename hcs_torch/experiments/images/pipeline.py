@@ -1,9 +1,9 @@
-"""An ``images`` run, a few wells at a time: workers read and segment, and the device measures."""
+"""An ``images`` run, a few wells at a time: workers read and write, and the device segments and measures."""
 
+import math
 import re
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from dataclasses import dataclass
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,126 +13,195 @@ import tifffile
 import torch
 
 from hcs_torch import progress
-from hcs_torch.experiments.images.method import features, picture
-from hcs_torch.experiments.images.method.field import SATURATED_SHARE, focus, saturation
+from hcs_torch.experiments.images.method import features, picture, quality
+from hcs_torch.experiments.images.method.field import Fields
 from hcs_torch.experiments.images.method.result import ImagesResult
-from hcs_torch.experiments.images.parts import Measured, Parts
-from hcs_torch.experiments.images.plate_settings import calibrate, segmented, settings_rows
+from hcs_torch.experiments.images.method.segmenter import Labels
+from hcs_torch.experiments.images.parts import MOST_SHOWN, Measured, Parts
+from hcs_torch.experiments.images.plate_settings import Calibration, settings_rows
 from hcs_torch.experiments.images.read.pixels import Unreadable
 from hcs_torch.experiments.images.source import Source, evenly
 from hcs_torch.io import vignettes
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.blocks import budget, thread_pool
-from hcs_torch.ops.device import choose_device
+from hcs_torch.ops.morphology.network import NucleusNetwork
+from hcs_torch.tables.threads import bounded_map
 
 if TYPE_CHECKING:
     from hcs_torch.experiments.images.api import ImagesConfig
 
 MASKS = "masks"
-SHOWN_FIELDS, SHOWN_SIDE = 6, 1100  # in the report
-BLURRED = 0.5  # of the plate's typical focus
-BYTES_PER_PIXEL = 250  # of the temporaries of measuring
+REPORT_PIXELS, SHOWN_SIDES = 20e6, (256, 1100)  # of all pictures in the report, and the least and most a side
+BYTES_PER_PIXEL = 250  # of the temporaries of segmenting and measuring
 BATCH_FIELDS = 16  # on a GPU; more are no faster
+REUSED_BYTES = 31 << 20  # just under the most that glibc keeps
+WORKER_PIXELS = 5 << 20  # threads share a larger field, so that the memory a thread needs has a limit
+
+
+@dataclass
+class InFlight:
+    """A field between its files and its part. What the device has made of it is NumPy's."""
+
+    at: int
+    done: Measured
+    raw: np.ndarray | None = None
+    labels: Labels | None = None
+    mask: np.ndarray | None = None
+    vignette: tuple[np.ndarray, np.ndarray] | None = None  # a picture, and its nuclei's edges
+    shown: tuple[np.ndarray, np.ndarray] | None = None  # a picture, and its lines
 
 
 class Run:
     """Measures a shard's fields into ``folder``, passing over the parts that are there already."""
 
-    def __init__(self, source: Source, config: "ImagesConfig", folder: Path, ledger: Ledger) -> None:
-        self.source, self.config, self.folder, self.ledger = source, config, folder, ledger
-        self.device, self.workers = choose_device(config.device), torch.get_num_threads()
-        self.own = source.share(config.shard, config.shards)
-        self.shown = set(evenly(self.own.index, SHOWN_FIELDS))
-        self.parts = Parts(folder, source, self.own, config.vignettes)
+    def __init__(
+        self,
+        source: Source,
+        config: "ImagesConfig",
+        network: NucleusNetwork | None,
+        device: torch.device,
+        folder: Path,
+        ledger: Ledger,
+    ) -> None:
+        self.source, self.config, self.device, self.folder, self.ledger = source, config, device, folder, ledger
+        self.calibrate = Calibration(source, config, network, device, self._each)
+        self.share = source.share(config.shard, config.shards)
+        self.parts = Parts(folder, source, self.share, config.vignettes)
+        self.shown = set(evenly(self.share.drop_duplicates("unit").index, MOST_SHOWN))  # beside those with a flag
+        self.shown_side = np.clip(math.sqrt(REPORT_PIXELS / len(self.shown)), *SHOWN_SIDES)
 
     def __call__(self) -> ImagesResult:
         """Do what is left to do, and gather the parts."""
         todo = self.parts.to_do()
         left = sum(map(len, todo))
-        if left < len(self.own):
-            self.ledger.note(f"Carried on an unfinished run, which had done {len(self.own) - left:,} fields.")
-        torch.set_num_threads(1)  # whole fields side by side scale better than the short passes over one
+        if left < len(self.share):
+            self.ledger.note(f"Carried on an unfinished run, which had done {len(self.share) - left:,} fields.")
+        # glibc keeps freed blocks for reuse only up to the size of the largest that it has seen freed. Without this
+        # one, it would fetch each temporary plane from the kernel anew, which takes a fifth of a field's time.
+        np.empty(REUSED_BYTES, np.uint8)
+        threads = torch.get_num_threads()
+        self.workers = int(np.clip(threads * WORKER_PIXELS // self.source.field_pixels(), 1, threads))
+        torch.set_num_threads(threads // self.workers)  # whole fields side by side scale better than passes over one
         self.pool = thread_pool(self.workers)
         try:
             with progress.task("Measuring fields", max(left, 1)) as self.advance:
-                for name, parts in groupby(todo, lambda part: self.own["plate"][part[0]]):
+                for name, parts in groupby(todo, lambda part: self.share["plate"][part[0]]):
                     self._plate(name, list(parts))
         finally:
             self.pool.shutdown(cancel_futures=True)
-            torch.set_num_threads(self.workers)
+            torch.set_num_threads(threads)
         return self.parts.gather(self.ledger)
 
-    def _ahead(self, work: Callable[[int], Any], items: Iterable[int]) -> Iterator[Any]:
-        """Map in order, with only so many results waiting that memory stays flat."""
-        waiting: deque[Future[Any]] = deque()
-        for item in items:
-            waiting.append(self.pool.submit(work, item))
-            if len(waiting) > 2 * self.workers:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+    def _each(self, work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        return bounded_map(self.pool, work, items, ahead=2 * self.workers)
 
     def _plate(self, name: str, parts: list[list[int]]) -> None:
         with self.ledger.stage("plate settings"):
-            self.settings = calibrate(self.source, name, self.config, self._ahead)
+            self.segmenter = self.calibrate(name)
+        self.settings = self.segmenter.plate
         columns = features.column_names(self.settings, self.source.channels)
         about = settings_rows(name, self.settings, self.source.channels)
         with self.ledger.stage("segment and measure"):
-            done = self._measured(self._ahead(self._prepare, chain(*parts)))
+            if self.device.type == "cpu":  # a worker does all for a field, while it is in the cache
+                done = self._each(lambda at: self._finish(*self._analyse([self._read(at)])), chain(*parts))
+            else:
+                batches = self._batches(self._each(self._read, chain(*parts)))
+                done = chain.from_iterable(self.pool.map(self._finish, self._analyse(batch)) for batch in batches)
             for part in parts:
                 self.parts.write(part, list(islice(done, len(part))), columns, about)
+                self.advance(len(part))
 
-    def _prepare(self, at: int) -> Measured:
-        """All that a worker does for a field. On the CPU that includes measuring it, while it is in the cache."""
-        source, settings, config = self.source, self.settings, self.config
+    def _read(self, at: int) -> InFlight:
+        source = self.source
         unit, number = int(source.fields["unit"][at]), source.fields["field"][at]
-        key = {"plate": source.wells["plate"][unit], "well": source.wells["well"][unit], "field": number}
+        record = {"plate": source.wells["plate"][unit], "well": source.wells["well"][unit], "field": number}
+        record |= {"unit": unit, "mask": "", "problem": ""}
         try:
             pixels = source.read(at)
         except Unreadable as error:
-            return Measured({**key, "unit": unit, "mask": "", "problem": str(error)})
-        one = segmented(pixels, settings, source.channels, config)
-        sharpness, clipped = focus(one.pixels[0], settings.noise[0]) if len(one.ids) else np.nan, saturation(pixels.raw)
-        record = {**key, "unit": unit, "cells": len(one.ids), "mask": "", "problem": "", "focus": sharpness}
-        record |= {"saturation": clipped, "empty": not len(one.ids), "blurred": sharpness < BLURRED * settings.focus}
-        record |= {"saturated": clipped > SATURATED_SHARE, "projected": pixels.projected}
-        done, ids = Measured(record, one, ids=one.ids), np.concatenate([[0], one.ids])
+            return InFlight(at, Measured(record | {"problem": str(error)}))
+        labels, clipped = self.segmenter.on_host(pixels.raw, pixels.mask), quality.saturation(pixels.raw)
+        record |= {"saturation": clipped, "saturated": clipped > quality.SATURATED_SHARE}
+        record |= {"projected": pixels.projected, "strays": labels.strays if labels else 0}
+        return InFlight(at, Measured(record), raw=pixels.raw, labels=labels)
+
+    def _batches(self, fields: Iterator[InFlight]) -> Iterator[list[InFlight]]:
+        batch: list[InFlight] = []
+        room = budget(self.device) // BYTES_PER_PIXEL
+        for field in fields:
+            batch.append(field)
+            if len(batch) >= BATCH_FIELDS or sum(one.raw[0].size for one in batch if one.raw is not None) >= room:
+                yield batch
+                batch = []
+        yield batch
+
+    def _analyse(self, batch: list[InFlight]) -> list[InFlight]:
+        """All that the device does: from raw pixels to features, flags and pictures."""
+        readable = [(field, field.raw) for field in batch if field.raw is not None]
+        for _, pairs in groupby(readable, lambda pair: pair[1].shape):
+            alike, raws = zip(*pairs, strict=True)
+            fields = self.segmenter(raws, [field.labels for field in alike])
+            rows = features.as_rows(fields, self.settings, self.source.channels) if any(fields.counts) else None
+            for field, count, end in zip(alike, fields.counts, np.cumsum(fields.counts), strict=True):
+                field.done.ids = field.labels.ids if field.labels else np.arange(1, count + 1)
+                field.done.rows = None if rows is None else rows[end - count : end]
+                field.raw = field.labels = None
+            self._judge(fields, alike)
+            self._draw(fields, alike)
+        return batch
+
+    def _judge(self, fields: Fields, batch: tuple[InFlight, ...]) -> None:
+        settings = self.settings
+        sharpness = quality.focus(fields.pixels[:, 0], settings.noise[0]).tolist()
+        debris = (
+            quality.brightest(fields, settings.diameter) > quality.DEBRIS_BRIGHTNESS * settings.brightness
+        ).tolist()
+        for field, count, focus, dirty in zip(batch, fields.counts, sharpness, debris, strict=True):
+            focus = focus if count and not dirty else math.nan  # a lump's outline would pass for blur
+            field.done.record |= {"cells": count, "focus": focus, "empty": not count, "debris": dirty}
+            field.done.record["blurred"] = focus < quality.BLURRED * settings.focus
+
+    def _draw(self, fields: Fields, batch: tuple[InFlight, ...]) -> None:
+        config, settings = self.config, self.settings
         if config.save_masks:
-            folder, name = (
-                re.sub(r"[^\w.+ -]|^\.", lambda x: f"%{ord(x[0]):X}", text) for text in (key["plate"], number)
+            for field, labels in zip(batch, fields.nuclei.cpu().numpy(), strict=True):
+                field.mask = labels
+        if config.vignettes and any(fields.counts):
+            step = self._vignette_step()
+            drawn = picture.pictures(fields, settings, step), picture.outlines(fields.nuclei, step)
+            for field, colours, edges in zip(batch, *(part.cpu().numpy() for part in drawn), strict=True):
+                field.vignette = colours, edges
+        wanted = [field.at in self.shown or any(map(field.done.record.get, quality.FLAGS)) for field in batch]
+        if config.report and any(wanted):
+            step = math.ceil(max(fields.nuclei.shape[1:]) / self.shown_side)
+            drawn = picture.pictures(fields, settings, step), picture.lines(fields, settings, step)
+            for field, is_wanted, colours, lines in zip(batch, wanted, *(x.cpu().numpy() for x in drawn), strict=True):
+                field.shown = (colours, lines) if is_wanted else None
+                field.done.record["width"] = lines.shape[1] * step
+
+    def _vignette_step(self) -> int:
+        return max(int(self.settings.diameter // picture.SHOWN_DIAMETER), 1)
+
+    def _finish(self, field: InFlight) -> Measured:
+        """Save a field's mask, and compress its pictures."""
+        done, ids = field.done, np.concatenate([[0], field.done.ids])
+        ids = ids.astype(np.uint16 if ids[-1] < 1 << 16 else np.uint32)
+        key = {name: done.record[name] for name in vignettes.KEYS}
+        if field.mask is not None:
+            done.record["mask"] = (
+                f"{MASKS}/{_file_name(key['plate'])}/{key['well']}_f{_file_name(key['field'])}_masks.tif"
             )
-            record["mask"] = f"{MASKS}/{folder}/{key['well']}_f{name}_masks.tif"
-            (self.folder / MASKS / folder).mkdir(parents=True, exist_ok=True)
-            labels = ids.astype(np.uint16 if ids[-1] < 1 << 16 else np.uint32).take(one.nuclei)
-            tifffile.imwrite(self.folder / record["mask"], labels, compression="zlib", compressionargs={"level": 1})
-        if config.vignettes and len(one.ids):
-            step = max(int(settings.diameter // picture.SHOWN_DIAMETER), 1)
-            side, edges = round(picture.VIGNETTE_SIDE * settings.diameter / step), picture.outlines(one.nuclei, step)
-            done.picture = key | vignettes.picture_row(picture.picture(one, settings, step), ids.take(edges), side)
-        if config.report and at in self.shown:
-            done.shown = vignettes.data_uri(picture.outlined(one, settings, SHOWN_SIDE), "JPEG")
-        if self.device.type == "cpu":
-            self._measure([done])
+            path = self.folder / done.record["mask"]
+            path.parent.mkdir(parents=True, exist_ok=True)
+            tifffile.imwrite(path, ids[field.mask], compression="zlib", compressionargs={"level": 1})
+        if field.vignette and len(done.ids):
+            side = round(picture.VIGNETTE_SIDE * self.settings.diameter / self._vignette_step())
+            done.picture = key | vignettes.picture_row(*field.vignette, done.ids, side)
+        if field.shown:
+            colours, lines = field.shown
+            done.shown = {"picture": vignettes.data_uri(colours, "JPEG"), "outlines": vignettes.lines_uri(lines)}
         return done
 
-    def _measured(self, prepared: Iterator[Measured]) -> Iterator[Measured]:
-        batch: list[Measured] = []
-        room = 0 if self.device.type == "cpu" else budget(self.device) // BYTES_PER_PIXEL
-        for done in prepared:
-            self.advance(1)
-            batch.append(done)
-            if len(batch) >= BATCH_FIELDS or sum(x.field.nuclei.size for x in batch if x.field) >= room:
-                yield from self._measure(batch)
-                batch = []
-        yield from self._measure(batch)
 
-    def _measure(self, batch: list[Measured]) -> list[Measured]:
-        waiting = [(done, done.field) for done in batch if done.field and len(done.ids)]
-        for _, group in groupby(waiting, lambda pair: pair[1].nuclei.shape):
-            own, fields = zip(*group, strict=True)
-            rows = features.as_rows(features.measure(fields, self.settings, self.source.channels, self.device))
-            for done, piece in zip(own, np.split(rows, np.cumsum([len(x.ids) for x in own])), strict=False):
-                done.rows = piece
-        for done in batch:
-            done.field = None
-        return batch
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w.+ -]|^\.", lambda character: f"%{ord(character[0]):X}", text)

@@ -8,19 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import ndimage
 
 from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.images.method.channels import choose_channels
 from hcs_torch.experiments.images.method.wells import join_layout
-from hcs_torch.experiments.images.read.image_files import (
-    FIELD,
-    INSIDE,
-    list_planes,
-    listed_layout,
-    match_masks,
-    plate_at,
-)
+from hcs_torch.experiments.images.read.file_tables import listed_layout
+from hcs_torch.experiments.images.read.image_files import list_planes
+from hcs_torch.experiments.images.read.masks import match_masks
 from hcs_torch.experiments.images.read.pixels import Unreadable, read_plane
+from hcs_torch.experiments.images.read.rows import FIELD, INSIDE, plate_at
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.values import natural_key
 
@@ -63,7 +60,7 @@ class Source:
         names = (
             planes.groupby(["channel order", "channel"])["name"].unique().droplevel(0).map(lambda x: [*filter(None, x)])
         )
-        if mixed := [f"{channel} ({some(own)})" for channel, own in names.items() if len(own) > 1]:
+        if mixed := [f"{channel} ({some(said)})" for channel, said in names.items() if len(said) > 1]:
             raise InputError(f"channel {mixed[0]} differs between files; run the plates of each kind by themselves")
         self.keys, self.channels = choose_channels(names.map("".join).to_dict(), config, self._sample, ledger)
         self._masks = None if masks is None else match_masks(planes, masks, self.keys[0])
@@ -107,8 +104,6 @@ class Source:
         if stacked or mask.shape != planes[0].shape or (mask != mask.astype(np.int64)).any():
             raise Unreadable(f"{path} is not one plane of whole numbers of the image's size, {planes[0].shape}")
         if mask.dtype == bool or (mask.max() == 255 and np.isin(mask, (0, 255)).all()):  # black and white, not labels
-            from scipy import ndimage
-
             mask = ndimage.label(mask)[0]
         return Pixels(np.stack(planes), mask.astype(np.int64), any(projected))
 
@@ -128,6 +123,15 @@ class Source:
     def present(self, field: int) -> bool:
         """Whether a field's first file exists: an index may list many that were never taken."""
         return Path(self._planes[self._bounds[field], 1]).exists()
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether the user brought the nuclei."""
+        return self._masks is not None
+
+    def field_pixels(self) -> int:
+        """The size of a field, from the first of a few that can be read."""
+        return next(self._spread(lambda field: self._channel(field, self.keys[0])[0].size), 1)
 
     def readable(self) -> bool:
         """Whether any of some fields from all over the screen can be read."""

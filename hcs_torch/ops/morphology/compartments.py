@@ -50,7 +50,7 @@ def compartments(cells: Objects, distance: Tensor, ring: float, above: Tensor, f
 
 
 def wavelet_energy(cells: Objects, planes: list[Tensor]) -> Features:
-    """Each of the first wavelet planes' share of the summed squares in a cell, from the smooth ``planes``."""
-    values = (cells.values(plane) for plane in planes[: ENERGY_PLANES + 1])
+    """Each of the first wavelet planes' share of the summed squares in a cell, from the smooth ``planes`` there."""
+    values = planes[: ENERGY_PLANES + 1]
     energy = torch.stack([cells.sum((finer - coarser).square_()) for finer, coarser in pairwise(values)])
     return {f"energy_{level}": share for level, share in enumerate(energy / energy.sum(0))}

@@ -106,14 +106,22 @@ def valleys(images: Tensor, gap: int) -> Tensor:
     return spread.add_(upright).add_(level).sub_(images, alpha=4).div_(2)
 
 
-def shrink(image: Tensor, factor: int) -> Tensor:
-    """The means of squares of side ``factor`` in one ``image``."""
-    return functional.avg_pool2d(image[None], factor, ceil_mode=True)[0] if factor > 1 else image
+def shrink(images: Tensor, factor: int) -> Tensor:
+    """The means of squares of side ``factor``, in one image or in a stack of them."""
+    return functional.avg_pool2d(images[None], factor, ceil_mode=True)[0] if factor > 1 else images
 
 
 def enlarge(image: Tensor, shape: tuple[int, ...]) -> Tensor:
     """Interpolate one ``image`` to ``shape``."""
     return functional.interpolate(image[None, None], shape, mode="bilinear")[0, 0]
+
+
+def resized(images: Tensor, size: tuple[int, int]) -> Tensor:
+    """Interpolate ``images`` (fields, height, width) to ``size``; where they shrink by much, every pixel counts."""
+    if images.shape[1:] == size:
+        return images
+    coarser = 1.5 * size[0] < images.shape[1]
+    return functional.interpolate(images[:, None], size, mode="bilinear", antialias=coarser)[:, 0]
 
 
 def otsu(values: Tensor) -> Tensor:

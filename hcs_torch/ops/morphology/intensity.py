@@ -1,8 +1,10 @@
 """The distribution of each object's pixel values."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from hcs_torch.ops.dispatch import on_cpu
 from hcs_torch.ops.morphology.objects import LANES, Features, Objects, pick
 from hcs_torch.ops.sort import sort
 
@@ -29,8 +31,12 @@ def intensity(objects: Objects, images: Tensor) -> Features:
 
     mean, deviation = _centred(objects, values, quantiles["min"].float())
     square = deviation.square()
-    variance, third, fourth = (objects.total(x) / size for x in (square, square * deviation, square.square()))
-    pull = torch.hypot(*(objects.total(deviation * place) for place in objects.centred))
+    y, x = (
+        place - objects.spread(pick(place, first)) for place in objects.yx
+    )  # deviations sum to 0, so any origin does
+    products = (square, square * deviation, square.square(), y.mul_(deviation), x.mul_(deviation))
+    sums = objects.gather(torch.stack([product.sum(1) for product in products], 1).double()).T
+    (variance, third, fourth), pull = sums[:3] / size, torch.hypot(*sums[3:])
 
     edge = objects.edge
     rim = edge.values(images)
@@ -60,6 +66,20 @@ def _centred(objects: Objects, values: Tensor, least: Tensor) -> tuple[Tensor, T
     return mean + least, above.sub_(objects.spread(mean.float())).mul_(objects.inside)
 
 
+def _sorted_by_numpy(objects: Objects, values: Tensor) -> Tensor:
+    """Objects of one number of rows are one matrix, and many short sorts of floats beat a long one of keys."""
+    ordered, starts, rows = values.numpy().copy(), objects.offsets[:-1].numpy(), objects.offsets.diff().numpy()
+    last = objects.offsets[1:].numpy() - 1
+    ordered[last] = np.where(objects.inside.numpy()[last], ordered[last], np.inf)
+    for count in np.unique(rows):
+        chosen = (starts[rows == count, None] + np.arange(count)).ravel()
+        alike = ordered.take(chosen, 0)
+        alike.reshape(-1, count * LANES).sort()
+        ordered[chosen] = alike
+    return torch.from_numpy(ordered)
+
+
+@on_cpu(_sorted_by_numpy)
 def _sorted(objects: Objects, values: Tensor) -> Tensor:
     """Each object's values in rising order, in the same layout, from one sort of (object, value) keys."""
     bits = values.where(objects.inside.bool(), torch.inf).view(torch.int32)

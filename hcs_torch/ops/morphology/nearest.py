@@ -11,7 +11,7 @@ CHECK_EVERY = 4  # pixels of reach, whether a block is done
 
 
 def nearest_label(labels: Tensor, reach: float) -> tuple[Tensor, Tensor]:
-    """Each pixel's distance to the nearest nonzero one of ``labels`` (height, width), and that one's label.
+    """Each pixel's distance to the nearest nonzero one of ``labels`` (..., height, width), and that one's label.
 
     Of equally near labels, the lowest counts. Beyond ``reach`` the label is 0, and the distance some greater one. The
     time grows with the distances found; at a nucleus' size it is a fraction of SciPy's.
@@ -20,17 +20,18 @@ def nearest_label(labels: Tensor, reach: float) -> tuple[Tensor, Tensor]:
     >>> distance.tolist(), label.tolist()
     ([[3.0, 2.0, 1.0, 0.0, 1.0, 0.0]], [[0, 7, 7, 7, 4, 4]])
     """
-    (height, width), bits = labels.shape, int(labels.max()).bit_length()
+    (height, width), bits = labels.shape[-2:], int(labels.max()).bit_length()
     far = int(min(reach, height + width)) + 1
     # A key is a distance, and later its square, above the bits of a label: one minimum then carries both.
     dtype = torch.int32 if 2 * (far + 1) ** 2 << bits < 1 << 31 else torch.int64
-    keys = labels.bool().logical_not().to(dtype).mul_(far << bits).add_(labels)
+    keys = labels.contiguous().bool().logical_not().to(dtype).mul_(far << bits).add_(labels)
     for step in (1 << power for power in range(min(far, height).bit_length())):
-        keys[step:].clamp_(max=keys[:-step] + (step << bits))
-        keys[:-step].clamp_(max=keys[step:] + (step << bits))
+        keys[..., step:, :].clamp_(max=keys[..., :-step, :] + (step << bits))
+        keys[..., :-step, :].clamp_(max=keys[..., step:, :] + (step << bits))
     keys = (keys >> bits).square_().bitwise_left_shift_(bits).add_(keys.bitwise_and_((1 << bits) - 1))
-    for rows in split(height, 3 * width * dtype.itemsize, budget(labels.device, CACHE_BYTES)):
-        _sweep_rows(keys[rows], min(far, width), bits, far * far << bits)
+    lines = keys.view(-1, width)
+    for rows in split(len(lines), 3 * width * dtype.itemsize, budget(labels.device, CACHE_BYTES)):
+        _sweep_rows(lines[rows], min(far, width), bits, far * far << bits)
     distance = (keys >> bits).float().sqrt_()
     return distance, keys.bitwise_and_((1 << bits) - 1).mul_(distance <= reach).int()
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -30,7 +31,7 @@ def _differ(first: Tensor, second: Tensor, out: Tensor) -> Tensor:
     return torch.ne(first, second, out=out)
 
 
-def _changes(flat: Tensor, period: int) -> Tensor:
+def changes(flat: Tensor, period: int) -> Tensor:
     """Where ``flat`` takes a new value, and every multiple of ``period`` up to its length."""
     change = flat.new_empty(len(flat) + 1, dtype=torch.bool)
     _differ(flat[1:], flat[:-1], out=change[1:-1])
@@ -41,6 +42,28 @@ def _changes(flat: Tensor, period: int) -> Tensor:
 def pick(values: Tensor, index: Tensor) -> Tensor:
     """``values.flatten()[index]``, by the quickest of torch's gathers."""
     return values.reshape(-1).index_select(0, index.reshape(-1)).view(index.shape)
+
+
+@on_cpu(lambda ordered, values: torch.from_numpy(np.searchsorted(ordered.numpy(), values.numpy())))
+def _places(ordered: Tensor, values: Tensor) -> Tensor:
+    return torch.searchsorted(ordered, values)
+
+
+class _Runs(NamedTuple):
+    """The stretches of each object within a row. Ends are positions in the fields, below the bits of their object."""
+
+    start: Tensor
+    stop: Tensor
+    to_layout: Tensor  # what turns its ends into places in the layout
+
+
+def _rows(size: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The ``owner``, ``offsets`` and ``inside`` of the layout for objects of ``size`` pixels."""
+    rows = (size + LANES - 1) // LANES
+    offsets, owner = functional.pad(rows.cumsum(0), (1, 0)), torch.repeat_interleave(rows)
+    left = pick(size + LANES * offsets[:-1], owner) - LANES * torch.arange(len(owner), device=size.device)
+    filled = torch.ones((LANES + 1, LANES), device=size.device).tril_(-1)
+    return owner, offsets, filled.index_select(0, left.clamp_(max=LANES))
 
 
 @dataclass(frozen=True)
@@ -60,6 +83,7 @@ class Objects:
     owner: Tensor  # (rows,) the object of each row
     offsets: Tensor  # (objects + 1,) each object's first row
     size: Tensor  # (objects,) pixels
+    runs: _Runs | None = None  # an edge has none
 
     @classmethod
     def of(cls, labels: Tensor, count: int) -> "Objects":
@@ -78,34 +102,28 @@ class Objects:
     @classmethod
     def _of_runs(cls, labels: Tensor, before: list[int], count: int) -> "Objects":
         """Runs of one label are sorted, since they are far fewer than pixels. Fields have objects ``before`` theirs."""
-        flat, pixels, device = labels.reshape(-1), labels[0].numel(), labels.device
-        bounds = _changes(flat, pixels)
+        (fields, height, width), flat, device = labels.shape, labels.reshape(-1), labels.device
+        bounds = changes(flat, width)
         label = pick(flat, bounds[:-1])
-        runs = where_true(label > 0)
-        owner = pick(label, runs) + pick(torch.tensor(before, device=device), pick(bounds, runs) // pixels) - 1
-        keys = sort((owner << 32).bitwise_or_(runs))
-        start, stop = pick(bounds, keys.int()), pick(bounds[1:], keys.int())
-        offsets = functional.pad((stop - start).cumsum(0), (1, 0))
-        steps = torch.ones(int(offsets[-1]), dtype=torch.int32, device=device)
-        steps.scatter_(0, offsets[:-1], (start - functional.pad(stop - 1, (1, 0))[:-1]).int())
-        size = pick(offsets, torch.searchsorted(keys, torch.arange(count + 1, device=device) << 32)).diff()
-        return cls._laid_out(steps.cumsum_(0), size, labels.shape)
-
-    @classmethod
-    def _laid_out(cls, at: Tensor, size: Tensor, shape: tuple[int, ...]) -> "Objects":
-        rows, end = (size + LANES - 1) // LANES, size.cumsum(0)
-        offsets, owner = functional.pad(rows.cumsum(0), (1, 0)), torch.repeat_interleave(rows)
-        first = (end - size - LANES * offsets[:-1])[owner] + LANES * torch.arange(len(owner), device=at.device)
-        place = first.int()[:, None] + torch.arange(LANES, dtype=torch.int32, device=at.device)
-        last = (end - 1).int()[owner, None]
-        inside = (last + 1 - place).clamp_(0, 1).float()
+        filled = where_true(label > 0)
+        start, stop = pick(bounds, filled), pick(bounds[1:], filled)
+        field = start.double().div_(height * width).long()
+        number = pick(label, filled) + pick(torch.tensor(before, device=device), field) - 1
+        keys = sort((number << 32).bitwise_or_(torch.arange(len(start), device=device)))
+        order, number = keys.int(), keys >> 32
+        start, stop = pick(start, order), pick(stop, order)
+        pixels_before = functional.pad((stop - start).cumsum(0), (1, 0))
+        first_pixel = pick(pixels_before, _places(number, torch.arange(count + 1, device=device)))
+        size = first_pixel.diff()
+        owner, offsets, inside = _rows(size)
+        # Positions rise by 1 within a run and by 0 in the padding, and jump where a run starts.
+        in_layout = pixels_before[:-1] + pick(offsets * LANES - first_pixel, number)
+        jumps = (start - functional.pad(stop - 1, (1, 0))[:-1]).int()
+        at = inside.int().flatten().scatter_(0, in_layout, jumps).cumsum_(0).view_as(inside)
+        start, stop = start + (number << 32), stop + (number << 32)
+        runs = _Runs(start=start, stop=stop, to_layout=in_layout - start)
         return cls(
-            shape=(shape[0], shape[1], shape[2]),
-            at=pick(at, place.clamp_(max=last)),
-            inside=inside,
-            owner=owner,
-            offsets=offsets,
-            size=size,
+            shape=(fields, height, width), at=at, inside=inside, owner=owner, offsets=offsets, size=size, runs=runs
         )
 
     @property
@@ -154,7 +172,8 @@ class Objects:
     def yx(self) -> tuple[Tensor, Tensor]:
         """Each pixel's row and column in its field, as float32."""
         _, height, width = self.shape
-        within = (self.at - self.spread((self.field * height * width).int())).double()
+        exact = torch.float32 if height * width <= 1 << 21 else torch.float64
+        within = (self.at - self.spread((self.field * height * width).int())).to(exact)
         y = (within + 0.5).mul_(1 / width).floor_()  # integer division is several times slower
         return y.float(), within.sub_(y, alpha=width).float()
 
@@ -228,14 +247,31 @@ class Objects:
 
     def _subset(self, places: Tensor, at: Tensor) -> "Objects":
         """The same objects, with an entry of ``at`` for each of the rising ``places`` of the layout."""
-        return self._laid_out(at, torch.searchsorted(places, self.offsets * LANES).diff(), self.shape)
+        first = torch.searchsorted(places, self.offsets * LANES)
+        owner, offsets, inside = _rows(size := first.diff())
+        at = pick(at, inside.int().flatten().cumsum_(0).sub_(1)).view_as(inside)
+        return Objects(shape=self.shape, at=at, inside=inside, owner=owner, offsets=offsets, size=size)
 
     @cached_property
     def edge(self) -> "Objects":
         """The objects' inner edges: the pixels that lack one of their four neighbours."""
-        up, down = self.same([(-1, 0), (1, 0)])
-        inner = (up & down).flatten() & self._joined[:-1] & self._joined[1:]
-        kept = where_true(inner.logical_not_() & self.inside.bool().flatten())
+        assert self.runs is not None
+        (start, stop, to_layout), width = self.runs, self.shape[2]
+        # Where a run lies over another of its object, the one has a neighbour below and the other one above.
+        first = _places(stop, start + (width + 1))
+        touching = _places(start, stop + width) - first
+        upper = torch.repeat_interleave(touching)
+        lower = pick(first - touching.cumsum(0) + touching, upper) + torch.arange(len(upper), device=upper.device)
+        left = torch.maximum(pick(start, upper) + width, pick(start, lower))
+        right = torch.minimum(pick(stop, upper) + width, pick(stop, lower))
+        above, below = pick(to_layout, upper) - width, pick(to_layout, lower)
+        # So count the neighbours that each pixel lacks above and below. A run's ends lack one at their side.
+        rises, falls = torch.cat([right + above, right + below]), torch.cat([left + above, left + below])
+        steps = self.at.new_zeros(self.at.numel() + 1)
+        for places, step in ((start + to_layout, 2), (stop + to_layout, -2), (rises, 1), (falls, -1)):
+            steps.index_add_(0, places, steps.new_full(places.shape, step))
+        lacking = steps.cumsum_(0).index_fill_(0, torch.cat([start + to_layout, stop + to_layout - 1]), 1)
+        kept = where_true(lacking.bool())
         return self._subset(kept, pick(self.at, kept))
 
     @cached_property

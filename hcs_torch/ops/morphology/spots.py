@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from hcs_torch.ops.morphology.filters import smooth_planes
 from hcs_torch.ops.morphology.objects import LANES, Features, Objects, exact_sums, pick, where_true
+from hcs_torch.ops.morphology.pieces import joined
 
 PEAK_SHARE = 0.25  # of a cell's brightest structure; fainter pixels are its halo
 FEWEST_PIXELS = 4  # of a sub-object
@@ -41,16 +42,7 @@ def components(at: Tensor, shape: tuple[int, int, int]) -> tuple[Tensor, Tensor]
     south_east &= ~(east | south)  # a diagonal link counts only where no other joins the two
     south_west &= ~(west | south)
     links = where_true(linked)
-    a, b = links % len(at), pick(other, links)
-
-    while len(a):  # hook each piece to its least neighbour, and shorten the paths
-        piece.scatter_reduce_(0, torch.maximum(a, b), torch.minimum(a, b), "amin")
-        while not torch.equal(piece, shorter := pick(piece, pick(piece, piece))):
-            piece = shorter
-        a, b = pick(piece, a), pick(piece, b)
-        apart = where_true(a != b)
-        a, b = pick(a, apart), pick(b, apart)
-    return piece, 1 - linked.sum(0) + square
+    return joined(len(at), links % len(at), pick(other, links)), 1 - linked.sum(0) + square
 
 
 def sub_objects(cells: Objects, band: Tensor, threshold: float, nuclear: Tensor, marker: Point, dna: Point) -> Features:

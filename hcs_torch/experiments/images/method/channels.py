@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from hcs_torch.errors import InputError, some
-from hcs_torch.experiments.images.method import nuclei as finder
+from hcs_torch.experiments.images.method import wavelet
 from hcs_torch.experiments.images.method.field import Channels
-from hcs_torch.experiments.images.method.plate import grey_level
+from hcs_torch.experiments.images.method.noise import grey_level, middle, pixel_noise
 from hcs_torch.experiments.images.options import ImagesOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.morphology import filters
@@ -19,6 +19,7 @@ from hcs_torch.ops.morphology.shape import shape
 from hcs_torch.tables.values import plain_number
 
 DNA_STAIN = re.compile(r"dapi|hoechst|draq|(?<![a-z])dna|nucle(i|us|ar)", re.IGNORECASE)
+RESERVED = re.compile(r"(nucleus|cell|metadata)(_|$)|$", re.IGNORECASE)
 PLAUSIBLE = 0.15  # a channel this far behind the best may still be the one that shows every nucleus
 CLEAR_LEAD = 0.05  # in the share of variance explained, for a channel to be taken as the nuclear one
 
@@ -27,46 +28,68 @@ def choose_channels(
     names: Mapping[str, str], options: ImagesOptions, sample: Callable[[str], list[np.ndarray]], ledger: Ledger
 ) -> tuple[list[str], Channels]:
     """The channels to read, the nuclear one first, and their parts. ``names`` has each channel's name, if any."""
-    listed = some((f"{key} ({name})" if name else key for key, name in names.items()), 12)
-
-    def find(given: str, key: str) -> str:
-        text = re.sub(r"^(channel|ch|[wcd]) ?(?=\d+$)", "", given.strip().casefold())
-        exact = [
-            x for x, name in names.items() if {x.casefold(), name.casefold()} & {plain_number(text), given.casefold()}
-        ]
-        partly = [
-            x for x, name in names.items() if text in f"{name} {x}".casefold() and not (text.isdigit() and x.isdigit())
-        ]
-        if len(exact or partly) != 1:
-            raise InputError(f"{key}={given} is not one channel of these images; choose from {listed}")
-        return (exact or partly)[0]
-
-    markers = None if options.markers is None else [find(name, "markers") for name in options.markers]
-    cytoplasm = None if options.cytoplasm is None else find(options.cytoplasm, "cytoplasm")
+    markers = None if options.markers is None else [_find(names, name, "markers") for name in options.markers]
+    cytoplasm = None if options.cytoplasm is None else _find(names, options.cytoplasm, "cytoplasm")
     if options.nuclei is not None:
-        dna = find(options.nuclei, "nuclei")
+        dna = _find(names, options.nuclei, "nuclei")
     else:
-        free = [x for x in names if x not in (*(markers or ()), cytoplasm)] or list(names)
-        stains = [x for x in free if DNA_STAIN.search(f"{names[x]} {x}")] or free
-        scores = _scores({x: sample(x) for x in stains}) if stains[1:] else {}
-        dna, *rest = sorted(stains, key=lambda x: -scores.get(x, 0))
-        if rest and scores[dna] and scores[dna] - scores[rest[0]] < CLEAR_LEAD:
-            raise InputError(f"several channels look like nuclei; set nuclei to the DNA stain, from {listed}")
-        if len(names) > 1:
-            ledger.note(f"Channel {names[dna] or dna} was taken for the nuclei; set nuclei to choose from {listed}.")
-    markers = list(dict.fromkeys([x for x in names if x != dna] if markers is None else markers))
-    keys = [x for x in dict.fromkeys([dna, *markers, cytoplasm]) if x is not None]
-    titles = [re.sub(r"\W+", "_", names[x] or (f"ch{x}" if x.isdigit() else x)).strip("_") for x in keys]
-    titles = [
-        f"ch{at}_{x}" if titles.count(x) > 1 or re.match(r"(?i)(nucleus|cell|metadata)(_|$)|$", x) else x
-        for at, x in enumerate(titles, 1)
-    ]
-    for name in options.positive:
-        if find(name, "positive") not in markers:
-            raise InputError(f"positive names {name}, which is no marker; add it to markers")
-    levels = {keys.index(find(name, "positive")): float(level) for name, level in options.positive.items()}
-    place = None if cytoplasm is None else keys.index(cytoplasm)
-    return keys, Channels(tuple(titles), tuple(map(keys.index, markers)), place, levels)
+        dna = _dna_stain(names, {*(markers or ()), cytoplasm}, sample, ledger)
+    markers = list(dict.fromkeys([key for key in names if key != dna] if markers is None else markers))
+    keys = [key for key in dict.fromkeys([dna, *markers, cytoplasm]) if key is not None]
+    return keys, Channels(
+        names=_titles(names, keys),
+        markers=tuple(map(keys.index, markers)),
+        cytoplasm=None if cytoplasm is None else keys.index(cytoplasm),
+        positive={keys.index(_marker(names, name, markers)): float(level) for name, level in options.positive.items()},
+    )
+
+
+def _listed(names: Mapping[str, str]) -> str:
+    return some((f"{key} ({name})" if name else key for key, name in names.items()), 12)
+
+
+def _find(names: Mapping[str, str], given: str, setting: str) -> str:
+    """The one channel that the user means, by its number, its name or a part of its name."""
+    text = re.sub(r"^(channel|ch|[wcd]) ?(?=\d+$)", "", given.strip().casefold())
+    spellings = {plain_number(text), given.casefold()}
+    exact = [key for key, name in names.items() if {key.casefold(), name.casefold()} & spellings]
+    partly = [key for key, name in names.items() if text in f"{name} {key}".casefold() and not (text + key).isdigit()]
+    if len(exact or partly) != 1:
+        raise InputError(f"{setting}={given} is not one channel of these images; choose from {_listed(names)}")
+    return (exact or partly)[0]
+
+
+def _marker(names: Mapping[str, str], given: str, markers: list[str]) -> str:
+    if (key := _find(names, given, "positive")) not in markers:
+        raise InputError(f"positive names {given}, which is no marker; add it to markers")
+    return key
+
+
+def _dna_stain(
+    names: Mapping[str, str], taken: set[str | None], sample: Callable[[str], list[np.ndarray]], ledger: Ledger
+) -> str:
+    """The channel that is named as a DNA stain, or else looks most like one."""
+    free = [key for key in names if key not in taken] or list(names)
+    stains = [key for key in free if DNA_STAIN.search(f"{names[key]} {key}")] or free
+    scores = _scores({key: sample(key) for key in stains}) if stains[1:] else {}
+    dna, *rest = sorted(stains, key=lambda key: -scores.get(key, 0))
+    if rest and scores[dna] and scores[dna] - scores[rest[0]] < CLEAR_LEAD:
+        raise InputError(f"several channels look like nuclei; set nuclei to the DNA stain, from {_listed(names)}")
+    if len(names) > 1:
+        ledger.note(
+            f"Channel {names[dna] or dna} was taken for the nuclei; set nuclei to choose from {_listed(names)}."
+        )
+    return dna
+
+
+def _titles(names: Mapping[str, str], keys: list[str]) -> tuple[str, ...]:
+    """The channels as their columns begin: distinct, and unlike the columns of the nucleus and the cell."""
+    numbered = {key: f"ch{key}" if re.fullmatch(r"\d+(_A\d+)?", key) else key for key in keys}
+    titles = [re.sub(r"\W+", "_", names[key] or numbered[key]).strip("_") for key in keys]
+    return tuple(
+        f"ch{at}_{title}" if titles.count(title) > 1 or RESERVED.match(title) else title
+        for at, title in enumerate(titles, 1)
+    )
 
 
 def _scores(samples: dict[str, list[np.ndarray]]) -> dict[str, float]:
@@ -74,20 +97,20 @@ def _scores(samples: dict[str, list[np.ndarray]]) -> dict[str, float]:
 
     Having few objects is not enough, as spots outnumber nuclei too. Few that also cover little leave it a tie.
     """
-    seen = {x: [*map(_likeness, planes)] for x, planes in samples.items()}
-    share = {x: _steady([one[0] for one in own] or [0]) for x, own in seen.items()}
-    count, area = (
-        {x: float(np.median([amount(labels) for _, labels in own] or [0])) for x, own in seen.items()}
-        for amount in (np.max, np.count_nonzero)
-    )
+    share, labels, count, area = {}, {}, {}, {}
+    for key, planes in samples.items():
+        seen = [*map(_likeness, planes)]
+        share[key], labels[key] = _steady([one[0] for one in seen] or [0]), [one[1] for one in seen]
+        count[key] = np.median([*map(np.max, labels[key])] or [0])
+        area[key] = np.median([int(np.count_nonzero(one)) for one in labels[key]] or [0])
     scores = dict(share)
-    for x, rival in permutations(seen, 2):
-        if share[rival] >= max(share.values()) - PLAUSIBLE and count[x] < count[rival] / 2:
-            pairs = [(own, other) for (_, own), (_, other) in zip(seen[x], seen[rival], strict=False)]
-            if 2 * sum(_matches(*pair) for pair in pairs) >= sum(own.max() for own, _ in pairs):
-                scores[x] = 0.0
-            elif area[x] < area[rival] / 4:
-                scores[x] = min(scores[x], share[rival])
+    for key, rival in permutations(samples, 2):
+        if share[rival] >= max(share.values()) - PLAUSIBLE and count[key] < count[rival] / 2:
+            pairs = [*zip(labels[key], labels[rival], strict=False)]
+            if 2 * sum(_matches(*pair) for pair in pairs) >= sum(objects.max() for objects, _ in pairs):
+                scores[key] = 0.0
+            elif area[key] < area[rival] / 4:
+                scores[key] = min(scores[key], share[rival])
     return scores
 
 
@@ -96,21 +119,22 @@ def _steady(shares: list[float]) -> float:
     return float(min(np.median(shares), np.quantile([share for share in shares if share] or [0], 0.2)))
 
 
-def _matches(own: np.ndarray, other: np.ndarray) -> int:
+def _matches(labels: np.ndarray, other: np.ndarray) -> int:
     """How many objects two label images have in common: those that share over half of their joint area."""
-    if own.shape != other.shape:
+    if labels.shape != other.shape:
         return 0
-    both = (own > 0) & (other > 0)
-    pairs, shared = np.unique(own[both].astype(np.int64) << 32 | other[both], return_counts=True)
+    both = (labels > 0) & (other > 0)
+    pairs, shared = np.unique(labels[both].astype(np.int64) << 32 | other[both], return_counts=True)
     first, second = np.divmod(pairs, 1 << 32)
-    return int((3 * shared > np.bincount(own)[first] + np.bincount(other)[second]).sum())
+    return int((3 * shared > np.bincount(labels)[first] + np.bincount(other)[second]).sum())
 
 
 def _likeness(plane: np.ndarray) -> tuple[float, np.ndarray]:
     """How much of an image is explained by even, convex nuclei on an even background, and their flat labels."""
+    plane = middle(plane)
     image = torch.from_numpy(plane.astype(np.float32))
-    noise = finder.pixel_noise(image, grey_level(plane))
-    found = finder.find_nuclei(image, finder.look_at(image, noise).diameter, noise)
+    noise = float(pixel_noise(image, grey_level(plane)))
+    found = wavelet.find_nuclei(image, wavelet.look_at(image, noise).diameter, noise)
     if not found.any():
         return 0.0, found.ravel()
     labels, sizes = found.ravel(), shape(Objects.of(torch.from_numpy(found)[None], int(found.max())))

@@ -1,164 +1,104 @@
-"""Finding nuclei: a wavelet plane over its background, cut at a share of the local peak, then a watershed.
-
-It runs on the CPU, a field to a worker, so that the masks are the same whichever device measures them.
-"""
+"""Finding nuclei with the network: in a batch of fields, on any device, and in tiles where fields are large."""
 
 import math
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
-import numpy as np
 import torch
-from scipy import ndimage
 from torch import Tensor
 
-from hcs_torch.experiments.images.method.clumps import split_clumps
 from hcs_torch.ops.morphology import filters
-from hcs_torch.ops.morphology.nearest import nearest_label
-from hcs_torch.ops.sort import MAD_TO_SD, median, robust_sd
+from hcs_torch.ops.morphology.instances import Candidates, at_size, candidates
+from hcs_torch.ops.morphology.network import FLOOR_BLOCK, FLOOR_SHARE, NucleusNetwork, compressed
+from hcs_torch.ops.morphology.objects import exact_sums, pick
+from hcs_torch.ops.morphology.pieces import Runs, main_pieces
+from hcs_torch.ops.sort import quantile
 
-ROUNDING_NOISE = 0.29  # grey levels: 1 / sqrt(12), the least noise that a digital image can have
-SAMPLE = 60_000  # pixels behind a median or a histogram
-SCALES = range(1, 7)  # wavelet planes that may hold the nuclei: diameters of 5 to 166 pixels
-DIAMETER_PER_SCALE = 2.6
-LEAST_DIAMETER = 6.0
-EMPTY_CONTRAST = 3.0  # noise SDs; blank fields reach 2, and the faintest labelled ones 12
+WORKING_DIAMETERS = (16.0, 20.0)  # pixels: a field is resized until its typical nucleus is within these
+MOST_ZOOM = 2.5  # more shows the network nothing new
+TILE, TILE_MARGIN = 1280, 64  # pixels after resizing
 
-# Chosen on labelled fields of BBBC038 and U2OS. Lengths are in diameters.
-SMOOTH_AT = 16.0  # pixels of diameter for each pixel of smoothing
-BACKGROUND_RADIUS = 2.0
-PEAK_RADIUS = 0.2
-PEAK_BLUR = 0.125
-PEAK_SHARE = 0.42  # of the local peak: where a clump ends
-OWN_SHARE = 0.5  # of its own brightness: where a nucleus ends
-TYPICAL_SHARE = 0.3  # of the typical nucleus' brightness: the faintest that counts
-NOISE_SDS = 2.0
-RELIEF_BLUR = 0.025
-# The curvature, over the brightness, of a dark line between two nuclei. Large nuclei show dark nucleoli, and need more.
-SEAM_CURVATURE, TEXTURED_DIAMETER = 0.025, 30.0
-TEXTURE_SDS = 2.0  # of the curvature within nuclei, which a seam must exceed as well
-SPECK_AREA = 0.125  # of a typical nucleus: a dark spot this small that no seam leads to lies within one
-LEAST_SHARE = 0.1  # of a typical nucleus' area and of its stain, and half that where the field's border cuts it
+# What a nucleus needs. Chosen on labelled fields that were not trained on.
+LEAST_CONFIDENCE = 0.8
+MOST_SCATTER = 0.55
+LEAST_AREA = 0.08  # of a typical nucleus
+
+# The network copes with nuclei of a third to three times the plate's brightness. A field beyond that is met part of
+# the way: no further, or the faint mottle of an empty well would be raised to the brightness of nuclei.
+MOST_ADAPTATION = 3.0
+BRIGHT_SHARE = 0.97  # the quantile that stands for the nuclei of a field that is too bright
 
 
-class Look(NamedTuple):
-    """What a nuclear image shows before it is segmented."""
+class Typical(NamedTuple):
+    """The typical nucleus of a plate."""
 
-    diameter: float
-    strength: float  # of the wavelet plane that gave the diameter; blank fields have little
-
-
-def thinned(image: Tensor) -> Tensor:
-    """About :data:`SAMPLE` pixels on an even grid."""
-    step = max(round(math.sqrt(image.numel() / SAMPLE)), 1)
-    return image[::step, ::step].flatten()
+    diameter: float  # pixels
+    brightness: float  # its mean over the field's floor
 
 
-def pixel_noise(image: Tensor, grey_level: float) -> float:
-    """The SD of the noise, from the finest wavelet plane."""
-    finest = thinned(image) - thinned(filters.smooth(image, 0))
-    return max(MAD_TO_SD * float(median(finest.abs())) / filters.WAVELET_NOISE[0], ROUNDING_NOISE * grey_level)
+def zoom_for(diameter: float) -> float:
+    """By how much a field with nuclei of this ``diameter`` is enlarged for the network."""
+    return min(min(max(diameter, WORKING_DIAMETERS[0]), WORKING_DIAMETERS[1]) / diameter, MOST_ZOOM)
 
 
-def look_at(image: Tensor, noise: float) -> Look:
-    """The nuclear diameter: from the wavelet plane with the most bright structure, refined by a parabola."""
-    planes = pairwise(filters.smooth_planes(filters.despeckle(image), SCALES[-1] + 1))
-    cubes = np.array([float((fine - coarse).clamp_(min=0).pow_(3).mean()) for fine, coarse in planes])
-    of_noise = math.sqrt(2 / math.pi) * (noise * np.array(filters.WAVELET_NOISE)) ** 3
-    energy = np.log(np.maximum(cubes - of_noise, 1e-9 * noise**3))[SCALES[0] :]
-    best = int(energy.argmax())
-    scale = float(SCALES[best])
-    if 0 < best < len(energy) - 1:
-        before, at, after = energy[best - 1 : best + 2]
-        scale += 0.5 * (before - after) / (before - 2 * at + after)
-    return Look(max(DIAMETER_PER_SCALE * 2**scale, LEAST_DIAMETER), math.exp(energy[best] / 3))
+def find_nuclei(network: NucleusNetwork, images: Tensor, typical: Typical) -> tuple[Tensor, list[int]]:
+    """Label the nuclei of ``images`` (fields, height, width) from 1 in reading order, and count each field's."""
+    floor, brightness = _levels(images, typical.brightness)
+    zoom = zoom_for(typical.diameter)
+    labels, count = torch.zeros(images.shape, dtype=torch.int32, device=images.device), 0
+    margin = round(TILE_MARGIN / zoom)
+    tiles = [*product(*(stretches(size, TILE / zoom) for size in images.shape[1:]))]
+    for rows, columns in tiles:
+        window = (slice(None), *(slice(max(part.start - margin, 0), part.stop + margin) for part in (rows, columns)))
+        found, inside = look(network, (images[window] - floor).div_(brightness), zoom)
+        accepted = is_nucleus(found, typical.diameter * zoom)
+        in_tile = at_size(found.labels, inside, (labels[window].shape[1], labels[window].shape[2]))
+        runs = Runs.of(in_tile)
+        if len(tiles) > 1:
+            accepted &= _belongs(runs, len(accepted), rows, columns, margin)
+            accepted &= exact_sums(in_tile.long(), 2 * (labels[window] > 0).int() - 1, len(accepted)) < 0
+        labels[window].clamp_(min=runs.painted(((runs.label + count) * pick(accepted, runs.label)).int()))
+        count += len(accepted)
+    return main_pieces(labels, count)
 
 
-def find_nuclei(image: Tensor, diameter: float, noise: float) -> np.ndarray:
-    """Label the nuclei of a float32 ``image`` from 1, in reading order. A field of noise alone has none."""
-    level = min(max(round(math.log2(diameter / SMOOTH_AT)), 1), 3)
-    *_, plane, coarser = filters.smooth_planes(filters.despeckle(image), level + 1)
-    bright = plane - _background(coarser, diameter)
-
-    sample = thinned(bright)
-    root = sample.clamp(min=0).sqrt()
-    cut = filters.otsu(root) ** 2
-    floor = median(sample[sample <= cut]) if (sample <= cut).any() else cut
-    bright, sample, cut = bright - floor, sample - floor, cut - floor
-    typical = float(median(sample[sample > cut])) if (sample > cut).any() else 0.0
-    if typical < EMPTY_CONTRAST * noise:
-        typical = _few_nuclei(bright, diameter, noise)
-    if not typical:
-        return np.zeros(image.shape, np.int32)
-    spread = max(MAD_TO_SD * float(median(sample[sample <= cut].abs())), noise * filters.SMOOTH_NOISE[level])
-
-    peak = filters.maximum_filter(bright, max(round(PEAK_RADIUS * diameter), 1))
-    peak = filters.box_filter(peak, max(round(PEAK_BLUR * diameter), 1))
-    least = max(NOISE_SDS * spread, TYPICAL_SHARE * typical)
-    area = math.pi / 4 * diameter**2
-    mask = fill_holes((bright > (PEAK_SHARE * peak).clamp_(min=least)).numpy(), area)
-    if mask.all() or not mask.any():
-        return mask.astype(np.int32)
-    darkness = filters.valleys(coarser, 1 << level).div_(bright.clamp(min=least))
-    texture = thinned(darkness)[thinned(bright) > (0.8 * thinned(peak)).clamp_(min=least)]
-    limit = SEAM_CURVATURE * max(diameter / TEXTURED_DIAMETER, 1)
-    limit += TEXTURE_SDS * float(robust_sd(texture)) if len(texture) else 0
-    cores = fill_holes(mask & (darkness < limit).numpy(), SPECK_AREA * area)
-    depth = nearest_label(torch.from_numpy(~cores), math.inf)[0]
-    relief = filters.gaussian_filter(depth.add_(0.01), max(0.7, RELIEF_BLUR * diameter)).numpy()
-    return _outlined(split_clumps(relief, mask, diameter), mask, bright.div_(typical).numpy(), area)
+def look(network: NucleusNetwork, light: Tensor, zoom: float) -> tuple[Candidates, Tensor]:
+    """The candidates in ``light`` (fields, height, width) at ``zoom`` times its size, and each pixel's log odds."""
+    height, width = (max(round(size * zoom), 1) for size in light.shape[1:])
+    maps = network(compressed(filters.resized(light, (height, width))))
+    return candidates(maps), maps.inside
 
 
-def _outlined(nucleus: np.ndarray, mask: np.ndarray, bright: np.ndarray, area: float) -> np.ndarray:
-    """The label image of the ``mask``'s pixels, without each nucleus' haze and without pieces that are too small.
+def is_nucleus(found: Candidates, diameter: float) -> Tensor:
+    """Which of the candidates count, where the typical one has this ``diameter``."""
+    large = found.area >= LEAST_AREA * math.pi / 4 * diameter**2
+    return large & (found.confidence > LEAST_CONFIDENCE) & (found.scatter < MOST_SCATTER)
 
-    ``bright`` is 1 in a typical nucleus. A piece needs its share of stain too, or the cytoplasm that DRAQ5 shows beside
-    a nucleus would pass for a cell.
+
+def stretches(size: int, longest: float) -> list[slice]:
+    """Cut ``size`` pixels evenly.
+
+    >>> stretches(10, 6)
+    [slice(0, 5, None), slice(5, 10, None)]
     """
-    at = np.flatnonzero(mask)
-    values = bright.take(at).clip(1e-30).astype(np.float64)
-    own = np.bincount(nucleus, values * values) / np.bincount(nucleus, values)
-    clear = np.zeros_like(mask)
-    clear.ravel()[at] = values > OWN_SHARE * own.take(nucleus)
-    patches = ndimage.label(fill_holes(clear, area))[0]
-    patch, labels = patches.take(at).astype(np.int64), np.zeros(mask.shape, np.int32)
-    pieces, piece, size = np.unique(nucleus << 32 | patch, return_inverse=True, return_counts=True)
-    labels.ravel()[at] = piece + 1
-    least = np.full(len(size) + 1, LEAST_SHARE * area)
-    least[_border(labels)] /= 2
-    kept = (size >= least[1:].clip(8)) & (np.bincount(piece, values) >= least[1:]) & (pieces.astype(np.int32) > 0)
-    number = np.zeros(len(size), np.int32)
-    number[kept] = np.unique(pieces[kept] >> 32, return_inverse=True)[1] + 1
-    labels.ravel()[at] = number.take(piece)
-    return labels
+    count = math.ceil(size / longest)
+    return [slice(*ends) for ends in pairwise(size * at // count for at in range(count + 1))]
 
 
-def _border(image: np.ndarray) -> np.ndarray:
-    return np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
+def _levels(images: Tensor, brightness: float) -> tuple[Tensor, Tensor]:
+    """Each field's floor, and the brightness over it that the network is to take for typical."""
+    means = filters.shrink(images, FLOOR_BLOCK).flatten(1)
+    floor = quantile(means, FLOOR_SHARE)
+    dimmer = (2 * (means.amax(1) - floor) / brightness).clamp_(1 / MOST_ADAPTATION, 1)
+    brighter = ((quantile(means, BRIGHT_SHARE) - floor) / (MOST_ADAPTATION * brightness)).clamp_(1, MOST_ADAPTATION)
+    return floor[:, None, None], (brightness * dimmer * brighter)[:, None, None]
 
 
-def _background(plane: Tensor, diameter: float) -> Tensor:
-    """A grey opening, then a mean, with a square that no clump of nuclei fills; on a coarser grid, as it is smooth."""
-    step = max(int(diameter / 8), 1)
-    small, radius = plane[step // 2 :: step, step // 2 :: step], round(BACKGROUND_RADIUS * diameter / step)
-    if not small.numel():
-        return plane.amin()
-    opened = filters.maximum_filter(-filters.maximum_filter(-small, radius), radius)
-    return filters.enlarge(filters.box_filter(opened, radius), plane.shape)
-
-
-def _few_nuclei(bright: Tensor, diameter: float, noise: float) -> float:
-    """The brightness of nuclei that are too few for Otsu's threshold, which then splits the noise; else 0."""
-    clear = bright[bright > EMPTY_CONTRAST * noise]
-    return float(median(clear)) if len(clear) >= math.pi / 8 * diameter**2 else 0.0
-
-
-def fill_holes(mask: np.ndarray, largest: float) -> np.ndarray:
-    """Fill the holes of up to ``largest`` pixels. A larger one is a gap that touching nuclei enclose."""
-    gaps, count = ndimage.label(~mask)
-    if count < 2:
-        return mask
-    hole = np.bincount(gaps.ravel()) <= largest
-    hole[_border(gaps)] = False
-    hole[0] = True
-    return hole.take(gaps)
+def _belongs(runs: Runs, count: int, rows: slice, columns: slice, margin: int) -> Tensor:
+    """Whether each label's middle lies in the tile. Both tiles claim one on their seam, and the first keeps it."""
+    top, left, bottom, right = runs.boxes(count - 1)
+    y, x = (top + bottom) / 2 - min(rows.start, margin), (left + right) / 2 - min(columns.start, margin)
+    slack = margin / 8
+    return (
+        (y > -slack) & (y < rows.stop - rows.start + slack) & (x > -slack) & (x < columns.stop - columns.start + slack)
+    )

@@ -1,5 +1,6 @@
 """What holds for every field of a plate, so that no treatment can change how its own wells are measured."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,11 +9,12 @@ from scipy import special
 from torch import Tensor
 from torch.nn import functional
 
-from hcs_torch.experiments.images.method import nuclei as finder
-from hcs_torch.experiments.images.method.features import structure_band
-from hcs_torch.experiments.images.method.field import BLOCK, RING, Channels, Field, focus
+from hcs_torch.experiments.images.method import quality
+from hcs_torch.experiments.images.method.features import filter_reach, structure_band
+from hcs_torch.experiments.images.method.field import BLOCK, RING, Channels, Fields, Tile, tiles
+from hcs_torch.experiments.images.method.noise import grey_level, pixel_noise
 from hcs_torch.ops.morphology import filters
-from hcs_torch.ops.morphology.objects import Objects
+from hcs_torch.ops.morphology.objects import Objects, where_true
 from hcs_torch.ops.morphology.shape import on_border
 from hcs_torch.ops.morphology.spots import focus_band
 from hcs_torch.ops.sort import robust_sd
@@ -21,9 +23,9 @@ FEWEST_FIELDS = 12  # to tell the illumination from the cells
 FEWEST_CELLS = 100  # to fit its gain
 GRID = 16  # squares a side, of the map of a field's background
 GAIN_P = 0.001  # the chance that an even plate is given a gain
-FAINT_FIELD = 0.25  # of the plate's strong fields: a fainter one may be blank, and says nothing of the diameter
 CELL_PIXELS = 20_000  # a field, behind the grey range
 GREY_RANGE = (0.1, 99.9)  # percentiles
+LONE_FIELD = 3.0  # a field whose cells are so many times as bright as any other's does not set the grey range
 SPOT_SDS = 3.0
 POSITIVE_SDS = 5.0  # nuclear means are skewed: fewer would call the tail of the negative cells
 
@@ -35,16 +37,15 @@ class Glance:
     shape: tuple[int, ...]
     grey_levels: list[float]
     noise: list[float]
-    look: finder.Look
     backdrop: np.ndarray  # (channels, GRID, GRID)
 
 
 @dataclass
-class Survey:
-    """A sampled field after segmentation. Places are (y, x) from -1 to 1, and values have a row a channel."""
+class Cells:
+    """The cells of a sampled field. Places are (y, x) from -1 to 1, and values have a row a channel."""
 
-    control: bool
-    focus: float
+    diameters: np.ndarray  # of all nuclei ...
+    dna: np.ndarray  # ... and their means over the background
     places: np.ndarray  # of whole cells ...
     brightness: np.ndarray  # ... their means in and near the nucleus ...
     nuclear: np.ndarray  # ... and in it
@@ -54,12 +55,23 @@ class Survey:
 
 
 @dataclass
+class Survey(Cells):
+    """A sampled field after segmentation."""
+
+    control: bool
+    focus: float
+    brightest: float  # over the background, in the DNA stain
+
+
+@dataclass
 class Plate:
     """The settings of a plate; lists have an entry a channel."""
 
-    diameter: float
     grey_levels: list[float]
     noise: list[float]
+    diameter: float = float("nan")  # of the nuclei that are looked for
+    brightness: float = float("nan")  # of a typical one, over the background
+    found_diameter: float = float("nan")
     focus: float = float("nan")
     ranges: list[tuple[float, float]] = field(default_factory=list)
     spot_thresholds: list[tuple[float, float]] = field(default_factory=list)
@@ -68,93 +80,130 @@ class Plate:
     gain: Tensor | None = None  # ... and how it scales what stands over ...
     level: Tensor | None = None  # ... the mean background
 
-    def correct(self, raw: np.ndarray) -> Tensor:
-        """A field as float32, as even light would have shown it. The mean background stays, as do the units."""
-        pixels = torch.from_numpy(raw.astype(np.float32))
-        if self.backdrop is None or self.gain is None or self.level is None or self.gain.shape != pixels.shape:
+    def correct(self, raws: Sequence[np.ndarray], device: torch.device) -> Tensor:
+        """Fields, or their first channels, as even light would have shown them. Mean background and units stay."""
+        pixels = torch.from_numpy(np.array(raws, np.float32)).to(device)
+        if self.backdrop is None or self.gain is None or self.level is None or self.gain.shape[1:] != pixels.shape[2:]:
             return pixels
-        return pixels.sub_(self.backdrop).sub_(self.level).div_(self.gain).add_(self.level)
+        backdrop, gain, level = (part[: pixels.shape[1]].to(device) for part in (self.backdrop, self.gain, self.level))
+        return pixels.sub_(backdrop).sub_(level).div_(gain).add_(level)
 
 
-def grey_level(plane: np.ndarray) -> float:
-    """The step between two values: 1 for whole numbers, else that of 12 bits over the image's range."""
-    whole = plane.dtype.kind != "f" or bool((plane == plane.round()).all())
-    return 1.0 if whole else float(np.ptp(plane)) / 4096 or 1.0
+def glance(raw: np.ndarray) -> Glance:
+    """Look at a field's noise and background."""
+    levels, noise, means = [grey_level(plane) for plane in raw], [], []
+    for plane, level in zip(raw, levels, strict=True):
+        image = torch.from_numpy(plane.astype(np.float32))
+        noise.append(float(pixel_noise(image, level)))
+        means.append(filters.shrink(image, BLOCK))
+    darkest = -functional.adaptive_max_pool2d(-torch.stack(means), GRID)
+    return Glance(shape=raw.shape, grey_levels=levels, noise=noise, backdrop=darkest.numpy())
 
 
-def glance(raw: np.ndarray, mask: np.ndarray | None) -> Glance:
-    """Look at a field's noise, background and nuclear size; a ``mask`` gives the size."""
-    pixels, levels = torch.from_numpy(raw.astype(np.float32)), [grey_level(plane) for plane in raw]
-    noise = [finder.pixel_noise(plane, level) for plane, level in zip(pixels, levels, strict=True)]
-    if mask is None:
-        look = finder.look_at(pixels[0], noise[0])
-    elif len(areas := np.unique(mask[mask > 0], return_counts=True)[1]):
-        look = finder.Look(max(2 * float(np.sqrt(np.median(areas) / np.pi)), finder.LEAST_DIAMETER), 1.0)
-    else:
-        look = finder.Look(finder.LEAST_DIAMETER, 0.0)
-    darkest = -functional.adaptive_max_pool2d(-torch.stack([filters.shrink(plane, BLOCK) for plane in pixels]), GRID)
-    return Glance(raw.shape, levels, noise, look, darkest.numpy())
-
-
-def first_settings(glances: list[Glance], diameter: float | None) -> Plate:
-    """What segmentation needs."""
-    sizes, strengths = np.array([one.look for one in glances]).T
-    found = float(np.median(sizes[strengths >= FAINT_FIELD * np.quantile(strengths, 0.9)]))
+def first_settings(glances: list[Glance]) -> Plate:
+    """What is known before any nucleus is."""
     levels = np.min([one.grey_levels for one in glances], 0).tolist()
-    return Plate(diameter or round(found, 1), levels, np.median([one.noise for one in glances], 0).tolist())
+    return Plate(grey_levels=levels, noise=np.median([one.noise for one in glances], 0).tolist())
 
 
-def survey(one: Field, plate: Plate, channels: Channels, control: bool) -> Survey | None:
-    """What a segmented field says of its plate; nothing if it has no cells."""
-    if not len(one.ids):
+def survey(one: Fields, plate: Plate, channels: Channels, control: bool) -> Survey | None:
+    """What one segmented field says of its plate; nothing if it has no cells."""
+    if not one.counts[0]:
         return None
+    size = np.array(one.nuclei.shape[1:])[:, None]
+    parts = [_survey_tile(tile, size, plate, channels) for tile in tiles(one, filter_reach(plate.diameter))]
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([getattr(part, name) for part in parts], -1)
+
+    def by_channel(name: str) -> list[np.ndarray]:
+        return [np.concatenate(pieces, -1) for pieces in zip(*(getattr(part, name) for part in parts), strict=True)]
+
+    return Survey(
+        control=control,
+        focus=float(quality.focus(one.pixels[:, 0], plate.noise[0])),
+        brightest=float(quality.brightest(one, plate.diameter)),
+        diameters=joined("diameters"),
+        dna=joined("dna"),
+        places=joined("places"),
+        brightness=joined("brightness"),
+        nuclear=joined("nuclear"),
+        pixel_places=by_channel("pixel_places"),
+        pixel_values=by_channel("pixel_values"),
+        spot_noise=np.median([part.spot_noise for part in parts], 0),
+    )
+
+
+def _survey_tile(tile: Tile, size: np.ndarray, plate: Plate, channels: Channels) -> Cells:
+    """The cells of a tile, in a field of ``size``."""
+    one, corner = tile.fields, np.array([[tile.top], [tile.left]])
     near = one.cells * (one.distance <= RING * plate.diameter)
-    nuclei, cells, inner = (Objects.of(torch.from_numpy(x)[None], len(one.ids)) for x in (one.nuclei, one.cells, near))
-    whole, size = ~on_border(nuclei).numpy(), np.array(one.nuclei.shape)[:, None]
-    places, values, noise = [], [], np.zeros((len(one.pixels), 2))
-    for channel, plane in enumerate(one.pixels):
-        at = np.flatnonzero(one.cells if channel else one.nuclei)
+    nuclei, cells, inner = (Objects.by_field(labels, one.counts) for labels in (one.nuclei, one.cells, near))
+    whole, planes = tile.measured[~on_border(nuclei)[tile.measured]], one.pixels[0]
+    places, values, noise = [], [], np.zeros((len(planes), 2))
+    for channel, plane in enumerate(planes):
+        at = where_true((one.cells if channel else one.nuclei) > 0)
         at = at[:: len(at) // CELL_PIXELS + 1]
-        places.append((2 * np.array(np.divmod(at, size[1, 0])) + 1) / size - 1)
-        values.append(plane.numpy().take(at))
+        places.append((2 * (np.divmod(at.cpu().numpy(), plane.shape[1]) + corner) + 1) / size - 1)
+        values.append(plane.take(at).cpu().numpy())
         if channel in channels.markers:
             bands = structure_band(cells, plane[None], plate.diameter)[0], focus_band(nuclei, plane[None])
-            noise[channel] = [robust_sd(x[o.inside > 0]) for x, o in zip(bands, (cells, nuclei), strict=True)]
-
-    def means(first: Objects, others: Objects) -> np.ndarray:
-        kinds = [first, *[others] * (len(one.pixels) - 1)]
-        return np.array([o.mean(o.values(x)).numpy()[whole] for o, x in zip(kinds, one.pixels, strict=True)])
-
-    centres = (2 * torch.stack(nuclei.centre).numpy()[:, whole] + 1) / size - 1
-    sharpness = focus(one.pixels[0], plate.noise[0])
-    return Survey(control, sharpness, centres, means(nuclei, inner), means(nuclei, nuclei), places, values, noise)
+            noise[channel] = [float(robust_sd(x[o.inside > 0])) for x, o in zip(bands, (cells, nuclei), strict=True)]
+    nuclear = torch.stack([nuclei.mean(nuclei.values(plane)) for plane in planes])
+    around = torch.stack([nuclear[0], *(inner.mean(inner.values(plane)) for plane in planes[1:])])
+    return Cells(
+        diameters=2 * np.sqrt(nuclei.size[tile.measured].cpu().numpy() / np.pi),
+        dna=(nuclear[0, tile.measured] - one.background[0, 0]).cpu().numpy(),
+        places=(2 * (torch.stack(nuclei.centre)[:, whole].cpu().numpy() + corner) + 1) / size - 1,
+        brightness=around[:, whole].cpu().numpy(),
+        nuclear=nuclear[:, whole].cpu().numpy(),
+        pixel_places=places,
+        pixel_values=values,
+        spot_noise=noise,
+    )
 
 
 def settle(plate: Plate, glances: list[Glance], surveys: list[Survey], illumination: bool) -> None:
-    """Add the illumination, the grey ranges and the thresholds. Thresholds come from the controls, if there are any."""
+    """Add the illumination, grey ranges and thresholds. Fields with debris have no say, unless all have some."""
     even = not illumination or len(glances) < FEWEST_FIELDS or len({one.shape for one in glances}) > 1
-    controls = [one for one in surveys if one.control] or surveys
-    plate.focus = float(np.median([one.focus for one in surveys])) if surveys else float("nan")
+    if surveys:
+        plate.found_diameter = round(float(np.median(np.concatenate([one.diameters for one in surveys]))), 1)
+        if np.isnan(plate.brightness):
+            plate.brightness = max(float(np.median(np.concatenate([one.dna for one in surveys]))), plate.noise[0])
+        surveys = [one for one in surveys if one.brightest <= quality.DEBRIS_BRIGHTNESS * plate.brightness] or surveys
+        plate.focus = float(np.median([one.focus for one in surveys]))
     lights = []
-    for channel, (level, noise) in enumerate(zip(plate.grey_levels, plate.noise, strict=True)):
+    for channel, noise in enumerate(plate.noise):
         light = _Light(np.median([one.backdrop[channel] for one in glances], 0), even)
         if not even:
             light.fit_gain([(one.places, one.brightness[channel]) for one in surveys], noise)
         lights.append(light)
-        pixels = [light.above(one.pixel_places[channel], one.pixel_values[channel]) + light.level for one in surveys]
-        low, high = np.percentile(np.concatenate(pixels or [[light.level]]), GREY_RANGE).tolist()
-        plate.ranges.append((low, max(high, low + level)))
-        spots = np.median([one.spot_noise[channel] for one in controls] or [[0, 0]], 0)
-        least = noise * filters.SMOOTH_NOISE[1]  # what noise alone gives these bands
-        plate.spot_thresholds.append((SPOT_SDS * max(float(spots[0]), least), SPOT_SDS * max(float(spots[1]), least)))
-        means = np.concatenate([[], *(light.above(one.places, one.nuclear[channel]) for one in controls)])
-        means = means if len(means) else np.zeros(1)
-        spread = max(float(robust_sd(torch.from_numpy(means))), noise / 2)
-        plate.positive.append(float(np.median(means)) + POSITIVE_SDS * spread)
+        low, high = _grey_range(light, surveys, channel)
+        plate.ranges.append((low, max(high, low + plate.grey_levels[channel])))
+        _add_thresholds(plate, light, [one for one in surveys if one.control] or surveys, channel)
     if not even:
         backdrop, gain = zip(*(light.maps(glances[0].shape[1:]) for light in lights), strict=True)
         plate.backdrop, plate.gain = torch.stack(backdrop), torch.stack(gain)
         plate.level = torch.tensor([light.level for light in lights], dtype=torch.float32)[:, None, None]
+
+
+def _grey_range(light: "_Light", surveys: list[Survey], channel: int) -> list[float]:
+    fields = [light.above(one.pixel_places[channel], one.pixel_values[channel]) for one in surveys]
+    tops = np.array([np.percentile(values, GREY_RANGE[1]) for values in fields])
+    if len(fields) > 2 and tops.max() > LONE_FIELD * np.sort(tops)[-2]:
+        del fields[tops.argmax()]
+    return (np.percentile(np.concatenate(fields or [np.zeros(1)]), GREY_RANGE) + light.level).tolist()
+
+
+def _add_thresholds(plate: Plate, light: "_Light", controls: list[Survey], channel: int) -> None:
+    noise = plate.noise[channel]
+    pieces, foci = np.median([one.spot_noise[channel] for one in controls] or [[0, 0]], 0).tolist()
+    least = noise * filters.SMOOTH_NOISE[1]  # what noise alone gives these bands
+    plate.spot_thresholds.append((SPOT_SDS * max(pieces, least), SPOT_SDS * max(foci, least)))
+    means = np.concatenate([[], *(light.above(one.places, one.nuclear[channel]) for one in controls)])
+    means = means if len(means) else np.zeros(1)
+    spread = max(float(robust_sd(torch.from_numpy(means))), noise / 2)
+    plate.positive.append(float(np.median(means)) + POSITIVE_SDS * spread)
 
 
 def _grid(side: int) -> np.ndarray:
@@ -186,8 +235,8 @@ class _Light:
         for places, values in fields:
             signal = self.above(places, values)
             if (clear := signal > noise).sum() > 2:  # each field has its own level, as wells differ
-                own = np.column_stack([_terms(places[:, clear], 2)[:, 1:], np.log(signal[clear])])
-                rows.append(own - own.mean(0))
+                terms = np.column_stack([_terms(places[:, clear], 2)[:, 1:], np.log(signal[clear])])
+                rows.append(terms - terms.mean(0))
         if sum(map(len, rows)) < FEWEST_CELLS or len(rows) < FEWEST_FIELDS // 2 + 1:
             return
         x, y = np.concatenate(rows)[:, :-1], np.concatenate(rows)[:, -1]

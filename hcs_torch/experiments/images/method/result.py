@@ -18,7 +18,7 @@ class ImagesResult(Result):
     fields: pd.DataFrame
     plates: pd.DataFrame  # the settings of each plate and channel
     sample: pd.DataFrame  # the features of cells spread over the run
-    outlines: dict[str, str]  # pictures of some fields, as data URIs
+    shown: pd.DataFrame  # the rows of ``fields`` that the report has pictures of, with these, the worst first
     ledger: Ledger
     read_cells: Callable[[], pd.DataFrame] = pd.DataFrame
 

@@ -18,7 +18,7 @@ from hcs_torch.tables.layout import plate_key
 from hcs_torch.tables.roles import NEGATIVE, assign_roles
 from hcs_torch.tables.values import as_text
 
-OWN_COLUMNS = ("field", "cell", "cells", *PLACE)  # which a layout's columns must not replace
+RESERVED = ("field", "cell", "cells", *PLACE)  # which a layout's columns must not replace
 
 
 def join_layout(
@@ -33,7 +33,7 @@ def join_layout(
     placing = {SOURCE, *(found[key][0] for key in ("plate", "well", "row", "column") if key in found)}
     said = pd.DataFrame(
         {
-            f"layout_{name}" if plain(name) in OWN_COLUMNS else name: as_text(layout[name]).to_numpy()[plan.index]
+            f"layout_{name}" if plain(name) in RESERVED else name: as_text(layout[name]).to_numpy()[plan.index]
             for name in layout.columns
             if name not in placing and name not in ("plate", "well")
         },

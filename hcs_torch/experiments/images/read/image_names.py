@@ -1,5 +1,6 @@
 """What a microscope's file names and index files say: plate, well, field, channel, plane and time."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,18 +17,24 @@ VENDORS = {
     for name, pattern in {
         "Opera": r"r(?P<row>\d\d)c(?P<column>\d\d)f(?P<field>\d+)(?:p(?P<z>\d+))?-ch(?P<channel>\d+)"
         r"(?:(?:sk|t)(?P<time>\d+))?(?:fk\d+fl\d+)?",
-        "Yokogawa": rf"(?P<plate>.*)_{_WELL}_T(?P<time>\d+)F(?P<field>\d+)L\d+A\d+Z(?P<z>\d+)C(?P<channel>\d+)",
+        "Yokogawa": rf"(?P<plate>.*)_{_WELL}_T(?P<time>\d+)F(?P<field>\d+)L\d+A(?P<action>\d+)"
+        r"Z(?P<z>\d+)C(?P<channel>\d+)",
         "Cellomics": rf"(?P<plate>.*)_{_WELL}f(?P<field>\d+)d(?P<channel>\d+)",
         "IN Cell": r"(?:(?P<plate>.*?)[ _])?(?P<row>[A-Z]{1,2}) - (?P<column>\d+) ?\((?:fld (?P<field>\d+) ?)?"
         r"(?:wv (?P<channel>.+?))?(?: ?z (?P<z>\d+))?(?: ?time (?P<time>\d+)[^)]*)?\)",
+        "IN Cell, newer": r"(?:(?P<plate>.*)_)?(?P<row>[A-Z]{1,2})_(?P<column>\d+)_f(?P<field>\d+)_c(?P<channel>\d+)"
+        r"(?:_x[^_]*)?(?:_m(?P<name>.+?))?(?:_z(?P<z>\d+))?(?:_t(?P<time>\d+))?",
+        "ImageXpress, newer": rf"(?:(?P<plate>.*)_)?t(?P<time>\d+)_{_WELL}_s(?P<field>\d+)_w(?P<channel>\d+)"
+        r"(?:_z(?P<z>\d+))?",
         "BBBC013": r"Channel(?P<channel>\d+)-\d+-(?P<row>[A-Z])-(?P<column>\d+)",
         "ImageXpress": rf"(?:(?P<plate>.*)_)?{_SURE_WELL}{_WELL}(?:_s(?P<field>\d+))?(?:_w(?P<channel>\d))?_?{_GUID}",
         "plain": r"(?:(?P<plate>.*?)[-_ ])?(?P<row>(?-i:[A-P]))(?P<column>\d\d?)"
         r"(?:[-_ ](?:s|f|site|fld|field)[-_]?(?P<field>\d+))?(?:[-_ ]z(?P<z>\d+))?"
-        r"(?:[-_ ](?:(?:w|c|ch|channel)(?=\d))?(?P<channel>[a-z0-9]+))?",
+        r"(?:[-_ ](?:(?P<number>\d+)|(?:(?:w|c|ch|channel)(?=\d))?(?P<channel>[a-z0-9]+)))?",
     }.items()
 }
-NO_FIELD = re.compile(r"(?i:_thumb)|^(SC|DC)_")  # thumbnails, and Yokogawa's shading and dark references
+REFERENCE = ("SC_", "DC_")  # how Yokogawa's shading and dark references begin
+MASK_ENDING = re.compile(r"(?i)[-_.](cp_masks|masks?|labels?|seg|stardist)$")
 INDEX = re.compile(r"index(\.idx|\.ref)?\.xml|measurementdata\.mlf", re.IGNORECASE)
 _ENDING = re.compile(r"(?i)(\.ome)?\.[a-z0-9]{3,4}$")
 _INNER = re.compile(r"(TimePoint|ZStep|timepoint)_?(\d+)|images?|r\d\dc\d\d|(?-i:[A-P]\d\d)", re.IGNORECASE)
@@ -70,6 +77,15 @@ def parse_name(path: Path, pattern: re.Pattern[str] | None = None) -> dict[str, 
     return parts
 
 
+def of_no_field(images: list[Path]) -> set[Path]:
+    """The thumbnails, masks and references among ``images``. A plate may well be called SC_1, though."""
+    others = {path for path in images if "_thumb" in path.name.lower() or MASK_ENDING.search(image_stem(path))}
+    if references := [path for path in images if path.name.startswith(REFERENCE)]:
+        fields = {path for path in images if VENDORS["Yokogawa"].fullmatch(image_stem(path))}
+        others |= {path for path in references if (path not in fields if fields else parse_name(path) is None)}
+    return others
+
+
 def home(folder: Path) -> Path:
     """The folder of a plate, above those for its images, wells, times and planes."""
     while _INNER.fullmatch(folder.name) and not (re.fullmatch(r"P\d\d", folder.name)):
@@ -95,5 +111,14 @@ def read_index(path: Path) -> Iterator[dict[str, str]]:
                 if url := element.findtext("{*}URL"):
                     files.append((url, channel))
                 element.clear()
+    folder = _folder_of_images(path.parent, [name for name, _ in files])
     for name, channel in files:
-        yield {"path": str(path.parent / name.replace("\\", "/")), "plate": plate, "name": names.get(channel, "")}
+        yield {"path": str(folder / name.replace("\\", "/")), "plate": plate, "name": names.get(channel, "")}
+
+
+def _folder_of_images(beside: Path, names: list[str]) -> Path:
+    """Where an index's paths start: beside it, or in the folder of images that Harmony 7 puts below it."""
+    below = [folder for folder in (beside / "images", beside / "Images") if folder.is_dir()]
+    if not below or any(os.path.exists(beside / name.replace("\\", "/")) for name in names):  # noqa: PTH110 (never raises)
+        return beside
+    return below[0]

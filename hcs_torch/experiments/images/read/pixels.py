@@ -8,11 +8,15 @@ from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element
 
 import numpy as np
+import tifffile
+from PIL import Image
 
 from hcs_torch.errors import InputError
 from hcs_torch.experiments.images.read.markup import xml_elements
+from hcs_torch.experiments.images.read.ngff import read_image
 from hcs_torch.io import limits
 
 COLOURS = ("red", "green", "blue")
@@ -71,17 +75,7 @@ def read_plane(
     """
     try:
         pixels, axes = _load(path, series, planes, {"C": channel, "T": time} if channel >= 0 else None)
-        if frame >= 0:
-            plane = axes.index("Y")
-            frames = pixels.reshape(-1, *pixels.shape[plane:])
-            if frame >= len(frames):
-                raise ValueError(f"it has {len(frames)} planes, and so no frame {frame}")
-            pixels, axes = frames[frame], axes[plane:]
-        if "S" in axes:
-            if len(_colours(pixels, axes)) == 1:
-                pixels, axes = np.moveaxis(pixels, axes.index("S"), 0)[:3].max(0), axes.replace("S", "")
-            else:
-                axes = axes.replace("S", "C")
+        pixels, axes = _as_grey(*(_frame(pixels, axes, frame) if frame >= 0 else (pixels, axes)))
         if channel < 0 and any(pixels.shape[axes.index(axis)] > 1 for axis in "CT" if axis in axes):
             raise ValueError("it holds several colours, channels or times; save one grey image a file")
         pixels = pixels[tuple({"C": max(channel, 0), "T": time}.get(axis, slice(None)) for axis in axes)]
@@ -95,10 +89,23 @@ def read_plane(
     return stack.max(0) if len(stack) > 1 else stack[0], len(stack) > 1
 
 
+def _frame(pixels: np.ndarray, axes: str, frame: int) -> tuple[np.ndarray, str]:
+    plane = axes.index("Y")
+    frames = pixels.reshape(-1, *pixels.shape[plane:])
+    if frame >= len(frames):
+        raise ValueError(f"it has {len(frames)} planes, and so no frame {frame}")
+    return frames[frame], axes[plane:]
+
+
+def _as_grey(pixels: np.ndarray, axes: str) -> tuple[np.ndarray, str]:
+    """Grey that was saved as RGB is one plane, and true colours are channels."""
+    if "S" in axes and len(_colours(pixels, axes)) == 1:
+        return np.moveaxis(pixels, axes.index("S"), 0)[:3].max(0), axes.replace("S", "")
+    return pixels, axes.replace("S", "C")
+
+
 @contextmanager
 def _open(path: Path) -> Iterator[Any]:
-    import tifffile
-
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it logs what it then raises or mends
     with tifffile.TiffFile(path) as file:
         page = file.pages.first
@@ -144,17 +151,17 @@ def _narrowed(series: Any, axes: str, only: dict[str, int]) -> tuple[np.ndarray,
 
 def _load(path: Path, series: int, planes: str, only: dict[str, int] | None = None) -> tuple[np.ndarray, str]:
     """A palette image gives its raw indices. The axes in ``only`` may be gone, taken at that place."""
+    if only is not None and path.suffix.lower() not in TIFF and path.is_dir():
+        return read_image(path, only)
     if path.suffix.lower() in TIFF:
         with _open(path) as file:
             if series >= len(file.series):
                 raise ValueError(f"it holds {len(file.series)} images, too few")
-            own = file.series[series]
+            chosen = file.series[series]
             if not file.is_ome and _written_apart(file):
-                _require_size(0, own.nbytes * len(file.series))
-                return np.stack([x.asarray() for x in file.series]), _axes("Q" + own.axes, planes)
-            return _narrowed(own, _axes(own.axes, planes), only or {})
-    from PIL import Image
-
+                _require_size(0, chosen.nbytes * len(file.series))
+                return np.stack([x.asarray() for x in file.series]), _axes("Q" + chosen.axes, planes)
+            return _narrowed(chosen, _axes(chosen.axes, planes), only or {})
     with Image.open(path) as image:
         pixels = np.array(image)
     return pixels, _axes("YXS"[: pixels.ndim], planes)
@@ -177,8 +184,12 @@ def _colours(pixels: np.ndarray, axes: str) -> list[str]:
 
 @lru_cache(4)
 def _ome(text: Any) -> tuple[list[list[str]], dict[int, Place]]:
-    """Each image's channel names, and its place."""
     *_, root = xml_elements(io.StringIO(text), "its OME description")
+    return ome_images(root)
+
+
+def ome_images(root: Element) -> tuple[list[list[str]], dict[int, Place]]:
+    """Each image's channel names, and its place."""
     images, plates = root.findall("{*}Image"), root.findall(".//{*}Plate")
     number = {image.get("ID"): at for at, image in enumerate(images)}
     titles = [plate.get("Name", "") for plate in plates]

@@ -1,4 +1,4 @@
-"""The sections of the report of an ``images`` run."""
+"""The report of an ``images`` run."""
 
 import re
 
@@ -6,71 +6,121 @@ import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import counted
-from hcs_torch.experiments.images.method.field import REACH
+from hcs_torch.experiments.images.method.field import Channels
+from hcs_torch.experiments.images.method.quality import FLAGS, worst_first
 from hcs_torch.experiments.images.method.result import ImagesResult
-from hcs_torch.experiments.images.options import ImagesOptions
-from hcs_torch.experiments.images.report.summary import FLAGS
-from hcs_torch.report.figures import BLUE, plate_maps, titled
-from hcs_torch.report.gallery import gallery
-from hcs_torch.report.page import METHOD, Choice, Figure, Part, Section, Table, label
+from hcs_torch.experiments.images.options import ImagesOptions, Origin
+from hcs_torch.experiments.images.report.words import COLUMNS, TERMS, methods
+from hcs_torch.report import Bars, Cards, Gallery, PlateMap, Plot, Report, Section, Table
+from hcs_torch.report.glossary import describe
+from hcs_torch.report.parts import Part
+from hcs_torch.tables.columns import find_well_columns
 
-MOST_PLATES = 64  # on a map
+LEADING_PICTURES = 6  # on the page; the others are on their wells' cards
+CARD = "place"  # the column that names a well's card
 _TELLING = re.compile(
-    r"(nucleus|cell)_(area|eccentricity|solidity|dna_content)|.*_(intensity_mean|log2_nucleus_to_ring|(objects|foci)_count)"
+    r"(nucleus|cell)_(area|eccentricity|solidity|dna_content)|.*_((?<!foci_)intensity_mean|log2_nucleus_to_ring|(objects|foci)_count)"
 )
 
 
-def sections(result: ImagesResult, options: ImagesOptions, masks: bool) -> list[Section]:
-    """Outlines, plate maps, distributions and the method. With ``masks``, the user brought the nuclei."""
-    fields = result.fields[result.fields["plate"].isin(result.fields["plate"].unique()[:MOST_PLATES])]
-    wells = fields.groupby(["plate", "well"], sort=False)[["cells", "focus"]].mean().reset_index()
-    key = "Nuclei are outlined in white, territories or cells in orange. DNA is blue; markers are green, then red."
-    maps: list[Part] = [
-        plate_maps(title, wells["plate"], wells["well"], wells[name], None, caption)
-        for name, title, caption in (
-            ("cells", "Cells a field", "The mean over each well's fields."),
-            ("focus", "Focus", "Fine structure over coarse in the DNA stain; under half a plate's usual is blurred."),
-        )
-    ]
-    flagged = result.fields[result.fields[FLAGS].any(axis=1)].drop(columns=["mask", "projected"])
-    whole = result.sample[result.sample["on_border"] == 0]
-    histograms: list[Part] = [
-        _histogram(name, whole[name].dropna()) for name in whole if _TELLING.fullmatch(name) and whole[name].any()
-    ]
-    outlines: dict[str, list[Part]] = {
-        name: [gallery("Outlines", [uri], [name], f"{key} Drag to zoom.", across=1, aspect=0.8)]
-        for name, uri in result.outlines.items()
-    }
-    return [
-        Section(
-            "Segmentation", [Choice("Field", outlines)] if outlines else ["None of the sampled fields could be read."]
-        ),
-        Section("Plates", [*maps, Table("Settings of each plate", result.plates, wide=True)]),
-        Section("Flagged fields", [Table("Fields", flagged, wide=True) if len(flagged) else "None."]),
-        Section("Features", [f"From {counted(len(whole), 'whole cell')}, spread over the run.", *histograms]),
-        Section(METHOD, [_method(result, options, masks)]),
-    ]
-
-
-def _method(result: ImagesResult, options: ImagesOptions, masks: bool) -> str:
-    plates = result.plates.groupby("plate")["corrected"].any()
-    nuclei = "taken from the masks" if masks else "found in a wavelet plane and parted by a watershed"
-    cells = (
-        f"Cells were grown from them through the channel {options.cytoplasm}."
-        if options.cytoplasm
-        else f"Each pixel within {REACH:g} diameters of a nucleus was given to the nearest nuclear {options.territory}."
-    )
-    return (
-        f"Uneven illumination was corrected on {plates.sum():,} of {counted(len(plates), 'plate')}. Nuclei were "
-        f"{nuclei}. {cells} Grey ranges and thresholds were set once a plate, the thresholds from its negative "
-        "controls if it has any. The families of features are those of Hussain et al. (2017), Molecular Biology of "
-        "the Cell; their exact definitions are ours."
+def sections(result: ImagesResult, options: ImagesOptions, channels: Channels, origin: Origin) -> Report:
+    """Pictures with the worst first, plate maps, the fields and wells, and the features' distributions."""
+    several = result.fields["plate"].nunique() > 1
+    wells, fields, shown = (_placed(table, several) for table in (result.wells, result.fields, result.shown))
+    wells = _overview(wells, fields, options)
+    fields = worst_first(fields).drop(columns=["mask", "projected"])
+    key = _colour_key(channels)
+    first = shown[:LEADING_PICTURES]
+    first = first.assign(label=first[CARD])
+    order = "Flagged fields come first, then those least in focus"
+    if flagged := [f"{place}: {flaws}" for place, flaws in zip(first[CARD], _flaws(first), strict=True) if flaws]:
+        order += f" ({'; '.join(flagged)})"
+    flaws = [f", {flaws}" if flaws else "" for flaws in _flaws(shown)]
+    pictures = Gallery("Pictures", shown.assign(label=shown[CARD] + " field " + shown["field"] + flaws), key, across=1)
+    field_table = Table("Fields", fields.drop(columns=["plate", "well"]), wide=True, file="fields.csv")
+    well_table = Table("Wells", wells.drop(columns=["plate", "well"]), wide=True, file="wells.csv")
+    cards = [Cards("well", well_table.frame, [pictures, field_table], file="wells.csv")]
+    if "treatment" in wells:
+        treatments = wells.groupby("treatment", sort=False).agg(wells=(CARD, "size"), cells=("cells", "sum"))
+        cards.append(Cards("treatment", treatments.drop("", errors="ignore").reset_index(), [well_table]))
+    return Report(
+        [
+            Section("Segmentation", [Gallery("Pictures to look at first", first, f"{order}. {key}", across=3)]),
+            Section("Plates", [_plate_maps(wells, shown), Table("Plate settings", result.plates, wide=True)]),
+            Section("Wells and fields", [well_table, field_table]),
+            Section("Features", _histograms(result.sample)),
+        ],
+        methods(result, options, channels, origin),
+        cards=cards,
+        columns=COLUMNS,
+        terms=TERMS,
     )
 
 
-def _histogram(name: str, values: pd.Series) -> Figure:
+def _placed(table: pd.DataFrame, several_plates: bool) -> pd.DataFrame:
+    names = table["plate"] + " " + table["well"] if several_plates else table["well"]
+    return pd.concat([names.rename(CARD), table.drop(columns=CARD, errors="ignore")], axis=1)
+
+
+def _overview(wells: pd.DataFrame, fields: pd.DataFrame, options: ImagesOptions) -> pd.DataFrame:
+    """What is in each well, its cells and flags, and the means of the features that a screener looks at first."""
+    overview = wells[[CARD, "plate", "well"]].copy()
+    said = find_well_columns(wells.columns[: wells.columns.get_loc("metadata_fields")], {})
+    for name, roles in {"treatment": ("gene", "treatment"), "role": ("role",)}.items():
+        named = [options.columns.get(role) or said.get(role, [None])[0] for role in roles]
+        if columns := [column for column in named if column in wells]:
+            overview[name] = wells[columns].replace("", None).bfill(axis=1).iloc[:, 0].fillna("").astype(str)
+    by_well = fields.assign(flagged=fields[list(FLAGS)].any(axis=1)).groupby(CARD)
+    means = [name for name in wells if name.endswith("_mean") and _TELLING.fullmatch(name.removesuffix("_mean"))]
+    return pd.concat(
+        [
+            overview.assign(cells=wells["cells"], cells_per_field=wells["cells_per_field"]),
+            by_well.agg(flagged=("flagged", "sum"), focus=("focus", "mean")).loc[wells[CARD]].set_axis(wells.index),
+            wells[[name for name in means if "_in_" not in name]],
+        ],
+        axis=1,
+    )
+
+
+def _flaws(fields: pd.DataFrame) -> list[str]:
+    return [" and ".join(np.array(FLAGS)[flags]) for flags in fields[list(FLAGS)].to_numpy(bool)]
+
+
+def _colour_key(channels: Channels) -> str:
+    colours = zip(channels.names, ("blue", "green", "red", "purple") if channels.names[1:] else ("grey",), strict=False)
+    named = ", ".join(f"{name} is {colour}" for name, colour in colours)
+    around = "cells" if channels.cytoplasm is not None else "territories" if channels.markers else ""
+    return f"{named}. Nuclei are outlined in white{f', and {around} in orange where there is room' if around else ''}."
+
+
+def _plate_maps(wells: pd.DataFrame, shown: pd.DataFrame) -> PlateMap:
+    pictured = shown[CARD].nunique()
+    caption = "Means over each well's fields. Click a well to see its picture."
+    if pictured < len(wells):
+        caption += f" The page has pictures of {pictured:,} wells: the worst, and others spread over the run."
+    return PlateMap(
+        "Cells and focus",
+        wells,
+        {"Cells a field": "cells_per_field", "Focus": "focus"},
+        caption,
+        content="treatment" if "treatment" in wells else None,
+        control="role" if "role" in wells else None,
+        link=CARD,
+        file="wells.csv",
+    )
+
+
+def _histograms(sample: pd.DataFrame) -> list[Part]:
+    whole = sample[sample["on_border"] == 0]
+    telling = [name for name in whole if _TELLING.fullmatch(name) and whole[name].any()]
+    introduction = f"From {counted(len(whole), 'whole cell')}, spread over the run."
+    return [introduction, *(_histogram(name, whole[name].dropna()) for name in telling)] if telling else []
+
+
+def _histogram(name: str, values: pd.Series) -> Plot:
     low, high = np.quantile(values.to_numpy(np.float64), [0.002, 0.998])
     whole = name.endswith("_count") and high - low < 60
     edges = np.arange(int(low), high + 2) - 0.5 if whole else np.histogram_bin_edges([low, high], 40)
-    bars = {"x": (edges[1:] + edges[:-1]) / 2, "y": np.histogram(values, edges)[0], "marker": {"color": BLUE}}
-    return Figure(name, [{"type": "bar", **bars}], titled(label(name), "cells", height=220, bargap=0.05))
+    bars = pd.DataFrame({name: (edges[1:] + edges[:-1]) / 2, "cells": np.histogram(values, edges)[0]})
+    about = describe(name, COLUMNS).about
+    return Plot(name, [Bars(bars, name, "cells")], about, height=220)

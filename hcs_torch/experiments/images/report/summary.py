@@ -3,27 +3,34 @@
 import numpy as np
 import pandas as pd
 
-from hcs_torch.errors import counted
+from hcs_torch.errors import counted, some
 from hcs_torch.experiments.images.method.features import PLACE
+from hcs_torch.experiments.images.method.quality import FLAGS, worst_first
 from hcs_torch.experiments.images.method.result import ImagesResult
 from hcs_torch.experiments.images.simulate import ImagedPlate
 
-FLAGS = ["empty", "blurred", "saturated"]
 MATCH_PIXELS = 3  # between a planted nucleus and the one found
 
 
 def summarise(result: ImagesResult, truth: ImagedPlate | None, cells: pd.DataFrame | None) -> list[str]:
-    """What was measured, and which fields are in doubt."""
-    fields, sizes = result.fields, result.plates["diameter"]
-    across = f"{sizes.min():.0f}" + (f" to {sizes.max():.0f}" if round(sizes.max()) > round(sizes.min()) else "")
+    """What was measured, which fields are in doubt, and what to do next."""
+    fields = result.fields
+    if fields.empty:
+        return ["No field of this shard can be read."]
+    cells_found = int(fields["cells"].sum())
     lines = [
-        f"Measured {len(result.sample.columns) - len(PLACE)} features "
-        f"of {counted(int(fields['cells'].sum()), 'cell')} in "
+        f"Measured {len(result.sample.columns) - len(PLACE)} features of {counted(cells_found, 'cell')} in "
         f"{counted(len(fields), 'field')} of {counted(len(result.wells), 'well')} on "
-        f"{counted(fields['plate'].nunique(), 'plate')}; nuclei are about {across} pixels across."
+        f"{counted(fields['plate'].nunique(), 'plate')}."
     ]
-    if flagged := [f"{fields[flag].sum():,} {flag}" for flag in FLAGS if fields[flag].any()]:
-        lines.append(f"Fields flagged in fields.csv, and kept: {', '.join(flagged)}.")
+    if len(flagged := worst_first(fields[fields[list(FLAGS)].any(axis=1)])):
+        wells = dict.fromkeys(flagged["plate"] + " " + flagged["well"])
+        lines.append(f"Before you trust a hit in a well with a flagged field, look at its picture: {some(wells, 4)}.")
+    if cells_found:
+        lines.append(
+            "Next, see in the report if the outlines follow the nuclei. Then give this folder as input to phenotypes, "
+            "to find wells with unusual cells, or to profiles or mram."
+        )
     return lines if truth is None or cells is None else [*lines, _found(result, truth, cells)]
 
 

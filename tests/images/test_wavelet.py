@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy import ndimage
 
-from hcs_torch.experiments.images.method.nuclei import find_nuclei
+from hcs_torch.experiments.images.method.wavelet import find_nuclei
 
 Y, X = np.mgrid[:120, :160]
 
