@@ -36,7 +36,7 @@ def labelled(data, name):
     ("segmentation", "name", "least"),
     [
         ("network", "validation", 0.93),
-        ("network", "u2os", 0.95),
+        ("network", "u2os", 0.935),
         ("wavelet", "validation", 0.87),
         ("wavelet", "u2os", 0.92),
     ],

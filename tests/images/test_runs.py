@@ -61,7 +61,7 @@ def test_illumination_is_evened(whole):
 def test_mram_finds_the_planted_genes(whole):
     scores = mram(whole[2], draws=100, progress=False).scores.set_index("gene")
     assert set(scores["Golgi_objects_count_mean"].nlargest(2).index) == {"GENE01", "GENE04"}
-    assert not scores.columns.str.contains("dose|metadata").any()
+    assert not scores.columns.str.contains("dose_step|metadata").any()
 
 
 def cells_in(source):

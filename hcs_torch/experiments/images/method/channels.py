@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,6 +23,15 @@ DNA_STAIN = re.compile(r"dapi|hoechst|draq|(?<![a-z])dna|nucle(i|us|ar)", re.IGN
 RESERVED = re.compile(r"(nucleus|cell|metadata)(_|$)|$", re.IGNORECASE)
 PLAUSIBLE = 0.15  # a channel this far behind the best may still be the one that shows every nucleus
 CLEAR_LEAD = 0.05  # in the share of variance explained, for a channel to be taken as the nuclear one
+
+
+class _Appearance(NamedTuple):
+    """A channel, segmented as if it showed nuclei."""
+
+    likeness: float
+    labels: list[np.ndarray]  # of each sampled field
+    objects: float  # in the median field ...
+    area: float  # ... and their pixels
 
 
 def choose_channels(
@@ -97,21 +107,28 @@ def _scores(samples: dict[str, list[np.ndarray]]) -> dict[str, float]:
 
     Having few objects is not enough, as spots outnumber nuclei too. Few that also cover little leave it a tie.
     """
-    share, labels, count, area = {}, {}, {}, {}
-    for key, planes in samples.items():
-        seen = [*map(_likeness, planes)]
-        share[key], labels[key] = _steady([one[0] for one in seen] or [0]), [one[1] for one in seen]
-        count[key] = np.median([*map(np.max, labels[key])] or [0])
-        area[key] = np.median([int(np.count_nonzero(one)) for one in labels[key]] or [0])
-    scores = dict(share)
-    for key, rival in permutations(samples, 2):
-        if share[rival] >= max(share.values()) - PLAUSIBLE and count[key] < count[rival] / 2:
-            pairs = [*zip(labels[key], labels[rival], strict=False)]
-            if 2 * sum(_matches(*pair) for pair in pairs) >= sum(objects.max() for objects, _ in pairs):
+    seen = {key: _appearance(planes) for key, planes in samples.items()}
+    scores = {key: one.likeness for key, one in seen.items()}
+    plausible = max(scores.values()) - PLAUSIBLE
+    for (key, one), (_, rival) in permutations(seen.items(), 2):
+        if rival.likeness >= plausible and one.objects < rival.objects / 2:
+            pairs = [*zip(one.labels, rival.labels, strict=False)]
+            if 2 * sum(_matches(*pair) for pair in pairs) >= sum(labels.max() for labels, _ in pairs):
                 scores[key] = 0.0
-            elif area[key] < area[rival] / 4:
-                scores[key] = min(scores[key], share[rival])
+            elif one.area < rival.area / 4:
+                scores[key] = min(scores[key], rival.likeness)
     return scores
+
+
+def _appearance(planes: list[np.ndarray]) -> _Appearance:
+    seen = [*map(_likeness, planes)]
+    labels = [one for _, one in seen]
+    return _Appearance(
+        likeness=_steady([share for share, _ in seen] or [0]),
+        labels=labels,
+        objects=float(np.median([int(one.max()) for one in labels] or [0])),
+        area=float(np.median([int(np.count_nonzero(one)) for one in labels] or [0])),
+    )
 
 
 def _steady(shares: list[float]) -> float:

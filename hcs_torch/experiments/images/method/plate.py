@@ -167,11 +167,8 @@ def settle(plate: Plate, glances: list[Glance], surveys: list[Survey], illuminat
     """Add the illumination, grey ranges and thresholds. Fields with debris have no say, unless all have some."""
     even = not illumination or len(glances) < FEWEST_FIELDS or len({one.shape for one in glances}) > 1
     if surveys:
-        plate.found_diameter = round(float(np.median(np.concatenate([one.diameters for one in surveys]))), 1)
-        if np.isnan(plate.brightness):
-            plate.brightness = max(float(np.median(np.concatenate([one.dna for one in surveys]))), plate.noise[0])
-        surveys = [one for one in surveys if one.brightest <= quality.DEBRIS_BRIGHTNESS * plate.brightness] or surveys
-        plate.focus = float(np.median([one.focus for one in surveys]))
+        surveys = _add_nuclei(plate, surveys)
+    controls = [one for one in surveys if one.control] or surveys
     lights = []
     for channel, noise in enumerate(plate.noise):
         light = _Light(np.median([one.backdrop[channel] for one in glances], 0), even)
@@ -180,11 +177,25 @@ def settle(plate: Plate, glances: list[Glance], surveys: list[Survey], illuminat
         lights.append(light)
         low, high = _grey_range(light, surveys, channel)
         plate.ranges.append((low, max(high, low + plate.grey_levels[channel])))
-        _add_thresholds(plate, light, [one for one in surveys if one.control] or surveys, channel)
+        _add_thresholds(plate, light, controls, channel)
     if not even:
-        backdrop, gain = zip(*(light.maps(glances[0].shape[1:]) for light in lights), strict=True)
-        plate.backdrop, plate.gain = torch.stack(backdrop), torch.stack(gain)
-        plate.level = torch.tensor([light.level for light in lights], dtype=torch.float32)[:, None, None]
+        _add_illumination(plate, lights, glances[0].shape[1:])
+
+
+def _add_nuclei(plate: Plate, surveys: list[Survey]) -> list[Survey]:
+    """Add the size, brightness and focus of the nuclei that were found, and return the fields without debris."""
+    plate.found_diameter = round(float(np.median(np.concatenate([one.diameters for one in surveys]))), 1)
+    if np.isnan(plate.brightness):
+        plate.brightness = max(float(np.median(np.concatenate([one.dna for one in surveys]))), plate.noise[0])
+    clean = [one for one in surveys if one.brightest <= quality.DEBRIS_BRIGHTNESS * plate.brightness] or surveys
+    plate.focus = float(np.median([one.focus for one in clean]))
+    return clean
+
+
+def _add_illumination(plate: Plate, lights: list["_Light"], shape: tuple[int, ...]) -> None:
+    backdrop, gain = zip(*(light.maps(shape) for light in lights), strict=True)
+    plate.backdrop, plate.gain = torch.stack(backdrop), torch.stack(gain)
+    plate.level = torch.tensor([light.level for light in lights], dtype=torch.float32)[:, None, None]
 
 
 def _grey_range(light: "_Light", surveys: list[Survey], channel: int) -> list[float]:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -78,22 +79,26 @@ def _from_companions(paths: Sequence[Path]) -> list[Row]:
 
 def _named(paths: list[Path], pattern: str | None, planes: str, channels: Sequence[str], ledger: Ledger) -> list[Row]:
     """The planes of files that are known by their names, and by the microscope's index."""
-    indexes = [path for path in paths if naming.INDEX.fullmatch(path.name)]
-    indexed = {os.path.normpath(row["path"]): row for path in indexes for row in naming.read_index(path)}
-    images = _of_fields(paths, ledger)
+    indexed, images = _indexed(paths), _of_fields(paths, ledger)
     there = {path.name for path in images}
     images += [Path(path) for path in indexed if Path(path).name not in there]
     parsed = _parsed(images, pattern, channels)
     ledger.leave_out("file", "its name does not fit the others'", [path for path in images if path not in parsed])
-    homes = {folder: str(naming.home(folder.absolute())) for folder in {path.parent for path in images}}
-    files = []
-    for path, parts in parsed.items():
-        said = {key: value for key, value in indexed.get(os.path.normpath(path), {}).items() if value}
-        files.append({**parts, **said, "path": str(path), "home": homes[path.parent]})
+    home = cache(lambda folder: str(naming.home(folder.absolute())))
+    files = [
+        {**parts, **indexed.get(os.path.normpath(path), {}), "path": str(path), "home": home(path.parent)}
+        for path, parts in parsed.items()
+    ]
     rows = [row for file in with_numbers_read(files, planes, ledger) for row in opened(file, planes)]
     if len(images) > 1 and not pattern and not any(map(names_well, rows)):
         ledger.note("The file names give no wells, so each image is its own plate; set pattern to group them.")
     return rows
+
+
+def _indexed(paths: list[Path]) -> dict[str, Row]:
+    """What the indexes among ``paths`` say of each file."""
+    rows = [row for path in paths if naming.INDEX.fullmatch(path.name) for row in naming.read_index(path)]
+    return {os.path.normpath(row["path"]): {key: value for key, value in row.items() if value} for row in rows}
 
 
 def _of_fields(paths: list[Path], ledger: Ledger) -> list[Path]:

@@ -26,19 +26,24 @@ def with_numbers_read(rows: list[Row], planes: str, ledger: Ledger) -> list[Row]
         if "number" in row and "field" not in row:
             well = tuple(row.get(key, "") for key in ("home", "plate", "row", "column", "time", "z"))
             wells[well][int(row["number"])] = Path(row["path"])
-    files = [[well[number] for number in sorted(well)] for well in wells.values() if len(well) > 1]
-    meaning = "channel"
-    if wells and len(describe(first := next(iter(next(iter(wells.values())).values())), planes)[0].channels) > 1:
-        meaning = "field"
-        ledger.note(f"The last number of {first.name} was read as the field, since each file holds several channels.")
-    elif files:
-        meaning = "field" if _show_other_cells(files[:: -(-len(files) // WELLS)], planes) else "channel"
-        why = "show different cells" if meaning == "field" else "show the same cells, or different stains"
-        ledger.note(
-            f"The last number of {files[0][0].name} was read as the {meaning}, since a well's files {why}; "
-            "set pattern if that is wrong."
-        )
+    files = [[well[number] for number in sorted(well)] for well in wells.values()]
+    meaning = _meaning(files, planes, ledger) if files else "channel"
     return [row | {"channel" if "field" in row else meaning: row["number"]} if "number" in row else row for row in rows]
+
+
+def _meaning(wells: list[list[Path]], planes: str, ledger: Ledger) -> str:
+    """Whether the numbers of each well's files count fields or channels."""
+    example, several = wells[0][0], [files for files in wells if len(files) > 1]
+    if len(describe(example, planes)[0].channels) > 1:
+        meaning, why = "field", "each file holds several channels"
+    elif not several:
+        return "channel"
+    elif _show_other_cells(several[:: -(-len(several) // WELLS)], planes):
+        meaning, why = "field", "a well's files show different cells"
+    else:
+        meaning, why = "channel", "a well's files show the same cells, or different stains"
+    ledger.note(f"The last number of {example.name} was read as the {meaning}, since {why}; pattern overrides it.")
+    return meaning
 
 
 def _show_other_cells(wells: Sequence[list[Path]], planes: str) -> bool:

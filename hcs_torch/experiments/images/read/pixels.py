@@ -138,6 +138,10 @@ def _narrowed(series: Any, axes: str, only: dict[str, int]) -> tuple[np.ndarray,
     if not (only or series.kind == "ome") or len(series) != math.prod(series.shape[:outer]):
         return series.asarray(maxworkers=1)[index], left
     numbers = np.arange(len(series)).reshape(series.shape[:outer])[index]
+    return _pages(series, numbers).reshape(*numbers.shape, *series.shape[outer:]), left
+
+
+def _pages(series: Any, numbers: np.ndarray) -> np.ndarray:
     found = []
     for number in numbers.ravel().tolist():
         if (page := series[number]) is None:  # tifffile would make it black
@@ -146,7 +150,7 @@ def _narrowed(series: Any, axes: str, only: dict[str, int]) -> tuple[np.ndarray,
         with handle if handle.closed else nullcontext():  # another file of an OME set
             handle.open()
             found.append(page.asarray(maxworkers=1))
-    return np.stack(found).reshape(*numbers.shape, *series.shape[outer:]), left
+    return np.stack(found)
 
 
 def _load(path: Path, series: int, planes: str, only: dict[str, int] | None = None) -> tuple[np.ndarray, str]:

@@ -28,7 +28,12 @@ def opened(row: Row, planes: str) -> Iterator[Row]:
     if "channel" in row and ".ome." not in row["path"].lower():
         yield row
         return
-    found = describe(Path(row["path"]), planes)
+    for field, series in _fields(row, describe(Path(row["path"]), planes)):
+        yield from planes_of(field, series)
+
+
+def _fields(row: Row, found: list[Series]) -> Iterator[tuple[Row, Series]]:
+    """Each series that starts in a file, placed by its metadata where the file's name cannot place it."""
     here = {at: series for at, series in enumerate(found) if not series.elsewhere}
     plates = {series.place.plate for series in found if series.place}
     name_is_no_plate = len(plates) > 1 or (len(here) < len(found) and not names_well(row))
@@ -38,7 +43,7 @@ def opened(row: Row, planes: str) -> Iterator[Row]:
             field |= {"well": "", "row": place.row, "column": place.column}
             field |= {"field": place.field} if len(found) > 1 else {}
             field |= {"plate": place.plate} if name_is_no_plate else {}
-        yield from planes_of(field, series)
+        yield field, series
 
 
 def planes_of(field: Row, series: Series) -> Iterator[Row]:
