@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -29,28 +30,32 @@ def column_of_controls(
     tables: Sequence[pd.DataFrame], roles: Sequence[dict[str, str]], control: Sequence[str], ledger: Ledger
 ) -> None:
     """Where no column with a usual name holds the control, give a role to the one that does."""
-
-    def holds(column: pd.Series) -> bool:
-        names = pd.Series(column.unique(), dtype=object)
-        if not 1 < len(names) < MOST_NAMES:
-            return False
-        if control:
-            return any(matching(names, pattern) for pattern in control)
-        return bool((_roles_of(names.to_frame("gene")) == NEGATIVE).any() or _plain_controls(names).any())
-
-    pairs = list(zip(tables, roles, strict=True))
+    holds, pairs = partial(_holds_control, control=control), list(zip(tables, roles, strict=True))
     naming = [table[found[role]] for table, found in pairs for role in NAMING if role in found]
     labels = [table[found["role"]] for table, found in pairs if "role" in found]
-    if any(map(holds, naming)) or any(not control or holds(column) for column in labels):
+    if any(map(holds, naming)) or any(map(holds, labels) if control else [bool(labels)]):
         return
     role = "role" if any(column.nunique() > 1 for column in naming) else "treatment"
     for table, found in reversed(pairs):
         if name := next((name for name in _free_columns(table, found) if holds(table[name])), None):
-            for former in [key for key, column in found.items() if column == name]:
-                del found[former]
-            found[role] = name
-            ledger.note(f"{'Treatments' if role == 'treatment' else 'Controls'} were taken from the column {name!r}.")
+            _reassign(found, role, name, ledger)
             return
+
+
+def _holds_control(column: pd.Series, control: Sequence[str]) -> bool:
+    names = pd.Series(column.unique(), dtype=object)
+    if not 1 < len(names) < MOST_NAMES:
+        return False
+    if control:
+        return any(matching(names, pattern) for pattern in control)
+    return bool((_roles_of(names.to_frame("gene")) == NEGATIVE).any() or _plain_controls(names).any())
+
+
+def _reassign(roles: dict[str, str], role: str, name: str, ledger: Ledger) -> None:
+    for former in [key for key, column in roles.items() if column == name]:
+        del roles[former]
+    roles[role] = name
+    ledger.note(f"{'Treatments' if role == 'treatment' else 'Controls'} were taken from the column {name!r}.")
 
 
 def _free_columns(table: pd.DataFrame, roles: Mapping[str, str]) -> list[str]:

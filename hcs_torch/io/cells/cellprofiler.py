@@ -39,23 +39,34 @@ def find_exports(paths: Sequence[Path]) -> list[list[Path]]:
     folders: dict[Path, list[Path]] = {}
     for path in paths:
         folders.setdefault(path.parent, []).append(path)
-    exports = []
-    for files in folders.values():
-        opened = {path: _header(path) for path in files}
-        headers = {path: header for path, (header, _) in opened.items()}
-        ours = [path for path in files if headers[path] is None or "ImageNumber" in (headers[path] or ())]
-        images = [path for path in ours if _is_image_table(path, headers[path] or ())]
-        for image in sorted(images, key=lambda path: -len(_prefix(path))):
-            objects = [path for path in ours if stem(path).startswith(_prefix(image)) and path not in images]
-            if any(headers[path] for path in (image, *objects)):
-                exports.append([image, *objects])
-                ours = [path for path in ours if path not in exports[-1]]
-        parents = {name[7:].casefold() for path in ours for name in headers[path] or () if name.startswith("Parent_")}
-        if len(ours) > 1 and any(stem(path).casefold().endswith(tuple(parents)) for path in ours):
-            exports.append(ours)
-        else:
-            exports += [[path] for path in ours if opened[path][1]]
-    return exports
+    return [export for files in folders.values() for export in _exports_in_folder(files)]
+
+
+def _exports_in_folder(files: list[Path]) -> list[list[Path]]:
+    opened = {path: _header(path) for path in files}
+    headers = {path: header or [] for path, (header, _) in opened.items()}
+    candidates = [path for path in files if opened[path][0] is None or "ImageNumber" in headers[path]]
+    exports, rest = _with_image_tables(candidates, headers)
+    if _are_related(rest, headers):
+        return [*exports, rest]
+    return exports + [[path] for path in rest if opened[path][1]]
+
+
+def _with_image_tables(files: list[Path], headers: dict[Path, list[str]]) -> tuple[list[list[Path]], list[Path]]:
+    """The exports that have an image table, and the files that are left."""
+    exports, images = [], [path for path in files if _is_image_table(path, headers[path])]
+    for image in sorted(images, key=lambda path: -len(_prefix(path))):
+        export = [image, *(path for path in files if stem(path).startswith(_prefix(image)) and path not in images)]
+        if any(map(headers.get, export)):
+            exports.append(export)
+            files = [path for path in files if path not in export]
+    return exports, files
+
+
+def _are_related(files: list[Path], headers: dict[Path, list[str]]) -> bool:
+    """Whether one of several tables names another's objects as its parents."""
+    parents = {name[7:].casefold() for path in files for name in headers[path] if name.startswith("Parent_")}
+    return len(files) > 1 and any(stem(path).casefold().endswith(tuple(parents)) for path in files)
 
 
 def _header(path: Path) -> tuple[list[str] | None, bool]:

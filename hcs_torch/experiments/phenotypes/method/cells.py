@@ -10,12 +10,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from hcs_torch.errors import InputError, some
+from hcs_torch.cellular.features import A_PLACE, feature_columns
+from hcs_torch.errors import InputError
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.dispatch import tuned
-from hcs_torch.tables.cell_table import CellTable, is_label, is_place
-from hcs_torch.tables.columns import select
+from hcs_torch.tables.cell_table import CellTable, is_place
 
 MISSING_LIMITS = (0.05, 0.01, 0.002, 0.0)  # shares of cells that a feature may lack, tried in turn ...
 MOST_INCOMPLETE = 0.1  # ... until no more cells than this lack any
@@ -163,12 +163,6 @@ def some_rows(rows: np.ndarray, most: int, seed: int) -> np.ndarray:
 
 def choose_features(table: CellTable, cells: Cells, wanted: Sequence[str], unwanted: Sequence[str]) -> list[str]:
     """The ``wanted`` columns (default: all) that measure what a cell is like."""
-    ledger, header = cells.ledger, [*table.numbers, *table.labels.columns]
-    names = select(header, wanted, "features", "column") if wanted else header
-    if words := [name for name in wanted if name in table.labels]:
-        raise InputError(f"features={words[0]} names a column of text; name columns of numbers")
-    ledger.leave_out("column", "holds text", [name for name in names if name in table.labels and not is_label(name)])
-    names = [name for name in names if name in table.numbers]
     sample = some_rows(cells.rows(), SAMPLE_CELLS, 0)
     _, first, well = np.unique(cells.well[sample], return_index=True, return_inverse=True)
 
@@ -180,17 +174,8 @@ def choose_features(table: CellTable, cells: Cells, wanted: Sequence[str], unwan
         values = table.numbers[name][:SAMPLE_CELLS]
         return bool(((values[1:] > values[:-1]) & (values[1:] - 1 == values[:-1])).sum() > COUNTING * len(values))
 
-    for reason, test in (
-        ("in exclude_features", set(select(header, unwanted, "exclude_features", "column")).__contains__),
-        ("a position or an object's number", lambda name: name not in wanted and (is_place(name) or counts_rows(name))),
-        ("the same for all cells of a well", lambda name: name not in wanted and of_the_well(name)),
-    ):
-        dropped = dict.fromkeys(filter(test, names))
-        ledger.leave_out("column", reason, dropped)
-        names = [name for name in names if name not in dropped]
-    if not names:
-        raise InputError(f"the input has no column of measurements (found: {some(header, 8)}); name one with features")
-    return names
+    rules = {A_PLACE: lambda name: is_place(name) or counts_rows(name), "the same for all cells of a well": of_the_well}
+    return feature_columns(table, wanted, unwanted, rules, cells.ledger)
 
 
 def drop_incomplete(cells: Cells, features: list[str], keep_all: bool) -> tuple[list[str], np.ndarray]:

@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from hcs_torch.cellular.features import A_PLACE, feature_columns
 from hcs_torch.cellular.treatments import CONTROL, mark_controls
 from hcs_torch.cellular.wells import find_wells
 from hcs_torch.errors import InputError, counted, some
@@ -15,8 +16,8 @@ from hcs_torch.ledger import Ledger
 from hcs_torch.ops.blocks import budget, split
 from hcs_torch.ops.segments import Segments
 from hcs_torch.ops.sort import median
-from hcs_torch.tables.cell_table import CELL_NAMES, CellTable, is_label, is_place
-from hcs_torch.tables.columns import candidates, find_well_columns, select
+from hcs_torch.tables.cell_table import CELL_NAMES, CellTable, is_place
+from hcs_torch.tables.columns import candidates, find_well_columns
 
 MOST_MISSING = 0.1  # of the wells, for a feature that is kept; its gaps count as no effect
 EMPTY_WELL = 0.5  # of the features: a well that lacks more has no profile
@@ -64,7 +65,8 @@ def well_table(
     if aggregated := bool(wells["rows"].max() > 1):
         typical = counted(int(wells["rows"].median()), "row")
         ledger.note(f"A well's profile is the {options.aggregate} of its cells or fields, typically {typical}.")
-    features = _feature_columns(table, options, options.select or aggregated, ledger)
+    rules = {A_PLACE: is_place} if options.select or aggregated else {}
+    features = feature_columns(table, options.features, options.exclude_features, rules, ledger)
     values = _aggregate([table.numbers.pop(name) for name in features], well, options.aggregate, device)
     return _without_gaps(WellTable(wells, values, features), options.select, ledger)
 
@@ -86,22 +88,6 @@ def _require_both(wells: pd.DataFrame, options: ProfilesOptions) -> None:
         raise InputError(f"every well is a control ({some(names)}); set control to the untreated wells alone")
     if not is_control.any() and options.normalize != "none":
         raise InputError(f"no control was found (treatments: {some(names)}); set control, or normalize=none")
-
-
-def _feature_columns(table: CellTable, options: ProfilesOptions, drop_places: bool, ledger: Ledger) -> list[str]:
-    header = [*table.numbers, *table.labels.columns]
-    names = select(header, options.features, "features", "column") if options.features else header
-    if words := [name for name in options.features if name in table.labels]:
-        raise InputError(f"features={words[0]} names a column of text; name columns of numbers")
-    ledger.leave_out("column", "holds text", [name for name in names if name in table.labels and not is_label(name)])
-    names = [name for name in names if name in table.numbers]
-    excluded = set(select(header, options.exclude_features, "exclude_features", "column"))
-    places = {name for name in names if drop_places and is_place(name)} - set(options.features) - excluded
-    ledger.leave_out("column", "in exclude_features", [name for name in names if name in excluded])
-    ledger.leave_out("column", "a position or an object's number", [name for name in names if name in places])
-    if not (names := [name for name in names if name not in excluded and name not in places]):
-        raise InputError(f"the input has no column of measurements (found: {some(header, 8)}); name one with features")
-    return names
 
 
 def _aggregate(columns: list[np.ndarray], well: np.ndarray, how: str, device: torch.device) -> Tensor:
