@@ -210,3 +210,11 @@ def test_a_training_set_is_enriched_only_if_the_screen_sees_it():
 def test_a_screened_linker_keeps_its_rank():
     nodes = context(list("ACXB"), networks=edges("AB", "BC"), top=2, stability_runs=0).steiner_nodes
     assert nodes.set_index("gene")["rank"].to_dict() == {"A": 1, "C": 2, "B": 4}
+
+
+def test_more_noise_makes_the_tree_less_stable(screen):
+    calm, noisy = (
+        context(screen.genes, networks=screen.networks, stability_runs=5, noise=noise).steiner_nodes["stability"].mean()
+        for noise in (0, 1)
+    )
+    assert noisy < calm == 1
