@@ -33,7 +33,7 @@ def screen(command):
 def test_a_run_writes_the_public_tables_and_its_record(command, screen):
     status, said, _ = command(*FILES, "training=known.txt", "out=out", "seed=3")
     assert status == 0
-    assert "known (6 genes): left-out AUC" in said
+    assert "known: each of its 6 genes, hidden in turn" in said
     assert f"on {json.loads(Path('out/run.json').read_text())['device']}, chosen by device=auto" in said
     result = mram(screen.wells, screen.layout, "known.txt", seed=3, draws=100)
     for name, columns in {
@@ -47,7 +47,7 @@ def test_a_run_writes_the_public_tables_and_its_record(command, screen):
         )
     record = json.loads(Path("out/run.json").read_text())
     assert sorted(path.name for path in Path("out").iterdir()) == sorted([*record["outputs"], "run.json"])
-    assert (record["format_version"], record["seed"], record["config"]["normalize"]) == (1, 3, "samples")
+    assert (record["format_version"], record["seed"], record["config"]["normalize"]) == (1, 3, "auto")
     assert record["inputs"][0] == {
         "key": "input",
         "path": "wells.csv",
