@@ -107,7 +107,7 @@ def test_a_saved_analysis(command, screen):
         (["trainig=known.txt"], "did you mean 'training'?"),
         (["+typo=1"], "there is no key 'typo'"),
         (["columns.genes=x"], "did you mean 'gene'?"),
-        (["normalize=z"], "choose from samples, controls, bscore, none"),
+        (["normalize=z"], "choose from auto, samples, controls, bscore, none"),
         (["seed=x"], "give a whole number"),
         (["folds=1"], "give 2 or more"),
         (["device=gpu"], "choose auto, cpu, cuda"),
