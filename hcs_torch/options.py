@@ -84,18 +84,30 @@ def _convert(key: str, value: Any, kind: Any) -> Any:
     if origin in (Union, UnionType):
         return None if value is None else _convert(key, value, next(part for part in parts if part is not NoneType))
     if origin is Literal:
-        choice = "none" if value is None else str(value).lower()
-        if choice not in parts:
-            raise InputError(f"{key}={value} is not a choice; choose from {', '.join(parts)}")
-        return choice
+        return _convert_choice(key, value, parts)
     if origin is tuple:
-        several = isinstance(value, Iterable) and not isinstance(value, str)
-        return tuple(_convert(key, item, parts[0]) for item in (value if several else [value]) if item is not None)
+        return _convert_list(key, value, parts[0])
     if origin is dict:
-        if not isinstance(value, Mapping | None):
-            raise InputError(f"{key} takes named values; write {key}.NAME=VALUE")
-        return {str(name): str(item) for name, item in (value or {}).items() if item is not None}
+        return _convert_map(key, value)
     return _convert_single(key, value, kind)
+
+
+def _convert_choice(key: str, value: Any, choices: Names) -> str:
+    choice = "none" if value is None else str(value).lower()
+    if choice not in choices:
+        raise InputError(f"{key}={value} is not a choice; choose from {', '.join(choices)}")
+    return choice
+
+
+def _convert_list(key: str, value: Any, item_kind: Any) -> tuple[Any, ...]:
+    items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    return tuple(_convert(key, item, item_kind) for item in items if item is not None)
+
+
+def _convert_map(key: str, value: Any) -> dict[str, str]:
+    if not isinstance(value, Mapping | None):
+        raise InputError(f"{key} takes named values; write {key}.NAME=VALUE")
+    return {str(name): str(item) for name, item in (value or {}).items() if item is not None}
 
 
 def _convert_single(key: str, value: Any, kind: type) -> Any:
