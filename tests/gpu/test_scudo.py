@@ -8,7 +8,7 @@ from tests.gpu.emulator import EmulatedGpu
 
 
 def waits(settings, folds=3, **size):
-    cohort = patients(**{"genes": 200, "train": 24, "test": 6, "moved": 40} | size)
+    cohort = patients(**{"genes": 200, "train": 24, "test": 6, "moved": 40, "effect": 8} | size)
     with EmulatedGpu() as gpu:
         scudo(cohort.train, cohort.labels, cohort.test, **settings, folds=folds, device="cuda")
     return gpu.synchronisations.total()

@@ -134,9 +134,17 @@ def unlike_groups(sizes, spreads):
     ],
 )
 def test_a_tight_group_does_not_take_a_diverse_ones_samples(sizes, spreads, settings):
-    plain, result = (scudo(*unlike_groups(sizes, spreads), level_groups=level, **settings) for level in (False, None))
+    plain, result = (
+        scudo(*unlike_groups(sizes, spreads), mode="similarity", level_groups=level, **settings)
+        for level in (False, None)
+    )
     assert plain.evaluation["balanced_accuracy"].iloc[-1] < 0.8
     assert result.evaluation["balanced_accuracy"].min() > 0.9
+
+
+@pytest.mark.parametrize(("sizes", "spreads"), [((25, 25), (0.3, 0.8)), ((10, 50), (0.2, 0.9)), ((50, 10), (0.3, 0.8))])
+def test_the_default_needs_no_levelling(sizes, spreads):
+    assert scudo(*unlike_groups(sizes, spreads)).evaluation["balanced_accuracy"].iloc[-1] > 0.85
 
 
 def test_groups_of_like_spread_are_levelled_only_on_request(cohort, quick):

@@ -120,6 +120,13 @@ def test_confidence_is_calibrated():
     assert right[calls["status"] == "sure"].mean() > 0.93
 
 
+def test_many_weak_genes_get_a_wider_panel():
+    cohort = patients(genes=3000, train=160, test=60, moved=900, effect=0.6, groups=2)
+    result = scudo(cohort.train, cohort.labels, cohort.test)
+    assert result.tuning.query("chosen")["genes"].item() == len(result.features) > 200
+    assert result.evaluation["accuracy"].min() > 0.9
+
+
 def test_noise_fails_its_check_and_gives_no_sure_call():
     runs = []
     for people in map(Population, range(6)):
@@ -190,7 +197,7 @@ def test_markers_equal_a_plain_loop(device):
     means = np.stack([plain[group == kind].mean(0) for kind in range(3)])
     spread = (plain - means[group]).std(0) + 1
     orders = [np.argsort(-abs(plain[group != kind].mean(0) - means[kind]) / spread) for kind in range(3)]
-    found = markers.select_markers(scores, torch.tensor(np.eye(3)[None, group], device=device), 40)
+    found = markers.select_markers(scores, torch.tensor(np.eye(3)[None, group], device=device), 40, 10)
     assert found.genes[0].tolist() == pd.unique(np.stack(orders, 1).ravel())[:40].tolist()
 
 

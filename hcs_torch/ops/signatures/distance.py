@@ -7,6 +7,7 @@ sort and the sum are one step, in 32-bit integers.
 
 from itertools import product
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,6 +16,7 @@ from hcs_torch.kernels import fused
 from hcs_torch.ops.blocks import budget, in_blocks, split
 from hcs_torch.ops.dispatch import on_cpu, tuned
 from hcs_torch.ops.signatures.extract import Signatures
+from hcs_torch.ops.signatures.short_sets import extremes_by_network
 from hcs_torch.ops.sort import sort
 
 TILE_BYTES = 2 << 20  # of hits on the CPU: gathered, sorted and scanned without leaving the cache
@@ -25,6 +27,7 @@ FUSED_SIZE = 1024  # longer signatures do not fit a GPU's registers
 
 
 @fused("signature_distance")
+@on_cpu(extremes_by_network)
 def extremes(positions: Tensor, members: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """The lowest and highest point (fits, profiles, sets) of each gene set's running sum in each profile.
 
@@ -46,29 +49,26 @@ def extremes(positions: Tensor, members: Tensor, lengths: Tensor) -> tuple[Tenso
     by_set = split(sets, size, tuned(positions.device, cpu=TILE_HITS, gpu=room))
     row = size * -(-sets // len(by_set))
     for fit, block in product(split(fits, profiles * row, room), split(profiles, row, room)):
-        scaled = positions[fit, block].to(kind) * size
         for part in by_set:
-            hits = _sorted(_at(scaled, members[fit, part].flatten(1)).unflatten(2, (-1, size)))
-            torch.sub(steps[fit], hits, out=hits)
+            hits = _sorted_hits(positions[fit, block], members[fit, part]).to(kind)
+            torch.sub(steps[fit], hits, alpha=size, out=hits)
             lowest[fit, block, part], highest[fit, block, part] = hits.amin(3), hits.amax(3)
     return lowest, highest.add_((lengths - size).to(kind)[:, None, None])
 
 
-def _sorted_in_place(hits: Tensor) -> Tensor:
+def _sorted_hits_by_numpy(positions: Tensor, members: Tensor) -> Tensor:
+    hits = positions.new_empty((*positions.shape[:2], *members.shape[1:]))
+    for places, genes, found in zip(positions.numpy(), members.numpy(), hits.numpy(), strict=True):
+        np.take(places, genes, axis=1, out=found, mode="wrap")  # the default mode would buffer the result
     hits.numpy().view(f"u{hits.element_size()}").sort()  # NumPy sorts unsigned integers twice as fast as signed ones
     return hits
 
 
-@on_cpu(_sorted_in_place)
-def _sorted(hits: Tensor) -> Tensor:
-    return sort(hits)
-
-
-def _at(values: Tensor, index: Tensor) -> Tensor:
-    """Each fit's ``values`` (fits, profiles, genes) at its ``index`` (fits, hits)."""
-    if len(values) == 1 and values.dtype == torch.int32:  # the CPU has a quicker way for floats, which only moves bits
-        return values[0].view(torch.float32).index_select(1, index[0]).view(torch.int32)[None]
-    return values.gather(2, index[:, None].expand(-1, values.shape[1], -1))
+@on_cpu(_sorted_hits_by_numpy)
+def _sorted_hits(positions: Tensor, members: Tensor) -> Tensor:
+    """Where each set's genes stand in each profile (fits, profiles, sets, n), rising."""
+    hits = positions.gather(2, members.flatten(1)[:, None].expand(-1, positions.shape[1], -1))
+    return sort(hits.unflatten(2, members.shape[1:]))
 
 
 def enrichment(positions: Tensor, members: Tensor, lengths: Tensor) -> Tensor:

@@ -48,13 +48,13 @@ def normal_scores(values: Tensor) -> Tensor:
     return scores
 
 
-def select_markers(scores: Tensor, belongs: Tensor, count: int) -> Markers:
+def select_markers(scores: Tensor, belongs: Tensor, count: int, raised_count: int) -> Markers:
     """The ``count`` best genes of ``scores`` (samples, genes), where ``belongs`` (fits, samples, groups) is 0 or 1.
 
     Each group orders the genes by how far its mean is from the other samples', in pooled SDs. The groups take turns.
 
     >>> scores = torch.tensor([[0, 9, 1], [1, 8, 0], [0, 0, 9], [1, 1, 7]])
-    >>> select_markers(scores, torch.eye(2).double()[None, [0, 0, 1, 1]], 2).genes.tolist()
+    >>> select_markers(scores, torch.eye(2).double()[None, [0, 0, 1, 1]], 2, 2).genes.tolist()
     [[1, 2]]
     """
     fits, samples, groups = belongs.shape
@@ -73,7 +73,7 @@ def select_markers(scores: Tensor, belongs: Tensor, count: int) -> Markers:
     excess = (means - (sums.sum(1, keepdim=True) - sums) / (total - sizes)).nan_to_num_(0)
     excess *= (detected > LEAST_DETECTED * sizes).any(1, keepdim=True)
     differing = _in_turns(excess.abs() / spread, sizes > 0, count)
-    raised = _in_turns(excess / (spread + SPREAD_FLOOR * median(spread)[..., None]), sizes > 0, count)
+    raised = _in_turns(excess / (spread + SPREAD_FLOOR * median(spread)[..., None]), sizes > 0, raised_count)
     return Markers(genes=differing, raised=raised, means=means.gather(2, raised[:, None].expand(-1, groups, -1)))
 
 

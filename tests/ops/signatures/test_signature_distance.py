@@ -8,6 +8,7 @@ import torch
 from hcs_torch.ops import blocks
 from hcs_torch.ops.ranking.running_sum import peaks
 from hcs_torch.ops.signatures import distance as signature_distance
+from hcs_torch.ops.signatures import short_sets
 from hcs_torch.ops.signatures.distance import distances, enrichment, extremes
 from hcs_torch.ops.signatures.extract import rank_samples
 
@@ -98,3 +99,18 @@ def test_kernel_compiles(capability, compile_kernel):
 
     types = ["*i16", "*i64", "*i64", "*i32", "*i32", "i32", "i32", "i32", "i32"]
     assert compile_kernel(extremes_kernel, types, {"BITS": 5, "PROFILES": 64}, capability)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 6, 12, 13, 25, 32])
+def test_the_sorting_network_equals_a_sort(size, monkeypatch):
+    monkeypatch.setattr(short_sets, "TILE_PAIRS", 3000)
+    random, lengths = torch.Generator().manual_seed(size), torch.tensor([90, 70])
+    positions = torch.rand((2, 70, 70), generator=random).argsort(2).short()
+    members = torch.rand((2, 80, 70), generator=random).argsort(2)[..., :size]
+    hits = (
+        torch.stack([places[:, genes] for places, genes in zip(positions.long(), members, strict=True)]).sort().values
+    )
+    walk = torch.arange(size) * lengths[:, None, None, None] - size * hits
+    lowest, highest = short_sets.extremes_by_network(positions, members, lengths)
+    assert lowest.tolist() == walk.amin(3).tolist()
+    assert highest.tolist() == (walk.amax(3) + (lengths - size)[:, None, None]).tolist()

@@ -95,7 +95,7 @@ def check_predictions(predictions: pd.DataFrame, ledger: Ledger) -> None:
         return
     rejected = predictions["status"] == UNLIKE
     unlike = predictions[rejected | predictions["reason"].isin([SHIFTED, FOREIGN, NO_GROUP])]
-    detail = f"{len(unlike):,} of {counted(len(predictions), 'new sample')} resembled none of the training groups"
+    detail = f"Unlike every training group: {len(unlike):,} of {counted(len(predictions), 'new sample')}"
     detail += f"; up to {FEW_UNLIKE:.0%} is usual in a new batch."
     for reason, samples in unlike.groupby("reason")["sample"]:
         detail += f" {some(samples, 3)}: {reason}."

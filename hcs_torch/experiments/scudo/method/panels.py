@@ -1,6 +1,7 @@
 """The default classifier: a ridge regression on signature similarities, averaged over nested panels of marker genes.
 
-Averaging over the panels' sizes is more accurate than choosing one, and leaves nothing to tune.
+Averaging over the panels' sizes is more accurate than choosing one. Only where groups differ a little in many genes
+does a wider panel take their place.
 """
 
 from typing import NamedTuple
@@ -15,6 +16,9 @@ from hcs_torch.ops.signatures.extract import Signatures, rank_samples
 from hcs_torch.ops.signatures.ridge import Ridge, fit_ridge
 
 PANEL_SIZES = (12, 25, 50, 100, 200)
+WIDER_PANELS = (800, 3200)  # each is tried in turn, for as long as cross-validation shows a clear gain
+LONGEST_END = 100  # longer signatures cost in proportion, and add little
+END_PARTS = (4, 8)  # a signature has a quarter of a panel at each end, and again an eighth; a mean of both is steadier
 GROUPS_PER_PANEL = 8  # with more groups the panels grow in proportion, so that each group keeps its markers
 MOST_LANDMARKS = 300  # training samples that others are compared with; the regression is still fitted on all
 FITS_BYTES = 256 << 20  # for the folds that are fitted together on the CPU
@@ -35,18 +39,23 @@ class Landmarks(NamedTuple):
     real: Tensor  # (fits, landmarks) false in the padding
 
 
-def panel_sizes(groups: int, genes: int) -> list[int]:
-    """The panels' numbers of genes, rising.
+def panel_choices(groups: int, genes: int) -> list[list[int]]:
+    """The usual panels' numbers of genes, rising, and then each wider panel's.
 
-    >>> panel_sizes(2, 60), panel_sizes(16, 5000)
-    ([12, 25, 50, 60], [24, 50, 100, 200, 400])
+    >>> panel_choices(2, 60), panel_choices(16, 5000)
+    ([[12, 25, 50, 60]], [[24, 50, 100, 200, 400], [1600], [5000]])
     """
-    return sorted({min(size * max(groups, GROUPS_PER_PANEL) // GROUPS_PER_PANEL, genes) for size in PANEL_SIZES})
+
+    def scaled(sizes: tuple[int, ...]) -> list[int]:
+        return sorted({min(size * max(groups, GROUPS_PER_PANEL) // GROUPS_PER_PANEL, genes) for size in sizes})
+
+    usual = scaled(PANEL_SIZES)
+    return [usual, *([size] for size in scaled(WIDER_PANELS) if size > usual[-1])]
 
 
-def end_size(panel: int) -> int:
-    """The genes at each end of a signature within a ``panel``: a quarter of it."""
-    return max(panel // 4, 1)
+def end_sizes(panel: int) -> list[int]:
+    """The genes at each end of the signatures within a ``panel``, the longest first."""
+    return [max(min(panel, END_PARTS[0] * LONGEST_END) // parts, 1) for parts in END_PARTS]
 
 
 def choose_landmarks(fitted: Tensor, turn: Tensor) -> Landmarks:
@@ -96,18 +105,22 @@ def panel_scores(panels: Panels, trained: Signatures, values: Tensor) -> Tensor:
     heights = -trained.positions[0, panels.landmarks].double()  # in the order of the landmarks' own values
     total = values.new_zeros((1, len(values), len(heights)))
     for size in panels.sizes:
-        end = end_size(size)
-        total += distances(*(rank_samples(part[:, :size].contiguous(), end, end) for part in (values, heights)))
-    return panels.ridge.scores(1 - total / len(panels.sizes))[0]
+        ends = end_sizes(size)
+        new, known = (rank_samples(part[:, :size].contiguous(), ends[0], ends[0]) for part in (values, heights))
+        for end in ends:
+            total += distances(new.resized(end, end), known.resized(end, end))
+    return panels.ridge.scores(1 - total / (len(panels.sizes) * len(END_PARTS)))[0]
 
 
 def _similarity(values: Tensor, samples: Tensor, genes: Tensor, landmarks: Tensor, sizes: list[int]) -> Tensor:
     """1 - distance (fits, samples, landmarks), averaged over the panels of each fit's ``genes``."""
     total = values.new_zeros((*samples.shape, landmarks.shape[1]))
     for size in sizes:
-        ranked = rank_samples(values, end_size(size), end_size(size), samples=samples, genes=genes[:, :size])
-        if 2 * landmarks.shape[1] >= samples.shape[1]:  # among all pairs each costs half as much, by symmetry
-            total += distances(ranked).gather(2, landmarks[:, None].expand_as(total))
-        else:
-            total += distances(ranked, ranked.of_samples(landmarks))
-    return 1 - total / len(sizes)
+        ends = end_sizes(size)
+        longest = rank_samples(values, ends[0], ends[0], samples=samples, genes=genes[:, :size])
+        for ranked in map(longest.resized, ends, ends):
+            if 2 * landmarks.shape[1] >= samples.shape[1]:  # among all pairs each costs half as much, by symmetry
+                total += distances(ranked).gather(2, landmarks[:, None].expand_as(total))
+            else:
+                total += distances(ranked, ranked.of_samples(landmarks))
+    return 1 - total / (len(sizes) * len(END_PARTS))

@@ -26,6 +26,9 @@ from hcs_torch.ops.signatures.group_tests import group_p_values
 from hcs_torch.ops.signatures.markers import Markers, covariances, normal_scores, select_markers
 from hcs_torch.ops.signatures.ridge import fit_sharpness
 
+CLEAR_GAIN = 1.5  # standard errors of the rise in accuracy, by which a wider panel must win
+MAP_END = 50  # genes at each end of the default map's signatures, at most; a cohort's distances cost in proportion
+
 
 @dataclass
 class Training:
@@ -49,13 +52,20 @@ class _Fits(NamedTuple):
     landmarks: panels.Landmarks
 
 
+class _Trial(NamedTuple):
+    """One choice of panels, cross-validated."""
+
+    scores: Tensor
+    gains: bool  # whether it is clearly better than the choice before
+
+
 class _Study(NamedTuple):
     """What every classifier is trained and judged with."""
 
     train: Cohort
     groups: list[str]
     group: Tensor
-    sizes: list[int]  # of the marker panels
+    choices: list[list[int]]  # of the marker panels' sizes
     folds: Folds
     by_fold: _Fits
     final: _Fits
@@ -102,7 +112,8 @@ def _prepare(
     """Draw the folds, select each fit's markers, and measure how far left-out samples lie from the rest."""
     rng, device = np.random.default_rng(options.seed), train.values.device
     group, order = train.codes(groups), by_name(train.samples["sample"])
-    labels, sizes = group.cpu().numpy(), panels.panel_sizes(len(groups), len(train.genes))
+    labels, choices = group.cpu().numpy(), panels.panel_choices(len(groups), len(train.genes))
+    compared = novelty.marker_panels(choices[0])
     samples = order[subset(labels[order], options.cv_samples, rng)]
     if len(samples) < len(order):
         ledger.note(
@@ -123,14 +134,14 @@ def _prepare(
         rows, chosen = torch.tensor(places, device=device), torch.tensor(fitted, device=device)
         belongs = membership(group[rows].where(chosen, -1), len(groups))
         if len(places) < len(scores):
-            markers = select_markers(tried, belongs, sizes[-1])
+            markers = select_markers(tried, belongs, choices[-1][-1], compared[-1])
         else:  # the scores of a cohort are not copied into another order
-            markers = select_markers(scores, belongs[:, rows.argsort()], sizes[-1])
+            markers = select_markers(scores, belongs[:, rows.argsort()], choices[-1][-1], compared[-1])
         turn = torch.tensor(turns(labels[places], rng), device=device)
         return _Fits(samples=rows, belongs=belongs, markers=markers, landmarks=panels.choose_landmarks(chosen, turn))
 
     by_fold, final = fits(samples, folds.fitted()), fits(order, np.ones((1, len(order)), bool))
-    compared, fold = novelty.marker_panels(sizes), torch.tensor(folds.fold, device=device)
+    fold = torch.tensor(folds.fold, device=device)
     left_out = novelty.left_out_novelty(tried, covariance, fold, by_fold.markers, by_fold.landmarks, compared)
     reference = novelty.Reference(
         genes=train.genes,
@@ -140,33 +151,52 @@ def _prepare(
         sizes=compared,
         limits=novelty.limits_of(left_out),
     )
-    study = _Study(train=train, groups=groups, group=group, sizes=sizes, folds=folds, by_fold=by_fold, final=final)
+    study = _Study(train=train, groups=groups, group=group, choices=choices, folds=folds, by_fold=by_fold, final=final)
     return study, reference, left_out
 
 
 def _learned(study: _Study, options: ScudoOptions, ledger: Ledger) -> tuple[Training, Tensor]:
     """The default classifier, and its left-out scores. The map is that of its largest panel."""
-    train, by_fold, final, sizes = study.train, study.by_fold, study.final, study.sizes
+    train, final, truth = study.train, study.final, study.group[study.by_fold.samples]
     if len(train.genes) < tuning.FEWEST_GENES:
         raise InputError(
             f"the input has only {counted(len(train.genes), 'usable gene')}, but signatures need {tuning.FEWEST_GENES}"
         )
-    genes, end = final.markers.genes[0], panels.end_size(sizes[-1])
+    tried = _try_panels(study, truth)
+    chosen = max(at for at, trial in enumerate(tried) if trial.gains)
+    sizes, scores = study.choices[chosen], tried[chosen].scores
+    genes, end = final.markers.genes[0, : sizes[-1]], min(panels.end_sizes(sizes[-1])[0], MAP_END)
     training = _signatures(train, study.groups, genes, Setting(math.nan, end, end), options)
     everyone = torch.arange(len(study.group), device=genes.device)[None]
     training.features["p"] = group_p_values(take(train.values, genes), study.group, everyone)[0].cpu().numpy()
 
-    fold, truth = torch.tensor(study.folds.fold, device=genes.device), study.group[by_fold.samples]
-    scores = panels.left_out_scores(
-        train.values, by_fold.samples, fold, by_fold.markers.genes, by_fold.belongs, by_fold.landmarks, sizes
-    )
     model = training.model
     model.panels = panels.fit_panels(train.values, final.samples, genes[None], final.belongs, final.landmarks, sizes)
     model.sharpness = fit_sharpness(scores, truth)
-    metrics = quality(*calls.shares_of(scores, True, model.sharpness), truth).tolist()
-    tried = {**model.setting._asdict(), "genes": len(genes), **dict(zip(METRICS, metrics, strict=True))}
-    training.tuning = pd.DataFrame([tried]).assign(chosen=True)
+    shares, called = calls.shares_of(torch.stack([trial.scores for trial in tried]), True, model.sharpness)
+    metrics = dict(zip(METRICS, quality(shares, called, truth).cpu().numpy().T, strict=True))
+    widest = [choice[-1] for choice in study.choices[: len(tried)]]
+    ends = [panels.end_sizes(size)[0] for size in widest]
+    surface = pd.DataFrame({"alpha": math.nan, "n_up": ends, "n_down": ends, "genes": widest, **metrics})
+    training.tuning = surface.assign(chosen=surface.index == chosen)
     return training, scores
+
+
+def _try_panels(study: _Study, truth: Tensor) -> list[_Trial]:
+    """Cross-validate the usual panels, and wider ones until one brings no clear gain."""
+    fits, fold = study.by_fold, torch.tensor(study.folds.fold, device=truth.device)
+    tried: list[_Trial] = []
+    wrong = None
+    for sizes in study.choices:
+        scores = panels.left_out_scores(
+            study.train.values, fits.samples, fold, fits.markers.genes, fits.belongs, fits.landmarks, sizes
+        )
+        before, wrong = wrong, (scores.argmax(1) != truth).cpu().double()
+        gains = before is None or bool((before - wrong).sum() > CLEAR_GAIN * (before - wrong).norm())
+        tried.append(_Trial(scores=scores, gains=gains))
+        if not gains or wrong.sum() <= CLEAR_GAIN**2:  # so few errors leave no room for a clear gain
+            break
+    return tried
 
 
 def _tuned(study: _Study, options: ScudoOptions, ledger: Ledger) -> tuple[Training, Tensor]:

@@ -6,6 +6,7 @@ from hcs_torch.experiments.scudo.method.calls import SURE_CONFIDENCE
 from hcs_torch.experiments.scudo.method.folds import DUPLICATE_R
 from hcs_torch.experiments.scudo.method.maps import LANDMARKS
 from hcs_torch.experiments.scudo.method.model import ScudoModel
+from hcs_torch.experiments.scudo.method.panels import LONGEST_END, end_sizes
 from hcs_torch.experiments.scudo.method.result import ScudoResult
 from hcs_torch.experiments.scudo.options import ScudoOptions
 
@@ -55,9 +56,13 @@ def _classification(model: ScudoModel, options: ScudoOptions) -> str:
     if options.rule == "learned" and model.panels:
         landmarks = len(model.panels.landmarks)
         approximated = f", approximated on {landmarks} of the samples" if landmarks < len(model.group) else ""
+        sizes, ends = model.panels.sizes, " and ".join(map(str, end_sizes(model.panels.sizes[0])))
+        averaged = f"the best {some(sizes, 9)} genes, with a quarter and an eighth (at most {LONGEST_END}) at each end"
+        if len(sizes) == 1:
+            averaged = f"signatures with {ends} genes at each end of a panel of {sizes[0]:,}"
         return (
-            f"Similarities (1 − distance) were averaged over the best {some(model.panels.sizes, 9)} genes, with a "
-            "quarter at each end of a signature. Group membership was regressed on them by kernel ridge regression "
+            f"Similarities (1 − distance) were averaged over {averaged}. "
+            "Group membership was regressed on them by kernel ridge regression "
             f"(groups weighted equally{approximated}), and a sample was given the group with the highest score."
         )
     measure = "the mean similarity"
@@ -75,10 +80,12 @@ def _cross_validation(result: ScudoResult, options: ScudoOptions) -> str:
     if table.empty:
         return ""
     kept = f"each {options.fold_by} was left out whole" if options.fold_by else "folds were stratified"
+    chosen = result.model and result.model.panels and len(result.tuning) > 1
+    steps = f"every step but the choice among {len(result.tuning)} panel widths" if chosen else "every step"
     return (
-        f"Accuracy was estimated on {len(table):,} samples by {table['fold'].max()}-fold cross-validation, with every "
-        f"step repeated in each fold (seed {options.seed}); {kept}, and no sample was predicted from a near-duplicate "
-        f"(gene-centred r > {DUPLICATE_R})."
+        f"Accuracy was estimated on {len(table):,} samples by {table['fold'].max()}-fold cross-validation, with "
+        f"{steps} repeated in each fold (seed {options.seed}); {kept}, and no sample was predicted from a "
+        f"near-duplicate (gene-centred r > {DUPLICATE_R})."
     )
 
 

@@ -98,6 +98,8 @@ def _accuracy(result: ScudoResult) -> list[Part]:
         parts.append(_calls("Cross-validation", result.cross_validation, caption, "cross_validation.csv"))
     if len(result.tuning) > 1:
         caption = "The best of several flatters itself here; the accuracy above repeats the choice in each fold."
+        if result.model.panels:
+            caption = "A wider panel of marker genes is taken only if it is clearly more accurate."
         parts.append(Table("Settings", result.tuning, caption, wide=True, file="tuning.csv"))
     return parts
 
