@@ -88,6 +88,7 @@ JOBS = {
     "distances_cohort": Job(prepare=partial(prepare_distances, samples=10_000), ours=our_distances, repeats=2),
     "scudo_leukaemia": Job(ours=leukaemia_command, repeats=3, data=(*LEUKAEMIA.values(), LEUKAEMIA_LABELS)),
     "scudo_study": Job(prepare=partial(prepare_cohort, samples=500), ours=cohort_command, repeats=1),
+    "scudo_3000": Job(prepare=partial(prepare_cohort, samples=3000), ours=cohort_command, repeats=1),
     "cohort": Job(prepare=_large_cohort, ours=cohort_command, repeats=1),
     "cohort_heaviest": Job(prepare=_large_cohort, ours=partial(cohort_command, overrides=HEAVIEST), repeats=1),
 }

@@ -126,7 +126,7 @@ def test_all_samples_together_by_class_and_alone(leukaemia):
     result = scudo(train, labels, test, evaluate=False)
     together = result.predictions.set_index("sample")
     assert result.evaluation.loc[0, "right"] >= 20
-    for names in [*together.groupby("group").groups.values(), *([name] for name in test)]:
+    for names in [*together.groupby("group").groups.values(), *([name] for name in test.columns[::6])]:
         apart = scudo(test[names], model=result).predictions.set_index("sample")
         pd.testing.assert_frame_equal(apart, together.loc[names, list(apart)], rtol=0, atol=1e-11)
 

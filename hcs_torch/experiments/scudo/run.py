@@ -1,6 +1,5 @@
 """From the files of ``scudo`` through its method to what is written."""
 
-import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -59,21 +58,23 @@ def _given(config: ScudoConfig, demo: Patients | None) -> dict[str, Any]:
 def _saved_model(config: ScudoConfig, files: Files) -> tuple[ScudoModel, ScudoOptions]:
     """The model, and the settings with the model's in place of the defaults."""
     model = model_of(config.model, files, ScudoModel, read_model, "with labels")
-    searched = {key: value for key, value in model.setting._asdict().items() if getattr(config, key)}
-    fixed = {key: value for key, value in searched.items() if value not in getattr(config, key)}
-    fixed |= {
-        key: model.options[key] for key in config.changed(config.FITTING) if getattr(config, key) != model.options[key]
-    }
-    if config.mode == "learned" and model.panels is None:
-        fixed["mode"] = model.options["mode"]
-    if fixed:
-        listed = some(
-            "marker genes" if math.isnan(model.setting.alpha) and key == "alpha" else f"{key}={value}"
-            for key, value in fixed.items()
-        )
-        raise InputError(f"the model has its own {listed}; drop that setting, or drop model to train again")
+    _refuse_other_training(config, model)
     trained = {key: value for key, value in model.options.items() if key not in config.changed(config.CLASSIFYING)}
     return model.to(choose_device(config.device)), replace(config, model=None, alpha=(), n_up=(), n_down=(), **trained)
+
+
+def _refuse_other_training(config: ScudoConfig, model: ScudoModel) -> None:
+    """A saved model cannot follow settings that would have trained it otherwise."""
+    setting = model.setting._asdict()
+    fixed = [
+        f"{key}={setting[key]}" for key in config.changed(tuple(setting)) if setting[key] not in getattr(config, key)
+    ]
+    if model.panels and config.alpha:
+        fixed = ["marker genes"]
+    keys = config.changed(config.FITTING) + (["mode"] if config.mode == "learned" else [])
+    fixed += [f"{key}={model.options[key]}" for key in keys if getattr(config, key) != model.options[key]]
+    if fixed:
+        raise InputError(f"the model has its own {some(fixed)}; drop that setting, or drop model to train again")
 
 
 def _files(result: ScudoResult) -> dict[str, Any]:

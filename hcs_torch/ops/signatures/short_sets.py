@@ -1,6 +1,6 @@
 """The CPU's form of the running sum for short gene sets: a sorting network, applied to many pairs at once.
 
-A library sort spends most of a short row's time on the call. Here each of a set's genes is a long vector over the pairs,
+A library sort spends most of a short row's time on the call. Here each of a set's genes is a vector over the pairs,
 and sorting is a fixed series of minima and maxima of two vectors.
 """
 

@@ -59,10 +59,14 @@ def analyse(
             result.train = SignatureMap(**drawn, **listed)
     result.evaluation = pd.DataFrame(figures)
     checks.check_maps(result, ledger)
-    wanted = dict.fromkeys(gene for genes in disease_genes.values() for gene in genes)
-    found = {gene for cohort in (train, test) if cohort for gene in cohort.disease_values.index}
-    ledger.leave_out("disease gene", "not in the matrix", (gene for gene in wanted if gene not in found))
+    _count_absent(disease_genes, (train, test), ledger)
     return result
+
+
+def _count_absent(disease_genes: DiseaseGenes, cohorts: tuple[Cohort | None, ...], ledger: Ledger) -> None:
+    wanted = dict.fromkeys(gene for genes in disease_genes.values() for gene in genes)
+    found = {gene for cohort in cohorts if cohort for gene in cohort.disease_values.index}
+    ledger.leave_out("disease gene", "not in the matrix", (gene for gene in wanted if gene not in found))
 
 
 def _apply(

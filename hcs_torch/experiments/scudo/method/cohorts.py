@@ -180,14 +180,18 @@ def _test_samples(
         if len(both := test["sample"][about["group"][test.index] != ""]):
             raise InputError(f"labels and test_labels both take {some(both)}; give ranges that do not overlap")
     elif inputs.test is not None and inputs.test_labels is None:
-        trained = about["sample"][about["group"] != ""]
-        listed = set(map(cell_text, np.ravel(inputs.labels))) if isinstance(inputs.labels, pd.DataFrame) else set()
-        alike = test["sample"].map(loosely).isin(trained.map(loosely)) & ~test["sample"].isin(listed)
-        namesakes = (alike | test["sample"].isin(trained)) & (test["group"] != "")
-        reason = "the name is a training sample's too, so the prediction is not scored; set test_labels"
-        ledger.leave_out("test label", reason, test["sample"][namesakes])
-        test.loc[namesakes, "group"] = ""
+        _unlabel_namesakes(test, about["sample"][about["group"] != ""], inputs.labels, ledger)
     return test.copy()
+
+
+def _unlabel_namesakes(test: pd.DataFrame, trained: pd.Series, labels: Any, ledger: Ledger) -> None:
+    """A test sample that is named like a ``trained`` one is not scored by that one's label."""
+    listed = set(map(cell_text, np.ravel(labels))) if isinstance(labels, pd.DataFrame) else set()
+    alike = test["sample"].map(loosely).isin(trained.map(loosely)) & ~test["sample"].isin(listed)
+    namesakes = (alike | test["sample"].isin(trained)) & (test["group"] != "")
+    reason = "the name is a training sample's too, so the prediction is not scored; set test_labels"
+    ledger.leave_out("test label", reason, test["sample"][namesakes])
+    test.loc[namesakes, "group"] = ""
 
 
 def _one_row_a_gene(matrix: pd.DataFrame, key: str, ledger: Ledger) -> pd.DataFrame:

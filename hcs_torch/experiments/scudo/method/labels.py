@@ -23,14 +23,18 @@ def tabulated(labels: Any, samples: pd.Index) -> Any:
     """Labels that name their samples, as a table. A dict that is left holds ranges, and anything else is in order."""
     if isinstance(labels, pd.DataFrame) and labels.shape[1] == 1 and isinstance(labels.index, pd.RangeIndex):
         return labels.iloc[:, 0]
-    if isinstance(labels, Mapping):
-        spans = {one for one in labels.values() if isinstance(one, str) and (m := _RANGE.match(one)) and m[2]}
-        ranges = len(spans) == len(labels) or any(map(pd.api.types.is_list_like, labels.values()))
-        if not ranges and any(cell_text(name) in samples for name in labels):
-            return pd.DataFrame(list(labels.items()), columns=["sample", "group"], dtype=object)
+    by_sample = isinstance(labels, Mapping) and not _holds_ranges(labels)
+    if by_sample and any(cell_text(name) in samples for name in labels):
+        return pd.DataFrame(list(labels.items()), columns=["sample", "group"], dtype=object)
     if isinstance(labels, pd.Series) and not labels.index.equals(pd.RangeIndex(len(labels))):
         return pd.DataFrame({"sample": labels.index.to_flat_index(), "group": labels.to_numpy()})
     return labels
+
+
+def _holds_ranges(labels: Mapping[Any, Any]) -> bool:
+    """Whether a dict gives each group its samples, rather than each sample its group."""
+    spans = {one for one in labels.values() if isinstance(one, str) and (span := _RANGE.match(one)) and span[2]}
+    return len(spans) == len(labels) or any(map(pd.api.types.is_list_like, labels.values()))
 
 
 def describe(labels: Any, samples: pd.Index, options: ScudoOptions, key: str) -> pd.DataFrame:
@@ -68,8 +72,16 @@ def columns_of(ranges: Any, samples: pd.Index, key: str) -> np.ndarray:
 
 def _columns_of_each(lists: Iterable[Any], samples: pd.Index, key: str) -> np.ndarray:
     listed = [_items(ranges, samples) for ranges in lists]
-    numbers = [item for items in listed for item in items if item.isdecimal()]
-    # Samples may be named by numbers. One reading then holds for all the lists: names, or places.
+    as_places = _numbers_are_places([item for items in listed for item in items if item.isdecimal()], samples, key)
+    chosen = np.zeros((len(listed), len(samples)), bool)
+    for taken, items in zip(chosen, listed, strict=True):
+        for item in items:
+            taken[_columns_named(item, samples, as_places, key)] = True
+    return chosen
+
+
+def _numbers_are_places(numbers: list[str], samples: pd.Index, key: str) -> bool:
+    """Samples may be named by numbers. One reading then holds for all ``numbers``: names, or places."""
     as_names = all(item in samples for item in numbers)
     as_places = all(item[0] != "0" and int(item) <= len(samples) for item in numbers)
     if as_names and as_places and (unclear := [item for item in numbers if samples[int(item) - 1] != item]):
@@ -78,23 +90,21 @@ def _columns_of_each(lists: Iterable[Any], samples: pd.Index, key: str) -> np.nd
             f"{key} has {item}, which is one sample's name and another's place; "
             f"write {item}-{item} for the place, or name:{item} for the name"
         )
-    chosen = np.zeros((len(listed), len(samples)), bool)
-    for taken, items in zip(chosen, listed, strict=True):
-        for item in items:
-            span = None if item in samples and not (as_places and item.isdecimal()) else _RANGE.fullmatch(item)
-            if not span:
-                taken |= samples.isin(
-                    select(samples, [item if item in samples else item.removeprefix("name:")], key, "sample")
-                )
-                continue
-            first, last = int(span[1]), int(span[2] or span[1])
-            if not 1 <= first <= last <= len(samples):
-                raise InputError(
-                    f"{key} has the range {item}, but the samples are 1-{len(samples)}; "
-                    "count from 1, without the columns of identifiers"
-                )
-            taken[first - 1 : last] = True
-    return chosen
+    return as_places
+
+
+def _columns_named(item: str, samples: pd.Index, as_places: bool, key: str) -> np.ndarray | slice:
+    """The columns that one name, glob, place or range means."""
+    span = None if item in samples and not (as_places and item.isdecimal()) else _RANGE.fullmatch(item)
+    if not span:
+        return samples.isin(select(samples, [item if item in samples else item.removeprefix("name:")], key, "sample"))
+    first, last = int(span[1]), int(span[2] or span[1])
+    if not 1 <= first <= last <= len(samples):
+        raise InputError(
+            f"{key} has the range {item}, but the samples are 1-{len(samples)}; "
+            "count from 1, without the columns of identifiers"
+        )
+    return slice(first - 1, last)
 
 
 def _items(ranges: Any, samples: pd.Index) -> list[str]:
@@ -120,7 +130,21 @@ def _from_table(table: pd.DataFrame, samples: pd.Index, options: ScudoOptions, k
     table = with_text_header(table, key).apply(as_text)
     named = {role: name for role, name in options.columns.items() if role != "gene" and key == "labels"}
     require_named(table, named, key)
-    usual = candidates(table, SAMPLE_NAMES, named.get("sample"))
+    sample, place = _sample_column(table, samples, named.get("sample"))
+    if place.max() < 0:
+        return pd.DataFrame({"group": [""] * len(samples)})
+    table = table.assign(group=_group_names(table[_group_column(table, sample, options, key)]))
+    table = table.set_axis(place)[place >= 0]
+    table = table[(table["group"] != "") | ~table.index.isin(table.index[table["group"] != ""])]
+    if (rivals := table["group"].groupby(level=0).nunique() > 1).any():
+        at = rivals.idxmax()
+        raise InputError(f"{key} puts {samples[at]} in {some(table['group'].loc[at].unique())}; give it one group")
+    return table[~table.index.duplicated()].reindex(range(len(samples)), fill_value="")
+
+
+def _sample_column(table: pd.DataFrame, samples: pd.Index, named: str | None) -> tuple[str, np.ndarray]:
+    """The column that names the most ``samples``, and the sample that each of its rows means."""
+    usual = candidates(table, SAMPLE_NAMES, named)
     places = {name: _match(table[name], samples) for name in usual}
 
     def merit(name: str) -> float:
@@ -128,24 +152,21 @@ def _from_table(table: pd.DataFrame, samples: pd.Index, options: ScudoOptions, k
         unnamed = plain(name) in ("column1", "unnamed0", "index", "x")
         return len(set(places[name]) - {-1}) * TRUST ** ((name in usual) - unnamed)
 
-    if "sample" not in named and max(map(merit, places), default=0) < len(samples):  # else no other could do better
+    if named is None and max(map(merit, places), default=0) < len(samples):  # else no other could do better
         places |= {name: _match(table[name], samples) for name in table if name not in places}
-    sample = max(places, key=merit)
-    place = places[sample]
-    if place.max() < 0:
-        return pd.DataFrame({"group": [""] * len(samples)})
+    best = max(places, key=merit)
+    return best, places[best]
+
+
+def _group_column(table: pd.DataFrame, sample: str, options: ScudoOptions, key: str) -> str:
+    """The column that ``columns.group`` names, or one with a usual name, or else the only one that is left."""
     others = [name for name in table if name != sample]
-    found = candidates(others, (), options.columns.get("group", "")) if "group" in options.columns else []
+    found = candidates(others, (), options.columns["group"]) if "group" in options.columns else []
     found = found or candidates(others, GROUP_NAMES)
     found = found or [name for name in others if name != options.fold_by and not name.startswith("column ")]
     if not found or (len(found) > 1 and plain(found[0]) not in GROUP_NAMES):
         raise InputError(f"{key} has no column called group (found: {some(table, 8)}); set columns.group=NAME")
-    table = table.assign(group=_group_names(table[found[0]])).set_axis(place)[place >= 0]
-    table = table[(table["group"] != "") | ~table.index.isin(table.index[table["group"] != ""])]
-    if (rivals := table["group"].groupby(level=0).nunique() > 1).any():
-        at = rivals.idxmax()
-        raise InputError(f"{key} puts {samples[at]} in {some(table['group'].loc[at].unique())}; give it one group")
-    return table[~table.index.duplicated()].reindex(range(len(samples)), fill_value="")
+    return found[0]
 
 
 def _match(names: pd.Series, samples: pd.Index) -> np.ndarray:

@@ -42,24 +42,32 @@ class Search(NamedTuple):
 def candidates(p: Tensor | None, genes: int, options: ScudoOptions, ledger: Ledger) -> dict[Setting, int]:
     """The settings for which enough genes pass, with how many do. ``p`` is None if there are no groups."""
     alphas = (1.0,) if p is None else tuple(dict.fromkeys(options.alpha or ALPHAS))
-    passing = {alpha: genes if p is None else int((p <= alpha).sum()) for alpha in alphas}
+    passing = {alpha: _passing(p, alpha, genes) for alpha in alphas}
     most = max(passing.values())
     sizes = _sizes(most, p is not None, options, ledger)
     grid = {Setting(alpha, *size): passing[alpha] for alpha in alphas for size in sizes}
     usable = {setting: count for setting, count in grid.items() if setting.n_up + setting.n_down <= count}
     if not usable:
-        need = f"but signatures need {min(map(sum, sizes)):,} (n_up + n_down)"
-        if p is None or most == genes:
-            raise InputError(f"the input has only {counted(genes, 'usable gene')}, {need}; lower n_up and n_down")
-        raise InputError(
-            f"only {most:,} of {genes:,} genes pass alpha={max(alphas):g}, {need}; raise alpha (1 keeps every gene), "
-            "or lower n_up and n_down"
-        )
+        raise _too_few_genes(min(map(sum, sizes)), most, genes, max(alphas))
     if p is None and len(usable) > 1:
         raise InputError("n_up and n_down can be searched only with labels; set labels, or give one size")
-    if options.n_up or options.n_down or options.alpha:
+    if options.changed(Setting._fields):
         ledger.leave_out("setting", "too few genes pass its alpha", (one for one in grid if one not in usable))
     return usable
+
+
+def _passing(p: Tensor | None, alpha: float, genes: int) -> int:
+    return genes if p is None else int((p <= alpha).sum())
+
+
+def _too_few_genes(needed: int, passing: int, genes: int, alpha: float) -> InputError:
+    need = f"but signatures need {needed:,} (n_up + n_down)"
+    if passing == genes:
+        return InputError(f"the input has only {counted(genes, 'usable gene')}, {need}; lower n_up and n_down")
+    return InputError(
+        f"only {passing:,} of {genes:,} genes pass alpha={alpha:g}, {need}; raise alpha (1 keeps every gene), "
+        "or lower n_up and n_down"
+    )
 
 
 def _sizes(genes: int, labelled: bool, options: ScudoOptions, ledger: Ledger) -> list[tuple[int, int]]:

@@ -51,6 +51,10 @@ def as_expression(data: Any, key: str, ledger: Ledger, gene: str | None = None, 
         data = data.to_frame(key if data.name is None else data.name)
     if not hasattr(data, "obs_names"):
         return _plain(*as_matrix(data, key, ledger, gene))
+    return _anndata(data, key, ledger, gene, layer)
+
+
+def _anndata(data: Any, key: str, ledger: Ledger, gene: str | None, layer: str | None) -> Expression:
     layers = [name for name in data.layers if name]
     if layer is not None and layer not in layers:
         raise InputError(f"layer={layer}: {key} has no such layer; {suggest(layer, layers)}")
@@ -136,6 +140,11 @@ def _series(sheet: Sheet, ledger: Ledger, gene: str | None, decimal: str) -> Exp
         )
     preamble, header = sheet.head[:begin], sheet.head[lines[0]]
     values, genes = sheet_matrix(sheet.until(TABLE_END), ledger, gene, decimal, names=header, skip=lines[0] + 1)
+    return _plain(values, genes, _characteristics(preamble, header, values.columns))
+
+
+def _characteristics(preamble: list[list[str]], header: list[str], samples: pd.Index) -> dict[str, list[str]]:
+    """What a series matrix's !Sample lines say of each of ``samples``."""
     about: dict[str, dict[str, str]] = {}
     for row in (row for row in preamble if _first(row).lower().startswith("!sample_")):
         key = _first(row)
@@ -145,4 +154,4 @@ def _series(sheet: Sheet, ledger: Ledger, gene: str | None, decimal: str) -> Exp
             about.setdefault(name.strip() if named else key[8:], {}).setdefault(
                 sample, value.strip() if named else cell
             )
-    return _plain(values, genes, {name: [said.get(one, "") for one in values.columns] for name, said in about.items()})
+    return {name: [said.get(one, "") for one in samples] for name, said in about.items()}

@@ -59,13 +59,18 @@ def _headed_like(first: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _labels_on(sheet: Sheet, samples: Collection[str], ledger: Ledger) -> pd.DataFrame | np.ndarray:
-    rows = [[cell for cell in row if cell] for row in sheet.all_rows() if any(row)]
-    only_words = sheet.separator == " " and not any(cell in samples for row in rows for cell in row)
-    if rows and (only_words or all(len(row) == 1 for row in rows)):
+    rows = [[*filter(None, row)] for row in sheet.all_rows() if any(row)]
+    names_samples = any(cell in samples for row in rows for cell in row)
+    if rows and ((sheet.separator == " " and not names_samples) or max(map(len, rows)) == 1):
         listed = [" ".join(row) for row in rows]
         return np.array(listed[plain(listed[0]) in GROUP_NAMES :], dtype=object)
-    if len(rows) == 1 and not any(cell in samples for cell in rows[0]):  # all in one line
+    if len(rows) == 1 and not names_samples:  # all in one line
         return np.array(rows[0], dtype=object)
+    return _label_table(sheet, samples, ledger)
+
+
+def _label_table(sheet: Sheet, samples: Collection[str], ledger: Ledger) -> pd.DataFrame:
+    """A table of labels, which may be two columns without a header."""
     spellings = set(map(loosely, samples))
     dialect = sniff(sheet, is_value=lambda cell: loosely(cell) in spellings)
     names, skip = None, None
