@@ -19,15 +19,20 @@ from hcs_torch.tables.values import as_text, map_distinct, natural_key, plain_nu
 
 MOST_LEVELS = 24  # of a condition or a series of doses
 FEWEST_COVERED = 0.6  # of all pairs of a reagent and a value; a batch or a clock time covers half at most
+FEWEST_RECURRING = (
+    0.2  # of reagents, under a second value with replicates of its own: a condition for part of a library
+)
 FEWEST_BALANCED = 0.75  # of reagents, with each value equally often: a design does that, and a measurement does not
 FEWEST_DOSES, LEAST_DOSE_RANGE = 3, 8  # numbers under an unknown name are doses if there are as many, as far apart
 UNEVEN_STEPS = 1.4  # the largest step of a dilution series over its smallest, in logarithms; 1, 2, 5, 10 has 1.32
 _CLOCK = r".*\d:\d\d|\d{1,4}[-/.]\d\d?[-/.]\d{2,4}"
 _REPEAT_NAME = re.compile(
-    r".*(replica|repeat|duplicate|plate|barcode|batch|date|operator|file|path|link|measurement|evaluation|object).*"
-    r"|(bio|tech)?(rep|run|copy|set|exp|experiment|trial|round|lot|user|reader|instrument|n|vendor|oligo|duplex)"
+    r".*(replica|repeat|duplicate|barcode|batch|operator|measurement|evaluation|object|catalog).*"
+    r"|.*((?<!tem)plate(?!d)|(?<!candi)date|(?<!pro)file|path(?![ow])|link(?!er)).*"
+    r"|(bio|tech)?(rep|run|copy|set|exp|experiment|trial|round|lot|user|reader|instrument|n|vendor|oligo|duplex|vial|tube)"
     r"(id|no|nr|number|name)?|(si|sh|sg|g)rna(no|nr|number|index)"
 )
+_CONDITION_NAME = re.compile(r".*(line|cell|donor|patient|strain|genotype|background|medium|stim|cond|cohort|moi).*")
 _REPEAT_VALUE = re.compile(r"(?i)(r|rep|replicate|run|copy|batch|exp|set|#)?[\W_]*(\d|[a-f])")
 
 
@@ -48,26 +53,17 @@ def settle_design(wells: pd.DataFrame, spare: pd.DataFrame, named: Mapping[str, 
     dose_column = next(iter(dose_columns(spare.columns, named.get("dose"))), None)
     parts = _named_conditions(wells, samples, unit, spare, named, ledger)
 
-    searched = [] if named.get("condition") == OFF else _few_valued(spare, samples.index, reagent)
     used = [] if dose_column is None else [dose_column]
-    for name in searched:
-        values = map_distinct(as_text(spare[name]), plain_number)
-        known = [unit, *(part[samples.index] for part in parts.values()), *(spare[x][samples.index] for x in used)]
-        finer = unit.groupby(known, dropna=False).ngroup()
-        diluted = _is_diluted(spare[name][samples.index], reagent)
-        if dose_columns([name]) or not (
-            diluted or _is_design(spare[name][samples.index], values[samples.index], finer)
-        ):
+    for name in _few_valued(spare, samples.index, reagent) if named.get("condition") != OFF else ():
+        known = [part[samples.index] for part in (*parts.values(), *(spare[other] for other in used))]
+        if not _parts_wells(spare[name][samples.index], reagent, unit, known, ledger):
             continue
-        if _counts_repeats(name, values[samples.index].unique()):
-            ledger.note(f"Wells that differ in {name!r} count as replicates; columns.condition={name} parts them.")
-        elif dose_column is None and named.get("dose") != OFF and _is_series(spare[name][samples.index]):
+        used.append(name)
+        if dose_column is None and named.get("dose") != OFF and _is_series(spare[name][samples.index]):
             ledger.note(f"{name!r} looks like a series of doses and was taken as one; see columns.dose.")
             dose_column = name
-            used.append(name)
         else:
-            parts[name] = values
-            used.append(name)
+            parts[name] = _levels(spare[name], samples.index)
 
     wells = wells.assign(**_doses(spare, dose_column), condition="")
     for values in parts.values():
@@ -127,8 +123,33 @@ def _few_valued(spare: pd.DataFrame, samples: pd.Index, reagent: pd.Series) -> l
         return []
     some_rows = spare.loc[reagent.sort_values(kind="stable").index[: 50 * MOST_LEVELS]]
     most = max(MOST_LEVELS, len(some_rows) // 8)
-    few = [name for name in spare if some_rows[name].nunique() <= most and not is_annotation(name)]
+    few = [name for name in spare if some_rows[name].nunique() <= most]
+    # Words under an identifier's name, such as MCF7 under cell_id, may still be conditions.
+    few = [
+        name for name in few if not is_annotation(name) or pd.to_numeric(some_rows[name], errors="coerce").isna().all()
+    ]
     return [name for name in few if plain(name) not in WELL_COLUMNS["time"] and spare[name][samples].nunique() > 1]
+
+
+def _parts_wells(
+    column: pd.Series, reagent: pd.Series, unit: pd.Series, known: list[pd.Series], ledger: Ledger
+) -> bool:
+    """Whether a column of the samples holds doses or conditions beyond those already ``known``."""
+    name, values = str(column.name), map_distinct(as_text(column), plain_number)
+    finer = unit.groupby([unit, *known], dropna=False).ngroup()
+    replicated = bool(reagent.groupby([reagent, *known, values], dropna=False).size().median() > 1)
+    if dose_columns([name]) or not (_is_diluted(column, reagent) or _is_design(column, values, finer, replicated)):
+        return False
+    if _counts_repeats(name, values.unique(), replicated):
+        ledger.note(f"Wells that differ in {name!r} count as replicates; columns.condition={name} parts them.")
+        return False
+    return True
+
+
+def _levels(column: pd.Series, samples: pd.Index) -> pd.Series:
+    """Each well's condition in words. Samples with a blank, as beside TNF under stimulus, have "no stimulus"."""
+    values = map_distinct(as_text(column), plain_number)
+    return values.mask(values == "", f"no {column.name}") if (values[samples] == "").any() else values
 
 
 def _crosses(unit: pd.Series, values: pd.Series) -> bool:
@@ -137,23 +158,36 @@ def _crosses(unit: pd.Series, values: pd.Series) -> bool:
     return pairs > unit.nunique() and pairs >= FEWEST_COVERED * expected
 
 
-def _is_design(column: pd.Series, values: pd.Series, unit: pd.Series) -> bool:
-    """Whether the same reagents recur under the values of a column, as they do under conditions."""
-    if values.nunique() > MOST_LEVELS or values.str.match(_CLOCK).any() or not _crosses(unit, values):
+def _is_design(column: pd.Series, values: pd.Series, unit: pd.Series, replicated: bool) -> bool:
+    """Whether the same reagents recur under the values of a column, as they do under conditions.
+
+    ``replicated`` says that a reagent has several wells under one value, which it would not under a batch's name.
+    """
+    if values.nunique() > MOST_LEVELS or values.str.match(_CLOCK).any():
         return False
-    numbers = pd.to_numeric(column, errors="coerce")
-    if numbers.isna().all():
-        return bool((values != "").all())
+    crossed = _crosses(unit, values)
+    if pd.to_numeric(column, errors="coerce").isna().all() and (values != "").all():
+        return crossed or (replicated and (values.groupby(unit).nunique() > 1).mean() >= FEWEST_RECURRING)
+    if not crossed:
+        return False
+    # Numbers may be a measurement, and words among blanks may be remarks.
     counts = values.groupby([unit, values]).size().unstack(fill_value=0)
     balanced = (counts.min(axis=1) == counts.max(axis=1)).mean() >= FEWEST_BALANCED
     return bool(balanced) and unit.nunique() > 1
 
 
-def _counts_repeats(name: str, values: Iterable[str]) -> bool:
-    """Whether a column only numbers repeats: by its name, or as 1, 2, 3 or A, B, C do."""
+def _counts_repeats(name: str, values: Iterable[str], replicated: bool) -> bool:
+    """Whether a column only numbers repeats: by its name, or as rep1, rep2 do.
+
+    Under an unknown name, 1, 2, 3 or A, B, C do so unless the wells are ``replicated`` without them.
+    """
+    if _REPEAT_NAME.fullmatch(plain(name)):
+        return True
     matches = [_REPEAT_VALUE.fullmatch(value) for value in values]
     counters = sorted(int(match[2].lower().translate(str.maketrans("abcdef", "123456"))) for match in matches if match)
-    return bool(_REPEAT_NAME.fullmatch(plain(name))) or counters == list(range(1, len(matches) + 1))
+    if counters != list(range(1, len(matches) + 1)):
+        return False
+    return all(match and match[1] for match in matches) or not (replicated or _CONDITION_NAME.fullmatch(plain(name)))
 
 
 def _is_diluted(column: pd.Series, reagent: pd.Series) -> bool:

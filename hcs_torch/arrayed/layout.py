@@ -53,6 +53,13 @@ class WellIndex:
         return self._numbered(["dose_label"])
 
     @cached_property
+    def occupant(self) -> np.ndarray:
+        """As ``treatment``, but one number for all doses where they lie on different plates, and so share a place."""
+        on_plates = pd.DataFrame({"run": self.wells["run"], "gene": self._numbered([])})[self.is_sample]
+        one_dose_a_plate = len(on_plates.drop_duplicates()) == self.treatment_counts.sum()
+        return self._numbered([]) if one_dose_a_plate else self.treatment
+
+    @cached_property
     def treatment_counts(self) -> np.ndarray:
         """How many treatments each run has."""
         pairs = pd.DataFrame({"run": self.wells["run"], "treatment": self.treatment})[self.is_sample].drop_duplicates()

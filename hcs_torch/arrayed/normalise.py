@@ -115,7 +115,7 @@ class _Condition:
         self.knows_control_spread = (index.negative_counts - 1).clip(0).sum() >= FEWEST_CONTROL_DEGREES
         self.dosed, self.position = has_doses(index.wells), None
         if position and not few.all():
-            self.position = PositionModel(index.run, index.row - 1, index.column - 1, index.tensor(index.treatment))
+            self.position = PositionModel(index.run, index.row - 1, index.column - 1, index.tensor(index.occupant))
             rim = on_rim(index.wells)
             self.rim_and_inside = index.of(index.is_sample & rim), index.of(index.is_sample & ~rim)
 
@@ -227,7 +227,8 @@ def _doses_follow_position(wells: pd.DataFrame) -> bool:
         return False
     dosed = wells[wells["dose_label"] != ""]
     step = dosed["dose"].fillna(0).groupby(dosed["gene"]).rank(method="dense", pct=True)
-    explained = max(step.groupby([dosed["run"], dosed[axis]]).transform("mean").var() for axis in ("row", "column"))
+    on_plate = step - step.groupby(dosed["run"]).transform("mean")  # a series may have a plate for each dose
+    explained = max(on_plate.groupby([dosed["run"], dosed[axis]]).transform("mean").var() for axis in ("row", "column"))
     return bool(explained > DOSE_FOLLOWS_POSITION * step.var())
 
 

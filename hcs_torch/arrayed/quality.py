@@ -30,7 +30,7 @@ CLIP = 5.0  # SDs; beyond it one well would decide a correlation
 FEWEST_PAIRS = 24  # wells with a replicate on another plate
 TURNED_R, TURNED_Z = 0.2, 5.0  # the gain in correlation when turned, and how far that is beyond chance
 AGREEING = 0.4  # the usual correlation from which disagreement means something
-LEAST_AGREEMENT, GOOD_AGREEMENT = 0.25, 0.6  # shares of the usual
+LEAST_AGREEMENT, GOOD_AGREEMENT, FULL_AGREEMENT = 0.25, 0.6, 0.8  # shares of the usual
 UNTREATED_SD = 1.4  # times a plate's own, for its replicates to have had a treatment that it lacks
 NO_SPREAD, ODD_SPREAD, WILD_SPREAD = 1e-6, 1.7, 3.0  # times the usual
 
@@ -178,7 +178,9 @@ class _Replicates:
         reasons = np.full(len(r), "", object)
         for at in np.flatnonzero(disagrees):
             reasons[at] = f"it disagrees with its replicates (r = {r[at]:.2f}; usually {usual:.2f})"
-        for at in np.flatnonzero(odd & (spread > np.log(WILD_SPREAD)) & ~(r > AGREEING)):
+        for at in np.flatnonzero(
+            odd & (spread > np.log(WILD_SPREAD)) & ~(r > np.fmax(AGREEING, FULL_AGREEMENT * usual))
+        ):
             reasons[at] = f"its wells scatter {np.exp(spread[at]):.1f} times as widely as usual, unlike its replicates'"
         reasons[spread < np.log(NO_SPREAD)] = "most of its samples hold one value"
         return reasons

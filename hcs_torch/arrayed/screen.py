@@ -1,6 +1,5 @@
 """From a well table and a layout to a screen: annotated wells and their features."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -14,9 +13,10 @@ from hcs_torch.arrayed.options import PlateOptions
 from hcs_torch.errors import InputError, counted, some
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.segments import take
-from hcs_torch.tables.columns import SOURCE, WELL_COLUMNS, candidates, find_well_columns, plain
+from hcs_torch.tables.columns import SOURCE, WELL_COLUMNS, candidates, find_well_columns
 from hcs_torch.tables.dates import keep_apart
-from hcs_torch.tables.features import choose_features, without_annotations
+from hcs_torch.tables.doses import dose_columns
+from hcs_torch.tables.features import choose_features, is_object_number, without_annotations
 from hcs_torch.tables.identify import describe
 from hcs_torch.tables.layout import UNUSED, annotate
 from hcs_torch.tables.roles import NEGATIVE, POSITIVE, SAMPLE
@@ -24,9 +24,23 @@ from hcs_torch.tables.sequences import sequence_column
 from hcs_torch.tables.values import as_text, natural_key
 
 TEXTS = ("plate", "condition", "well", "role", "gene", "reagent", "sequence", "replicate", "library_plate")
-COMPOUND_HEADERS = ("compound", "drug", "pertiname", "broadsample")
+COMPOUND_HEADERS = (
+    *("compound", "drug", "pertiname", "broadsample", "compoundname", "drugname", "cpdname", "cpd"),
+    *("compoundid", "drugid", "cpdid", "chemical", "chemicalname", "substance", "molecule"),
+)
+# These name the treatment only where nothing else does.
+VAGUE_HEADERS = (
+    "treatmentname",
+    "perturbagen",
+    "pertid",
+    "inhibitor",
+    "agent",
+    "samplename",
+    "sample",
+    "sampleid",
+    "name",
+)
 MOST_ALIKE = 0.2  # the share of pools that may hold one value; more are a readout that is mostly constant
-_OBJECT = re.compile(r"(number)?(object|cell|nucleus)(no|nr|number|id|index|label)|object|label")
 
 
 @dataclass
@@ -73,7 +87,8 @@ def has_doses(wells: pd.DataFrame) -> bool:
 
 def arrange(table: pd.DataFrame, layout: pd.DataFrame | None, options: PlateOptions, ledger: Ledger) -> Screen:
     """Annotate the wells of ``table``, find their doses and conditions, and choose the features."""
-    named = _with_compounds(options.columns, [table] if layout is None else [table, layout])
+    tables = [table] if layout is None else [table, layout]
+    named = with_treatment(_with_compounds(options.columns, tables), [name for part in tables for name in part])
     controls = {NEGATIVE: options.negative_controls, POSITIVE: options.positive_controls}
     wells = annotate(table, layout, named, controls, ledger, whole_layout=True)
     spare = _spare_columns(table, wells, named)
@@ -92,7 +107,7 @@ def arrange(table: pd.DataFrame, layout: pd.DataFrame | None, options: PlateOpti
     if not options.features and wells["row"].all():
         features = without_annotations(features, wells[wells["role"] == SAMPLE], ledger)
     wells = _one_row_a_pool(wells, features, ledger)
-    wells, features = _one_row_a_well(wells, features, any(_OBJECT.fullmatch(plain(name)) for name in table), ledger)
+    wells, features = _one_row_a_well(wells, features, any(map(is_object_number, table)), ledger)
 
     plates = pd.Index(sorted(sorted(wells["plate"].unique()), key=natural_key))
     run = plates.get_indexer(wells["plate"]) * len(conditions) + conditions.index.get_indexer(wells["condition"])
@@ -102,6 +117,13 @@ def arrange(table: pd.DataFrame, layout: pd.DataFrame | None, options: PlateOpti
     wells = wells.astype(dict.fromkeys([*TEXTS, "dose_unit", "dose_label"], object))
     kept = [*TEXTS, "row", "column", "dose", "dose_unit", "dose_label", "run"]
     return Screen(wells[kept].reset_index(drop=True), features, wells.index.to_numpy(), conditions)
+
+
+def with_treatment(named: Mapping[str, str], header: list[str]) -> dict[str, str]:
+    """``named``, with a less usual column as the treatment if ``header`` has no usual one for genes or treatments."""
+    taken = {"gene", "treatment"} & {*named, *find_well_columns(header, named)}
+    found = candidates([name for name in header if name not in named.values()], (*COMPOUND_HEADERS, *VAGUE_HEADERS))
+    return {**named, "treatment": found[0]} if found and not taken else dict(named)
 
 
 def _with_compounds(named: Mapping[str, str], tables: list[pd.DataFrame]) -> dict[str, str]:
@@ -120,7 +142,8 @@ def _spare_columns(table: pd.DataFrame, wells: pd.DataFrame, named: Mapping[str,
     """The columns of the input and layout that may hold doses, conditions or sequences, a row for each well."""
     from_layout = wells.loc[:, wells.columns.str.startswith(UNUSED)].rename(columns=lambda x: x.removeprefix(UNUSED))
     found = find_well_columns([*table.columns, *from_layout.columns], named)
-    identifiers = {name for role, names in found.items() if role not in ("condition", "treatment") for name in names}
+    open_roles = ("condition", "treatment", "role")  # a column called Type may hold cell lines
+    identifiers = {name for role, names in found.items() if role not in open_roles for name in names}
     from_input = table.drop(columns=from_layout.columns, errors="ignore").reset_index(drop=True)
     from_input = from_input if len(from_input) == len(wells) else from_input.loc[wells.index]
     return pd.concat([from_input, from_layout], axis=1).drop(columns=[*identifiers, SOURCE], errors="ignore")
@@ -130,6 +153,11 @@ def _name_treatments(
     wells: pd.DataFrame, spare: pd.DataFrame, named: Mapping[str, str], ledger: Ledger
 ) -> pd.DataFrame:
     """Give every well a gene, and a blank for each other name that the tables lack."""
+    # A column with one treatment throughout was passed over, since it tells no wells apart; their doses may.
+    lone = find_well_columns(spare.columns, named).get("treatment", [])
+    if "gene" not in wells and lone and dose_columns(spare.columns, named.get("dose")):
+        given = as_text(spare[lone[0]])
+        wells = wells.assign(gene=wells["role"].where(wells["role"] != SAMPLE, given)) if given.any() else wells
     if "gene" not in wells:
         ledger.note("No gene is named, so every well is scored by itself; give a layout to score genes.")
         wells = wells.assign(gene=wells["role"].where(wells["role"] != SAMPLE, wells["plate"] + " " + wells["well"]))

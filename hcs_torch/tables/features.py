@@ -1,7 +1,7 @@
 """Choosing the feature columns of a well table."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -18,12 +18,24 @@ FEWEST_ANNOTATED = 5  # distinct values, each repeated exactly within its gene, 
 # Numbers that say which gene or compound a well holds, where an object lies, or what an earlier analysis made of it.
 _ANNOTATION = re.compile(
     r".*(entrez|pubchem|chembl|chebi|refseq|accession|locuslink|catalog|taxon|boundingbox|centroid).*"
-    r"|(compound|cpd)?([cs]id|cas|gi|lot|batch|vial|tube|sample|cell|passage|seq|order|serial)(id|no|nr|num|number)"
-    r"|[cs]id|cas|lot|passage|no|nr|[xyz]|label|object|chr|chromosome|(mol(ecular)?|formula)(weight|wt|mass).*|mw(da|gmol)?"
+    r"|(ncbi|ensembl|hgnc|omim|unigene).*|(compound|cpd|gene|library|row|col|column|field|plane)(no|nr|num|number|index)"
+    r"|(num(berof)?)?(heavyatom|rotatablebond|hbond(donor|acceptor))(s|count)?|seq(uence)?length|well[xy]|rack|box"
+    r"|(compound|cpd)?([cs]id|cas|gi|lot|batch|vial|tube|sample|passage|seq|order|serial)(id|no|nr|num|number)"
+    r"|[cs]id|cas|lot|passage|no|nr|[xyz]|chr|chromosome|(mol(ecular)?|formula)(weight|wt|mass).*|mw(da|gmol)?"
     r"|exactmass|[acx]?log[pd]|t?psa|hb[ad]|purity|gc(content)?|(transfer|dispensed?|well)volume.*"
     r"|(numberof)?(valid|invalid|usable)(plates|wells|fields|replicates)|(numberof|n|num)(plates|replicates|wells)"
-    r"|.*object(no|number)(in.*)?|.*(location|areashape)(max|mass)?(center|centre).*|.*position[xyz](µm|μm|um|px|mm)?"
+    r"|.*(location|areashape)(max|mass)?(center|centre).*|.*position[xyz](µm|μm|um|px|mm)?"
     r"|[xyz](position|pos|coordinate|coord|um|µm|μm)(µm|μm|um|px|mm)?|(center|centre|stage|pos)[xyz]"
+)
+_OBJECT_NUMBER = re.compile(
+    r"(number)?(object|cell|nucleus|roi)(no|nr|num|number|id|index|label)|(spot|track)(id|index)"
+    r"|object|cell|roi|label|.*object(no|number)(in.*)?"
+)
+_CELL_COUNT = re.compile(r"cell(no|nr|num|number)")  # in a table with a row a well, it counts the cells
+# How a plate was made and read. Unlike an annotation, such a setting may be a condition.
+_SETTING = re.compile(
+    r".*(timestamp|binning)|(acquisition|scan|read|elapsed|exposure)(time|duration)(s|ms|min|h)?|exposure(s|ms)?"
+    r"|temperaturec|volume[nuμ]l|(run|read)?order|year|version|zoffset|numberoffields|(valid)?fieldcount"
 )
 _PARENT = re.compile(r"(^|_)Parent_")
 
@@ -48,8 +60,9 @@ def choose_features(
         ]
     else:
         names = [name for name in header if name not in identifiers]
-        ledger.leave_out("column", "not a measurement", [name for name in names if not is_measurement(name)])
-        names = [name for name in names if is_measurement(name)]
+        measured = {name: is_measurement(name, header) or _counts_cells(name, wells) for name in names}
+        ledger.leave_out("column", "not a measurement", [name for name in names if not measured[name]])
+        names = [name for name in names if measured[name]]
     excluded = set(select(header, unwanted, "exclude_features", "column"))
     ledger.leave_out("column", "in exclude_features", [name for name in names if name in excluded])
 
@@ -87,14 +100,30 @@ def without_annotations(features: pd.DataFrame, samples: pd.DataFrame, ledger: L
     return features.drop(columns=constant)
 
 
-def is_measurement(name: str) -> bool:
-    """Whether a column of numbers says something of the cells, and not which they are or where they lie."""
-    return not (is_bookkeeping(name) or is_annotation(name))
+def is_measurement(name: str, header: Iterable[str]) -> bool:
+    """Whether a column of numbers says something of the cells, and not which they are or where they lie.
+
+    >>> is_measurement("y", ["dose", "y"]), is_measurement("Y", ["X", "Y"])
+    (True, False)
+    """
+    if plain(name) in ("y", "z"):
+        return "x" not in map(plain, header)
+    return not (is_bookkeeping(name) or is_annotation(name) or _SETTING.fullmatch(plain(name)))
 
 
 def is_annotation(name: str) -> bool:
     """Whether a column is an identifier, a coordinate or a property of a compound, by its name."""
-    return bool(_ANNOTATION.fullmatch(plain(name)) or _PARENT.search(name))
+    return bool(_ANNOTATION.fullmatch(plain(name)) or _PARENT.search(name)) or is_object_number(name)
+
+
+def is_object_number(name: str) -> bool:
+    """Whether a column numbers the cells or other objects of a well, by its name."""
+    return bool(_OBJECT_NUMBER.fullmatch(plain(name)))
+
+
+def _counts_cells(name: str, wells: pd.DataFrame) -> bool:
+    keys = wells.columns.intersection(["plate", "well", "time", "field"])
+    return bool(_CELL_COUNT.fullmatch(plain(name))) and not wells.duplicated(keys).any()
 
 
 def _numbers(column: pd.Series, wells: pd.DataFrame, asked_for: bool, ledger: Ledger) -> np.ndarray | None:

@@ -226,3 +226,11 @@ def test_the_folder_of_an_images_run_is_an_input(tmp_path):
         assert set(curves["treatment"]) == {"drug"}
         assert curves["feature"].nunique() > 50
         assert curves["active"].mean() < 0.1
+
+
+@pytest.mark.parametrize("treatment", ["compound", "Compound Name"])
+def test_one_compound_without_controls_is_fitted_with_or_without_its_wells(treatment):
+    table = plain(imatinib=falling(0.3)).rename(columns={"treatment": treatment, "response": "y"})
+    placed = table.assign(well=[f"B{column}" for column in range(1, 19)])
+    assert by_treatment(table)["ec50"]["imatinib"] == pytest.approx(0.3, rel=0.15)
+    pd.testing.assert_frame_equal(by_treatment(placed), by_treatment(table))

@@ -103,7 +103,9 @@ def test_where_most_samples_are_active_the_controls_set_the_centre(device):
 def test_controls_with_an_effect_of_their_own_make_no_hits():
     wells = screen()
     wells.loc[wells["role"] == "negative", "value"] += 25
-    assert len(plates(wells).hits) <= 1
+    result = plates(wells)
+    assert len(result.hits) <= 1
+    assert result.checks.set_index("name")["status"]["Reference wells"] == "warn"
 
 
 def test_controls_in_an_outer_column_share_its_gradient():
@@ -134,6 +136,12 @@ def test_a_spread_near_zero_stays_sane_and_a_rare_count_still_counts():
         ("level", ["10 nM", "1 µM", "30 µM"], 3),
         ("host", ["HeLa", "U2OS", "A549"], 3),
         ("Gy", [0, 2, 5], 3),
+        ("Line", ["A", "B", "C"], 3),
+        ("MOI", [1, 2, 3], 3),
+        ("Type", ["HeLa", "U2OS", "A549"], 3),
+        ("cell_id", ["HeLa", "U2OS", "A549"], 3),
+        ("Pathogen", ["flu", "RSV", "mock"], 3),
+        ("stimulus", ["", "TNF", "IL1"], 3),
         ("copy", ["x", "y", "z"], 1),
         ("take", [1, 2, 3], 1),
     ],
@@ -169,9 +177,10 @@ def test_annotations_are_no_features_and_compounds_are_not_pooled_by_target():
     assert (set(scores["feature"]), len(scores)) == ({"value"}, 384)
 
 
-def test_a_table_of_objects_is_averaged_by_well():
+@pytest.mark.parametrize("name", ["Object No", "Nuclei - Object No", "cell", "Cell Number", "ROI"])
+def test_a_table_of_objects_is_averaged_by_well(name):
     wells = screen(1)
-    objects = [wells.assign(**{"Object No": at, "X": at * 9.5, "value": wells["value"] + at - 2}) for at in (1, 2, 3)]
+    objects = [wells.assign(**{name: at, "X": at * 9.5, "value": wells["value"] + at - 2}) for at in (1, 2, 3)]
     pd.testing.assert_frame_equal(plates(pd.concat(objects)).scores, plates(wells).scores, atol=1e-4)
 
 
@@ -191,3 +200,51 @@ def test_a_cellhts2_folder_is_enough_and_its_old_results_are_not_scored(tmp_path
     expected = plates(wells.assign(replicate=wells["plate"].str[-1])).scores
     pd.testing.assert_frame_equal(result.scores, expected, atol=1e-5)
     assert any("Analysis.txt" in entry.items[0] for entry in result.ledger.left_out if "results" in entry.reason)
+
+
+def test_a_noisy_plate_fails_even_if_its_strongest_hits_show_through():
+    wells = screen(3)
+    is_hit = wells["gene"].str.endswith("7")
+    wells["value"] -= 40 * is_hit
+    result = plates(on_plate(wells, "L1R1", lambda values: values + np.random.default_rng(1).normal(0, 25, 384)))
+    assert list(failed(result)) == ["L1R1"]
+    assert set(result.hits["treatment"]) >= set(wells["gene"][is_hit])
+
+
+def test_a_condition_with_replicates_of_its_own_is_kept_apart_whatever_its_name_and_coverage():
+    wells = screen(3, 4, controls=False)
+    later = wells["plate"].str[-1] > "1"
+    assert set(plates(wells.assign(Arm=np.where(later, 2, 1))).scores["feature"]) == {"value@1", "value@2"}
+    partial = wells.assign(Host=np.where(later, "KO" + wells["plate"].str[1], "WT"))
+    assert plates(partial).scores["wells"].max() == 2
+
+
+def test_a_plate_for_each_dose_still_loses_its_edge_and_keeps_its_hits():
+    wells = screen(1, 8, controls=False)
+    wells["dose"] = 10.0 ** (wells["plate"].str[-1].astype(int) // 2)
+    wells["value"] -= 25 * wells["well"].str.match("A|P|.01|.24") + 40 * (wells["gene"] == "G100")
+    hits = plates(wells).hits
+    assert hits["treatment"].str.startswith("G100 @").sum() == 4
+    assert len(hits) <= 5
+    assert hits["percent_of_control"][:4].mean() == pytest.approx(60, abs=7)
+
+
+@pytest.mark.parametrize("name", ["Compound Name", "compound_id", "Sample"])
+def test_compounds_are_found_under_their_other_names(name):
+    scores = plates(screen(1, controls=False).rename(columns={"gene": name})).scores
+    assert (len(scores), set(scores["wells"])) == (384, {2})
+
+
+def test_a_screen_without_replicates_tells_measurements_from_bookkeeping():
+    wells = screen(1, 1, controls=False)
+    names = ["Cell Number", "y", "NCBI Gene", "Row Index", "Timestamp", "Volume (nL)", "ValidFieldCount"]
+    wells[names] = np.random.default_rng(0).integers(500, 900, (384, len(names)))
+    assert set(plates(wells).scores["feature"]) == {"value", "Cell Number", "y"}
+
+
+@pytest.mark.parametrize("name", ["Z-Score (value)", "value_z", "percent_inhibition"])
+def test_old_scores_of_the_same_wells_are_not_scored_again(tmp_path, name):
+    wells = screen(1)
+    wells.to_csv(tmp_path / "raw.csv", index=False)
+    wells.rename(columns={"value": name}).to_csv(tmp_path / "analysis.csv", index=False)
+    assert set(plates(tmp_path).scores["feature"]) == {"value"}

@@ -24,7 +24,9 @@ BARE_ROWS = 12  # that all start with a well, in a list without a header
 # The columns of a table of results, as opposed to measurements.
 _RESULT = re.compile(
     r"(robust|mean|median|avg)?(z|zscore|bscore|score|ssmd)s?|(adj|adjusted)?[pq](val|value|adj)|fdr|rank|(is)?hit|normali[sz]ed.*"
+    r"|.*(zscore|robustz|ssmd|pvalue).*|(percent|pct)?(inhibition|ofcontrol)|percentcontrol|poc|npi"
 )
+_Z_OF_A_FEATURE = re.compile(r"(?<!center)(?<!centre)(?<!position)_z$|^z_", re.IGNORECASE)
 
 
 def read_wells(paths: Sequence[Path], named: Mapping[str, str], ledger: Ledger, decimal: str = "auto") -> pd.DataFrame:
@@ -55,7 +57,7 @@ def _mentions_wells(sheet: Sheet, named: Mapping[str, str]) -> bool:
 
 def has_results(header: Iterable[str]) -> bool:
     """Whether a table holds somebody's scores or verdicts."""
-    return any(_RESULT.fullmatch(plain(name)) for name in header)
+    return any(_RESULT.fullmatch(plain(name)) or _Z_OF_A_FEATURE.search(name) for name in header)
 
 
 def bare_columns(sheet: Sheet) -> list[str]:

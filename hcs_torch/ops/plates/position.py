@@ -79,9 +79,9 @@ class PositionModel:
         missing = ~residual.isfinite()
         present = (~missing).float()
         residual.masked_fill_(missing, 0)
-        surface = torch.zeros_like(residual)
+        centred = residual.clone()
         effects = [residual.new_zeros(()) for _ in self.terms]
-        counts = [_totals(present, term) for term in self.terms]
+        counts = [_totals(present * term.weight, term) for term in self.terms]
         for _ in range(SWEEPS):
             size = residual.abs().masked_fill_(missing, torch.nan)
             noise = (MAD_TO_SD * median(size.flatten(1)))[:, None, None]
@@ -90,10 +90,9 @@ class PositionModel:
             residual -= _plate_means(residual, weight)
             for at, term in enumerate(self.terms):
                 effect = _refit(term, effects[at], residual, weight, counts[at], variance)
-                step = (effect - effects[at]) @ term.levels.T
-                residual -= step
-                surface += step
+                residual -= (effect - effects[at]) @ term.levels.T
                 effects[at] = effect
+        surface = centred.sub_(residual)
         surface -= _plate_means(surface, present)
         return take((surface * self.corrected[:, None]).flatten(1), self.place).to(values.dtype)
 
@@ -133,9 +132,8 @@ def _plate_means(values: Tensor, weight: Tensor) -> Tensor:
     return ((values * weight).sum(2, keepdim=True) / weight.sum(2, keepdim=True)).nan_to_num_()
 
 
-def _totals(values: Tensor, term: _Term) -> Tensor:
-    """Weighted sums (features, plates or 1, levels) of ``values`` (features, plates, positions)."""
-    weighted = values * term.weight
+def _totals(weighted: Tensor, term: _Term) -> Tensor:
+    """The sums (features, plates or 1, levels) of ``weighted`` (features, plates, positions)."""
     return (weighted.sum(1, keepdim=True) if term.shared else weighted) @ term.levels
 
 
@@ -144,9 +142,10 @@ def _refit(term: _Term, effect: Tensor, residual: Tensor, weight: Tensor, count:
 
     ``count`` is each level's number of treatments, and ``variance`` that of a clipped residual.
     """
+    weight = weight * term.weight
     total = _totals(weight, term)
     usable = (count > FEWEST_IN_LEVEL - 0.5) & (total > 0) & (variance > 0)
-    mean = (effect + _totals(weight * residual, term) / total).where(usable, 0)
+    mean = (effect + _totals(weight.mul_(residual), term) / total).where(usable, 0)
     precision = (total.square() / (count * variance)).where(usable, 0)
     evidence = mean.square() * precision  # chi-squared on 1 degree of freedom, where there is no effect
 

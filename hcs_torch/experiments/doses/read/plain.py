@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from hcs_torch.arrayed.conditions import MOST_LEVELS
+from hcs_torch.arrayed.screen import with_treatment
 from hcs_torch.experiments.doses.method.titrations import AS_GIVEN, Titrations, number_titrations
 from hcs_torch.experiments.doses.options import DosesOptions
 from hcs_torch.io.plates.grids import has_grids
@@ -76,7 +77,7 @@ def _table(given: Any, options: DosesOptions, decimal: str, ledger: Ledger) -> p
 
 
 def _columns(peek: pd.DataFrame, options: DosesOptions) -> _Columns | None:
-    found = find_well_columns(peek.columns, options.columns)
+    found = find_well_columns(peek.columns, with_treatment(options.columns, list(peek.columns)))
     treatments = [*found.get("treatment", ()), *found.get("gene", ())]
     doses = dose_columns(peek, options.columns.get("dose"))
     roles = {"treatment", "gene", "condition", "time", "replicate"}
@@ -91,7 +92,7 @@ def _columns(peek: pd.DataFrame, options: DosesOptions) -> _Columns | None:
     few_valued = len(features) > 1 and (peek[features].nunique() <= MOST_LEVELS).any()
     if not features or few_valued or any(peek[name].dtype.kind not in "fiu" for name in features):
         return None
-    if not all(map(is_measurement, features)):
+    if not all(is_measurement(name, peek.columns) for name in features):
         return None
     conditions = {name: name for name in found.get("condition", ())}
     if "time" in found:

@@ -16,11 +16,13 @@ from hcs_torch.experiments.plates.options import PlatesOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.device import choose_device
 from hcs_torch.ops.plates.position import FEWEST_TREATMENTS
+from hcs_torch.ops.sort import median
 from hcs_torch.run.offers import Offer, RankingOffer
 from hcs_torch.run.result import Result, empty_table
 from hcs_torch.tables.roles import SAMPLE
 
 MOST_UNCONFIRMED = 0.1  # of treatments; a few always lose a well
+FAR_CONTROLS = 3.0  # SDs between the negative controls and the samples, at which the controls would be hits
 MOST_HITS = 0.25  # of a feature's treatments, beyond which their bulk is a poor null
 
 
@@ -124,6 +126,15 @@ def _check_null(plates: Plates, library: Library, hits: pd.DataFrame, ledger: Le
     elif on_a_plate < FEWEST_TREATMENTS:
         ledger.check(
             name, "warn", f"The samples mark no effect, but a plate has only {on_a_plate:.0f} treatments. {remedy}"
+        )
+    elif (apart := median(plates.control).abs().nan_to_num()).max() > FAR_CONTROLS:
+        feature = plates.features["name"].iloc[int(apart.argmax())]
+        detail = f"The samples mark no effect, but lie {apart.max():.1f} SDs from the negative controls in {feature}"
+        ledger.check(
+            name,
+            "warn",
+            f"{detail}; under {FAR_CONTROLS:g} is usual. Either the controls have an effect of their own, which does "
+            "no harm, or nearly all samples are active; then set centre=controls.",
         )
     elif counts.max() > MOST_HITS * treatments:
         ledger.check(
