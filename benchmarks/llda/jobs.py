@@ -58,7 +58,7 @@ def _log_probability(counts: np.ndarray, shares: np.ndarray, beta: np.ndarray) -
 
 
 def _fitting(counts: np.ndarray, device: str, topics: int, starts: int) -> Callable[[], "Topics"]:
-    """A fit with the default settings, of counts that are on the device."""
+    """A fit from seeded starts, of counts that are on the device."""
     import torch
 
     from hcs_torch.experiments.llda.options import LldaOptions
@@ -66,8 +66,10 @@ def _fitting(counts: np.ndarray, device: str, topics: int, starts: int) -> Calla
     from hcs_torch.ops.topics.fit import fit_topics
 
     on_device, defaults = torch.from_numpy(counts).to(device), LldaOptions()
-    settings = {key: getattr(defaults, key) for key in ("start", "iterations", "tolerance", "seed")}
-    return lambda: fit_topics(Corpus.of(on_device), [topics], restarts=starts, **settings).models[topics]
+    settings = {key: getattr(defaults, key) for key in ("iterations", "tolerance", "seed")}
+    return lambda: fit_topics(Corpus.of(on_device), [topics], restarts=starts, start="seeded", **settings).models[
+        topics
+    ]
 
 
 def our_lda(setting: Setting, topics: int, starts: int) -> Work:

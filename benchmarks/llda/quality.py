@@ -24,7 +24,7 @@ from hcs_torch.experiments.llda.simulate import compendium, topic_counts
 
 Rows = Iterator[dict[str, Any]]
 
-SEEDS = range(8)
+SEEDS = range(3)
 
 
 def study(name: str) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
@@ -47,55 +47,58 @@ def marker_ranks(result: LldaResult, known: pd.DataFrame) -> dict[str, int]:
     return {gene: int(ranks[gene, topic]) for gene, topic in topics.items()}
 
 
-def grouping(groups: pd.Series, similarity: pd.DataFrame, known: pd.DataFrame) -> dict[str, float]:
-    """Against the mechanisms: the ARI of ``groups``, and how many experiments have their nearest one in their class."""
-    known = known[known.index.isin(groups.index)]
-    mechanism, close = known["mechanism"].to_numpy(), similarity.loc[known.index, known.index].to_numpy()
-    scores = {"scored": len(known), "ARI": adjusted_rand_score(mechanism, groups[known.index])}
-    for name, own in {"nearest": known.index, "nearest of another drug": known.get("drug")}.items():
-        if own is not None:
-            nearest = np.where(own.to_numpy()[:, None] == own.to_numpy(), -np.inf, close).argmax(1)
-            scores[name] = (mechanism[nearest] == mechanism).sum()
-    return scores
+def grouping(topics: pd.Series, known: pd.DataFrame) -> float:
+    """The ARI of ``topics`` against the mechanisms. An experiment without a topic is a group of its own."""
+    groups = topics.reindex(known.index).astype(float)
+    return adjusted_rand_score(known["mechanism"], np.where(groups.isna(), -1 - np.arange(len(groups)), groups))
 
 
-def by_shares(shares: pd.DataFrame, known: pd.DataFrame) -> dict[str, float]:
-    """:func:`grouping` by the largest topic and Bhattacharyya's similarity."""
-    return grouping(shares.idxmax(axis=1), shares**0.5 @ shares.T**0.5, known)
+def scored(result: LldaResult, known: pd.DataFrame) -> dict[str, float]:
+    """Against the mechanisms: the neighbours, which ``result`` must list in full, and the topics."""
+    mechanism, drug = known["mechanism"], known.get("drug", known.index.to_series())
+    pairs = result.neighbours[result.neighbours["experiment"].isin(known.index)]
+    pairs = pairs.assign(same=pairs["experiment"].map(mechanism) == pairs["neighbour"].map(mechanism))
+    labelled = pairs[pairs["neighbour"].isin(known.index)]
+    first = labelled[labelled["rank"] == 1]
+    others = labelled[labelled["experiment"].map(drug) != labelled["neighbour"].map(drug)]
+    return {
+        "same": first["same"].sum(),
+        "another": (~first["same"]).sum(),
+        "other drug right": others.drop_duplicates("experiment")["same"].sum(),
+        "topics": len(result.topics),
+        "ARI": grouping(result.experiments.set_index("experiment")["topic"], known),
+    }
 
 
 def methods(name: str, topics: int) -> Rows:
-    """Labeled LDA, averaged over seeds, beside clustering and NMF of the same counts."""
+    """Labeled LDA by default and with so many ``topics``, beside clustering and NMF of the same counts."""
     scores, functions, known = study(name)
-    for weight in (0.1, 0, 1):
-        runs = [llda(scores, functions, topics=topics, label_weight=weight, seed=seed) for seed in SEEDS]
-        each = pd.DataFrame([by_shares(topic_shares(result), known) for result in runs])
-        row = {"method": f"label_weight={weight}", **each.mean(), "least ARI": each["ARI"].min()}
-        if "marker_gene" in known:
-            ranks = pd.DataFrame([marker_ranks(result, known) for result in runs])
-            row |= {"seeds with all markers": (ranks <= 15).all(axis=1).sum(), **ranks.median()}
-        yield row
-    counts = runs[0].hits.pivot(index="experiment", columns="gene", values="count").fillna(0)
-    clusters = runs[0].experiment_clusters.set_index("experiment")["cluster"]
-    yield {"method": "clustering", **grouping(clusters, counts.T.corr(), known)}
+    for settings in ({}, {"topics": topics, "start": "seeded"}, {"topics": topics}):
+        result = llda(scores, functions, neighbours=scores.shape[1], **settings)
+        markers = marker_ranks(result, known) if "marker_gene" in known else {}
+        yield {"method": f"LLDA {settings}", **scored(result, known), **markers}
+    yield {
+        "method": "clustering",
+        "ARI": grouping(result.experiment_clusters.set_index("experiment")["cluster"], known),
+    }
+    counts = result.hits.pivot(index="experiment", columns="gene", values="count").fillna(0)
     for loss, solver in (("frobenius", "cd"), ("kullback-leibler", "mu")):
         nmf = NMF(topics, init="nndsvda", beta_loss=loss, solver=solver, random_state=0)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             mass = nmf.fit_transform(counts) * nmf.components_.sum(1)
-        yield {"method": f"NMF {loss}", **by_shares(pd.DataFrame(mass / mass.sum(1)[:, None], counts.index), known)}
-    yield {"method": f"MDL picks {[len(llda(scores, functions, seed=seed).topics) for seed in SEEDS[:4]]}"}
+        yield {"method": f"NMF {loss}", "ARI": grouping(pd.Series(mass.argmax(1), counts.index), known)}
 
 
 def placing() -> Rows:
-    """Giaever's experiments placed in a model without their drug, and in one without their mechanism; 4 seeds."""
+    """Giaever's experiments placed in a model without their drug, and in one without their mechanism."""
     scores, functions, known = study(GIAEVER)
     with_kin = known[known.groupby("mechanism")["drug"].transform("nunique") > 1]
     unexplained = []
     for key, table in (("drug", with_kin), ("mechanism", known)):
         parts = []
-        for (_, own), seed in product(table.groupby(key), SEEDS[:4]):
-            model = llda(scores.drop(columns=own.index), functions, topics=9, seed=seed)
-            parts.append(llda(scores[["orf", "gene", *own.index]], model=model).experiments.query("hits > 0"))
+        for _, left_out in table.groupby(key):
+            model = llda(scores.drop(columns=left_out.index), functions)
+            parts.append(llda(scores[["orf", "gene", *left_out.index]], model=model).experiments.query("hits > 0"))
         placed = pd.concat(parts)
         same = placed["experiment"].map(known["mechanism"]) == placed["nearest"].map(known["mechanism"])
         unexplained.append(placed["unexplained"])
@@ -103,6 +106,7 @@ def placing() -> Rows:
             "left out": key,
             "experiments": placed["experiment"].nunique(),
             "nearest in class": same.mean(),
+            "no nearest": placed["nearest"].isna().mean(),
             "median unexplained": placed["unexplained"].median(),
             "novel": placed["novel"].mean(),
         }
@@ -110,8 +114,18 @@ def placing() -> Rows:
     yield {"left out": f"AUC of unexplained {roc_auc_score(is_new, pd.concat(unexplained)):.2f}"}
 
 
+def related_drugs(common: float, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """Scores of 6 mechanisms with 5 drugs each, which all cause one response ``common`` times as strong as their own."""
+    rng = np.random.default_rng(seed)
+    mechanism = np.arange(6).repeat(5)
+    action = np.c_[np.eye(6)[mechanism], np.full(30, common)]
+    effects = action @ (np.eye(7, 100).repeat(20, 1) * rng.uniform(6, 12, 2000))
+    scores = effects * rng.uniform(0.8, 1.2, effects.shape) + rng.standard_normal(effects.shape)
+    return pd.DataFrame(scores.T).add_suffix("x"), mechanism
+
+
 def simulated() -> Rows:
-    """How often MDL finds the planted count, and the least overlap of a planted topic with its best fitted one."""
+    """How often the run finds the planted count, and the least overlap of a planted topic with its best fitted one."""
     designs: list[dict[str, Any]] = [
         {},
         {"mechanisms": 4, "replicates": 1, "genes": 18_000},
@@ -122,9 +136,12 @@ def simulated() -> Rows:
         {"mechanisms": 18, "drugs": 2, "genes": 6000},
     ]
     for design in designs:
-        truths = [compendium(**design, seed=seed) for seed in SEEDS[:3]]
+        truths = [compendium(**design, seed=seed) for seed in SEEDS]
         picks = [len(llda(truth.scores, sensitive="high").topics) for truth in truths]
         yield {"shape": truths[0].scores.shape, "planted": truths[0].effects.shape[1], "picked": picks}
+    for common in (0.5, 1, 1.5):
+        picks = [len(llda(related_drugs(common, seed)[0]).topics) for seed in SEEDS]
+        yield {"shape": f"related, common response {common}", "planted": 6, "picked": picks}
     for experiments, genes, topics in ((200, 1000, 6), (300, 2000, 12)):
         counts, beta = topic_counts(experiments, genes, topics)
         model = llda(pd.DataFrame(counts.T)).model
@@ -154,7 +171,7 @@ def panels() -> Rows:
         for noise, size, seed in product(("squared", "exponential", "gamma"), (5, 15, 60), (10, 11)):
             scores, effects = weak_panel(noise, size, mixing, seed)
             with suppress(InputError):
-                result, hit = llda(scores, sensitive="high", restarts=2), np.zeros(effects.shape, bool)
+                result, hit = llda(scores, sensitive="high"), np.zeros(effects.shape, bool)
                 hit[result.hits["experiment"].astype(int), result.hits["gene"].astype(int)] = True
                 rows.append((len(result.topics) == 5, hit[effects > 8].mean()))
         right, found = np.transpose(rows)

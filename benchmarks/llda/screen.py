@@ -8,7 +8,7 @@ import pandas as pd
 
 from hcs_torch.io.write import write_table
 
-USUAL = "5,000 genes x 100 experiments of 8 mechanisms, with 300 functions; MDL searches for the topic count"
+USUAL = "5,000 genes x 100 experiments of 8 mechanisms, with 300 functions; the run finds the topic count"
 GENES, FUNCTIONS = 5000, 300
 
 

@@ -12,7 +12,14 @@ from tests.gpu.emulator import EmulatedGpu
 
 def waits(restarts=1, topics=(3,), **size):
     truth = compendium(**{"mechanisms": 3, "drugs": 2, "genes": 300, **size})
-    settings = {"topics": topics, "restarts": restarts, "iterations": 30, "tolerance": 0, "device": "cuda"}
+    settings = {
+        "topics": topics,
+        "start": "seeded",
+        "restarts": restarts,
+        "iterations": 30,
+        "tolerance": 0,
+        "device": "cuda",
+    }
     with EmulatedGpu() as gpu:
         llda(truth.scores, truth.annotations, **settings)
     return gpu.synchronisations.total()

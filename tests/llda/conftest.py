@@ -12,7 +12,7 @@ def truth():
 @pytest.fixture(scope="session")
 def fit():
     """A quick fit of the planted number of topics."""
-    return lambda *inputs, **settings: llda(*inputs, **{"topics": 3, "restarts": 2, **settings})
+    return lambda *inputs, **settings: llda(*inputs, **{"topics": 3, **settings})
 
 
 @pytest.fixture(scope="session")

@@ -19,11 +19,11 @@ from hcs_torch.experiments.llda.simulate import FUNCTIONS, compendium, topic_cou
         {"mechanisms": 15, "drugs": 1, "members": 100},
     ],
 )
-def test_mdl_finds_the_planted_mechanisms(design, device):
+def test_the_tree_finds_the_planted_mechanisms(design, device):
     truth = compendium(**design)
     result = llda(truth.scores, truth.annotations, restarts=3, device=device)
     assert result.mdl.query("chosen")["topics"].tolist() == [truth.effects.shape[1]]
-    assert result.mdl["mdl"].idxmin() == result.mdl["chosen"].idxmax()
+    assert len(result.mdl) > 2
     assert sorted(result.topic_genes.query("rank == 1")["gene"]) == sorted(truth.effects.idxmax())
     topics = result.experiments.set_index("experiment")["topic"]
     assert adjusted_rand_score(truth.mechanism, topics[truth.mechanism.index]) == 1
@@ -52,11 +52,11 @@ def test_heavy_tails_get_no_topics_of_their_own(tmp_path):
     assert len(llda(screens.write(tmp_path, 2)["input"], restarts=2).topics) == 11
 
 
-def test_a_search_gives_the_best_count_what_it_gets_alone(truth, fit):
-    searched, alone = (fit(truth.scores, topics=topics, restarts=4) for topics in ((), 3))
-    pd.testing.assert_frame_equal(searched.topic_genes, alone.topic_genes, rtol=1e-3)
-    starts = searched.restarts.query("start != 'repaired'")["topics"].value_counts()
-    assert starts[[2, 3, 9]].tolist() == [4, 4, 2]
+@pytest.mark.parametrize("start", ["seeded", "random"])
+def test_other_starts_reach_the_same_topics(start, truth, fit, result):
+    found = fit(truth.scores, truth.annotations, start=start, restarts=4, tolerance=1e-6, seed=1)
+    assert (found.restarts["start"] == start).sum() == 4
+    assert sorted(found.topics["genes"]) == sorted(result.topics["genes"])
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -165,5 +165,5 @@ def test_notes_on_the_edge_of_the_range_and_on_stopping_early(truth, fit):
 @pytest.mark.parametrize(("experiments", "topics"), [(2, ()), (3, 1), (3, 3)])
 def test_the_least_that_can_be_fitted(experiments, topics, tmp_path):
     result = llda(pd.DataFrame(5 * np.eye(8, experiments)), {"f": ["0"]}, topics=topics, out=tmp_path)
-    assert np.isfinite(result.mdl["mdl"]).all()
-    assert result.experiments["topic"].nunique() == (topics or 2)
+    assert len(result.topics) == (topics or 0)
+    assert result.experiments["topic"].isna().all()

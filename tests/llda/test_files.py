@@ -4,7 +4,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from hcs_torch import InputError
+from hcs_torch import InputError, llda
+from hcs_torch.run.offers import MatrixOffer
+from hcs_torch.run.result import Result
 
 RUN = ("experiment=llda", "topics=3", "restarts=2", "report=false")
 
@@ -14,7 +16,7 @@ def test_the_command_writes_the_public_tables_and_a_model_that_places(command, t
     Path("f.gmt").write_text("\n".join("\t".join([name, "", *genes]) for name, genes in truth.annotations.items()))
     status, said, _ = command(*RUN, "input=scores.csv", "annotations=f.gmt", "topics=2-4", "out=fit")
     assert status == 0
-    assert "3 topics, chosen by MDL from 2 to 4" in said
+    assert "18 of 19 experiments fall into 3 topics" in said
     assert "1 experiment (no hit)" in said
     assert pd.read_csv("fit/mdl.csv")["chosen"].tolist() == [False, True, False]
     assert list(pd.read_csv("fit/topic_genes.csv")) == ["topic", "gene", "rank", "probability"]
@@ -45,6 +47,19 @@ def test_hitselects_effects_are_read_with_depletion_as_sensitive(truth, fit, res
     assert sorted(found.topic_genes.query("rank == 1")["gene"]) == sorted(truth.effects.idxmax())
     with pytest.raises(InputError, match=r"but not its effects\.csv"):
         fit(tmp_path / "genes.csv")
+
+
+def test_any_result_is_read_by_what_it_offers(truth, result):
+    class Other(Result):
+        growth = (-truth.scores).reset_index()
+
+        def offers(self):
+            return [MatrixOffer(table="growth", sensitive="low")]
+
+    found = llda(Other())
+    assert (found.recipe.sensitive, found.ledger.notes, len(found.hits)) == ("low", [], len(result.hits))
+    with pytest.raises(InputError, match="no table of genes by experiments"):
+        llda(result)
 
 
 def test_a_file_an_experiment(truth, fit, result, tmp_path):

@@ -3,11 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 
 from benchmarks.llda.quality import weak_panel
 from hcs_torch import InputError, llda
-from hcs_torch.ops.topics.unaffected import is_focused
 
 KINDS = {
     "signed": lambda z: z,
@@ -46,7 +44,7 @@ def test_hits_are_found_by_default(kind, share, device):
     assert_hits(llda(scores, restarts=2, device=device), planted.mask(scores.isna()))
 
 
-@pytest.mark.parametrize(("kind", "sensitive"), [("floor", "high"), ("per cent", "low"), ("squared", "high")])
+@pytest.mark.parametrize(("kind", "sensitive"), [("floor", "high"), ("per cent", "low")])
 def test_two_groups_that_could_each_be_the_unaffected_one(kind, sensitive):
     planted, z = panel(0.55, effects=(12, 12))
     with pytest.raises(InputError, match="do not show at which end"):
@@ -78,24 +76,23 @@ def test_weak_responses_of_most_genes_in_every_experiment(noise, mixing):
     assert len(result.topics) == 5
 
 
-def test_genes_with_floors_and_noise_of_their_own_make_no_focused_panel():
-    rng = np.random.default_rng(0)
-    scores = rng.gamma(9, 1, (600, 1)) + rng.exponential(rng.lognormal(0, 0.5, (600, 1)), (600, 40))
-    assert not is_focused(torch.tensor(scores.T))
-
-
 def test_a_panel_with_too_few_unaffected_genes_needs_a_cutoff():
     rng = np.random.default_rng(0)
     planted = np.repeat(np.eye(4), 50, 1) * rng.gamma(4, 8, 200)
     scores = pd.DataFrame((rng.dirichlet(np.full(4, 0.6), 40) @ planted + rng.exponential(1, (40, 200))).T)
-    with pytest.raises(InputError, match="too few unaffected ones to show their noise; set cutoff"):
+    with pytest.raises(InputError, match="for the noise to show; set cutoff"):
         llda(scores, sensitive="high")
     assert len(llda(scores, sensitive="high", cutoff=5, topics=4, restarts=1).model.experiments) == 40
 
 
 def test_a_minority_of_zeros_is_not_taken_for_the_hits():
-    with pytest.raises(InputError, match="do not show at which end"):
-        llda(KINDS["thresholded"](panel(0.65, effects=(12, 12))[1]))
+    planted, z = panel(0.65, effects=(12, 12))
+    assert_hits(llda(KINDS["thresholded"](z)), planted)
+
+
+def test_a_majority_of_squared_responses_is_not_taken_for_the_noise():
+    planted, z = panel(0.55, effects=(12, 12))
+    assert_hits(llda(KINDS["squared"](z)), planted)
 
 
 def test_resistant_genes_are_not_taken_for_the_unaffected_ones():
@@ -103,7 +100,6 @@ def test_resistant_genes_are_not_taken_for_the_unaffected_ones():
     z -= 12 * ((planted == 0) & (np.arange(200) % 2 == 0)[:, None])
     result = llda(z, sensitive="high", restarts=2)
     assert_hits(result, planted)
-    assert "judged against the unaffected genes alone" in result.ledger.notes[0]
 
 
 def test_arrays_are_scaled_by_their_unaffected_tags(device):
@@ -117,5 +113,5 @@ def test_arrays_are_scaled_by_their_unaffected_tags(device):
 def test_an_experiment_in_which_every_gene_responds_is_not_called_inert():
     z = panel(0.1)[1].assign(toxic=np.linspace(0, 30, 200))
     result = llda(z, restarts=2)
-    assert [entry.items for entry in result.ledger.left_out if "too wide" in entry.reason] == [["toxic"]]
-    assert "set cutoff" in result.ledger.notes[-1]
+    check = result.checks.set_index("name").loc["Noise"]
+    assert (check["status"], "toxic" in check["detail"]) == ("warn", True)

@@ -65,3 +65,11 @@ def test_a_model_of_format_1_still_opens():
     row = placed.experiments.iloc[0]
     assert (row["nearest"][:5], row["function"]) == ("azole", "sterol")
     assert row["outside"] == pytest.approx(0.2)
+    assert pd.isna(row["chance"])
+
+
+def test_a_model_of_format_2_still_opens():
+    scores = pd.DataFrame({"new": np.eye(40)[2:5].sum(0), "unlike": np.eye(40)[30:33].sum(0)}).add_prefix("G", axis=0)
+    placed = llda(10 * scores, model=Path(__file__).with_name("model_v2.safetensors")).experiments
+    assert placed["nearest"].fillna("").str[:5].tolist() == ["azole", ""]
+    assert placed["function"][0] == "sterol"

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import log_ndtr
 from sklearn.metrics import adjusted_rand_score
 
 from hcs_torch import InputError
@@ -8,6 +9,10 @@ from hcs_torch import InputError
 
 def defects(scores):
     return (4 * scores).clip(lower=0) ** 2 / 2
+
+
+def log_p(scores):
+    return log_ndtr(-4 * scores)
 
 
 def gaps(scores, share):
@@ -29,7 +34,10 @@ def assert_planted(result, truth):
         (lambda x: 2**-x, "ratio", "low"),
         (lambda x: 16**-x, "ratio", "low"),
         (defects, "defect", "high"),
-        (lambda x: (2 * defects(x)).round().where(x > 0, (x < -0.25) * 1.0), "defect", "high"),
+        (lambda x: (9 + 2 * defects(x) + 4 * x).round(), "defect", "high"),
+        (lambda x: -log_p(x) / np.log(10), "log_p", "high"),
+        (log_p, "log_p", "low"),
+        (lambda x: np.sign(x) * (log_p(x.abs()) + np.log(2)) / np.log(10), "log_p", "low"),
         (lambda x: 9 + defects(x), "defect", "high"),
         (lambda x: defects(x).where(x > 1, 0), "counts", "high"),
         (lambda x: x.mask(gaps(x, 0.03)), "signed", "high"),
@@ -49,10 +57,10 @@ def test_missing_values_that_were_filled_with_zeros(change, share, truth, fit):
     filled, empty = (fit(table, sensitive="high") for table in (scores.fillna(0), scores))
     assert filled.experiments.query("hits == 0")["experiment"].tolist() == [truth.inert]
     pd.testing.assert_frame_equal(filled.hits, empty.hits, rtol=0.05)
-    assert "taken as missing" in filled.ledger.notes[0]
+    assert any("taken as missing" in note for note in filled.ledger.notes)
 
 
-@pytest.mark.parametrize("change", [lambda x: x.round(1), defects, lambda x: (2 * defects(x)).round()])
+@pytest.mark.parametrize("change", [lambda x: x.round(1), defects])
 def test_zeros_from_rounding_or_clipping_are_scores(change, truth, fit):
     assert not [note for note in fit(change(truth.scores), sensitive="high").ledger.notes if "missing" in note]
 
@@ -81,7 +89,7 @@ def test_the_papers_rounding_and_the_floor_that_spoils_it(truth, fit):
     result = fit(scores, scale="paper", cutoff=0)
     counts = result.hits.pivot(index="gene", columns="experiment", values="count")
     np.testing.assert_array_equal(counts.loc[scores.index, scores.columns], (100 * scores / scores.max()).round())
-    assert "100% of all scores count as hits" in result.ledger.notes[0]
+    assert "100% of all scores count as hits" in result.checks["detail"][0]
 
 
 @pytest.mark.parametrize("layout", ["a row a gene", "genes repeat", "tags first"])
@@ -150,8 +158,10 @@ def test_empty_and_constant_experiments_among_defects(truth, fit):
         (lambda x: x.assign(solvent=0.5), {}, "solvent: no spread"),
         (lambda x: x.reset_index().set_index("solvent"), {}, "first column of input holds scores"),
         (lambda x: x * np.nan, {}, "holds no scores"),
-        (lambda x: x.iloc[:, -2:], {}, "at least two experiments with a hit, and input has 1"),
-        (lambda x: x, {"cutoff": 99}, "input has 0"),
+        (lambda x: x.iloc[:, :1], {}, "at least two experiments, and input has 1"),
+        (lambda x: x, {"cutoff": 99}, "more than the 0 experiments with a hit"),
+        (lambda x: (2 * defects(x)).round().where(x > 0, (x < -0.25) * 1.0), {}, "set scores=counts if"),
+        (lambda x: np.exp(log_p(x)), {}, "seems to hold p-values"),
         (lambda x: x, {"annotations": {"f": ["TP53"]}}, "match no gene: they name TP53, and input has GENE001"),
         (lambda x: x, {"scores": "counts"}, "negative numbers; set scores=signed"),
         (lambda x: x, {"topics": 19}, "more than the 18 experiments with a hit"),

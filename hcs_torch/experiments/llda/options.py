@@ -16,20 +16,22 @@ class LldaOptions(Options):
 
     exclude: Names = option((), "experiments to leave out, by name or glob")
     control: Names = option((), "untreated columns, by name or glob; the input then holds raw intensities")
-    scores: Literal["auto", "defect", "signed", "ratio", "counts"] = option("auto", "what the numbers are")
+    scores: Literal["auto", "defect", "signed", "ratio", "log_p", "counts"] = option("auto", "what the numbers are")
     sensitive: Literal["auto", "high", "low"] = option("auto", "the end of the scores at which a gene is sensitive")
     cutoff: float | None = option(None, "the score that a hit must pass (default: by each experiment's own noise)")
     scale: Literal["total", "paper", "none"] = option(
         "total", "scale each profile to a total of 1,000, to whole numbers from 0 to 100, or not at all"
     )
     topics: tuple[int, ...] = option(
-        (), "the topic count, or a list or range (2-20) for MDL (default: search for it)", least=1
+        (), "the topic count, or a list or range (2-20) for MDL (default: by the tree)", least=1
     )
     label_weight: float = option(
         0.1, "the pull of functions on topics: 1 is the paper's, 0 is plain LDA", least=0, most=1
     )
-    restarts: int = option(10, "starts for each topic count; a search gives 2 to those far from the best", least=1)
-    start: Literal["seeded", "random"] = option("seeded", "begin with topics at unlike experiments, or at random")
+    restarts: int = option(10, "seeded or random starts for each topic count", least=1)
+    start: Literal["tree", "seeded", "random"] = option(
+        "tree", "begin with topics at the clusters of the tree, at unlike experiments, or at random"
+    )
     iterations: int = option(200, "the most iterations of one fit", least=1)
     tolerance: float = option(1e-5, "end a fit whose bound gains less than this share of itself an iteration", least=0)
     top_genes: int = option(15, "genes of each topic to show and to cluster", least=1)

@@ -55,12 +55,6 @@ class Fits:
         if fit.topics not in self.best or fit.elbo > self.best[fit.topics].elbo:
             self.best[fit.topics], self.models[fit.topics] = fit, _one_model(state, at, fit.topics)
 
-    def replace(self, other: "Fits") -> None:
-        """Take in more fits, and forget the earlier ones of their topic counts."""
-        self.each = [fit for fit in self.each if fit.topics not in other.best] + other.each
-        self.best |= other.best
-        self.models |= other.models
-
 
 def fit_topics(
     corpus: Corpus,

@@ -18,35 +18,6 @@ def correlation_distances(profiles: Tensor) -> Tensor:
     return (unit @ unit.T).neg_().add_(1).clamp_(min=0).fill_diagonal_(0)
 
 
-def nearest(shares: Tensor, known: Tensor | None, count: int) -> tuple[Tensor, Tensor]:
-    """For each row of ``shares``, its ``count`` most similar ``known`` rows (default: its own others), and how similar.
-
-    The similarity is Bhattacharyya's, the sum of sqrt(p q): 1 for equal shares, and 0 for no topic in common.
-    Of those that are equal to five decimals, the first comes first, so that rounding cannot make devices differ.
-
-    >>> nearest(torch.tensor([[1.0, 0.0], [0.0, 1.0], [0.64, 0.36]]), None, 1)
-    (tensor([[2],
-            [2],
-            [0]]), tensor([[0.8000],
-            [0.6000],
-            [0.8000]]))
-    """
-    root = shares.sqrt()
-    others = root if known is None else known.sqrt()
-    place = torch.arange(len(others), device=root.device)
-
-    def work(block: slice) -> tuple[Tensor, Tensor]:
-        similarity = (root[block] @ others.T).clamp_(max=1)
-        if known is None:
-            similarity.diagonal(block.start).fill_(-1)
-        keys = (similarity * 100_000).round_().long().mul_(len(others)).sub_(place)
-        index = keys.topk(min(count, len(others) - (known is None))).indices
-        return similarity.gather(1, index), index
-
-    parts = in_blocks(work, len(root) or 1, len(others) * 16, root.device, "Finding neighbours")
-    return torch.cat([index for _, index in parts]), torch.cat([similarity for similarity, _ in parts])
-
-
 def agreement(profiles: Tensor, groups: Segments) -> Tensor:
     """The similarity that each row reaches with half or more of the others in its group, of two rows or more.
 

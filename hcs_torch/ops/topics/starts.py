@@ -1,4 +1,4 @@
-"""Where a fit of Labeled LDA begins: at random, at unlike experiments, or at an earlier fit with one topic moved."""
+"""Where a fit of Labeled LDA begins: at clusters, at unlike experiments, at random, or at an earlier fit."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hcs_torch.ops.topics.count_products import LEAST_FITTED
-from hcs_torch.ops.topics.em_step import Corpus, State, Topics, deviance
+from hcs_torch.ops.topics.em_step import SMOOTHING, Corpus, State, Topics, deviance
 
 CANDIDATES = 8  # experiments drawn for each seed, of which the one that covers the most is kept
 
@@ -18,24 +18,8 @@ class Start(NamedTuple):
 
     topics: int
     restart: int
-    kind: Literal["seeded", "random", "repaired"]
-    beta: Tensor | None = None  # (genes, topics), of a repaired start
-
-
-def order_by_content(counts: Tensor, labels: np.ndarray | None) -> tuple[Tensor, Tensor]:
-    """An order of the experiments, and one of the genes, that rest on ``counts`` and ``labels`` alone.
-
-    Starts are drawn by place, and EM ends where it began to climb, so the order of a file would choose the topics.
-
-    >>> order_by_content(torch.tensor([[9.0, 0.0], [0.0, 4.0]]), None)
-    (tensor([1, 0]), tensor([1, 0]))
-    """
-    matrix = counts.cpu().numpy()
-    experiments = np.einsum("dg,g->d", matrix, np.log1p(matrix.sum(0, dtype=float))).argsort(kind="stable")
-    keys = [np.einsum("dg,d->g", matrix, np.log(experiments.argsort() + 2))]
-    if labels is not None:
-        keys.insert(0, np.einsum("gf,f->g", labels, np.log1p(labels.sum(0, dtype=float))))
-    return torch.tensor(experiments, device=counts.device), torch.tensor(np.lexsort(keys), device=counts.device)
+    kind: Literal["tree", "seeded", "random", "repaired"]
+    beta: Tensor | None = None  # (genes, topics), of a start at clusters, or of a repaired one
 
 
 def first_state(corpus: Corpus, starts: Sequence[Start], seed: int) -> State:
@@ -60,6 +44,14 @@ def first_state(corpus: Corpus, starts: Sequence[Start], seed: int) -> State:
     mask = (torch.arange(width, device=matrix.device) < counts).to(matrix.dtype)
     eta = matrix.new_full((len(starts), corpus.functions, width), 1 / max(corpus.functions, 1))
     return State.of(1 + totals / counts * mask, corpus.counts.arrange(beta.mT), eta, torch.ones_like(mask), mask)
+
+
+def start_at_clusters(corpus: Corpus, clusters: np.ndarray) -> Start:
+    """Each topic is the summed counts of one cluster. ``clusters`` (experiments,) numbers them from 0."""
+    count = int(clusters.max()) + 1
+    members = torch.from_numpy(clusters[:, None] == np.arange(count)).to(corpus.matrix)
+    beta = (corpus.matrix.T @ members).add_(SMOOTHING)
+    return Start(topics=count, restart=0, kind="tree", beta=beta.div_(beta.sum(0)))
 
 
 def repaired_starts(corpus: Corpus, model: Topics, restart: int) -> list[Start]:

@@ -1,50 +1,46 @@
 import numpy as np
 import pytest
 import torch
+from scipy.special import ndtri_exp
 from scipy.stats import median_abs_deviation
 
-from hcs_torch.ops.topics.defects import defect_weights, fitness_defect, signed_weights
+from hcs_torch.ops.topics.defects import fitness_defect, normal_scores
+from hcs_torch.ops.topics.noise import beyond_chance, noise_of
 
 
-def test_signed_weights_are_squared_robust_z(device, no_stray_tensors):
+def test_z_is_by_the_median_and_the_mad(device, no_stray_tensors):
     rng = np.random.default_rng(0)
     scores = rng.normal([[0], [5], [-2]], [[1], [0.1], [30]], (3, 900))
     scores[:, :8] += np.array([[9], [0.9], [270]])
     scores[1, 100:300] = np.nan
-    z = (
-        (scores - np.nanmedian(scores, 1)[:, None])
-        / median_abs_deviation(scores, 1, nan_policy="omit")[:, None]
-        / 1.4826
-    )
-    weights, flat, *_ = signed_weights(torch.tensor(scores, device=device))
-    np.testing.assert_allclose(weights.tolist(), np.where(z > 3, z**2, 0))
-    assert not flat.any()
+    sd = 1.4826 * median_abs_deviation(scores, 1, nan_policy="omit")
+    given = torch.tensor(scores, device=device)
+    wanted = (scores - np.nanmedian(scores, 1)[:, None]) / sd[:, None]
+    np.testing.assert_allclose(noise_of(given, signed=True).z(given).tolist(), wanted)
 
 
 @pytest.mark.parametrize("genes", [200, 6000])
 def test_noise_alone_seldom_has_a_hit(genes, device):
-    z = torch.tensor(np.random.default_rng(0).standard_normal((2, 100, genes)), device=device)
-    for found in (signed_weights(z[0]), defect_weights(9 + z[0]), defect_weights(z.clamp(min=0).square().sum(0) / 2)):
-        assert found.weights.any(1).sum() <= 5
+    z = torch.tensor(np.random.default_rng(0).standard_normal((100, genes)), device=device)
+    for values, signed in ((z, True), ((9 + z).sqrt(), False), (z.clamp(min=0), False)):
+        assert beyond_chance(noise_of(values, signed).z(values)).sum() <= 8
+        values = values.index_fill(1, torch.tensor([0], device=device), 7)
+        assert beyond_chance(noise_of(values, signed).z(values)).all()
 
 
-@pytest.mark.parametrize("floor", ["high", "half zero", "zero"])
-def test_defects_stand_clear_of_any_floor(floor, device, no_stray_tensors):
-    z = np.random.default_rng(1).standard_normal((4, 1000))
-    scores = {"high": 9 + z, "half zero": z.clip(0) ** 2 / 2, "zero": 0 * z}[floor]
-    scores[:3, :10] += 40
-    scores[3] = 7
-    weights, flat, *_ = defect_weights(torch.tensor(scores, device=device))
-    assert (weights[:3, :10] > 35).all()
-    assert weights.count_nonzero() <= 31
-    assert flat.tolist() == [False, False, False, True]
-
-
-def test_a_focused_library_in_which_a_quarter_responds(device):
+@pytest.mark.parametrize("responding", [50, 100, 140])
+def test_the_noise_of_a_focused_panel_is_that_of_its_unaffected_genes(responding, device, no_stray_tensors):
     scores = np.random.default_rng(3).normal(9, 1, (5, 200))
-    scores[:, :50] += 30
-    hit = defect_weights(torch.tensor(scores, device=device)).weights > 0
-    assert hit.tolist() == [[True] * 50 + [False] * 150] * 5
+    scores[:, :responding] += 30
+    noise = noise_of(torch.tensor(scores, device=device), signed=False)
+    np.testing.assert_allclose(noise.centre.tolist(), 9, atol=0.4)
+    np.testing.assert_allclose(noise.sd.tolist(), 1, atol=0.35)
+
+
+def test_normal_scores_against_scipy(device, no_stray_tensors):
+    minus_log_p = np.array([0.01, 1, 20, 600, 5000])
+    found = normal_scores(torch.tensor(minus_log_p, device=device))
+    np.testing.assert_allclose(found.tolist(), -ndtri_exp(-minus_log_p), rtol=1e-3)
 
 
 def test_fitness_defect_sums_its_tags_and_ignores_brightness(device, no_stray_tensors):

@@ -2,22 +2,12 @@ import numpy as np
 import torch
 from sklearn.metrics import adjusted_rand_score
 
-from hcs_torch.ops import blocks
 from hcs_torch.ops.partitions import adjusted_rand
 from hcs_torch.ops.segments import Segments
-from hcs_torch.ops.topics.profiles import agreement, correlation_distances, explained, nearest
+from hcs_torch.ops.topics.profiles import agreement, correlation_distances, explained
 
 SHARES = np.random.default_rng(0).dirichlet(np.full(4, 0.5), 11)
 SIMILARITY = np.sqrt(SHARES[:, None] * SHARES).sum(2)
-
-
-def test_nearest_in_blocks(device, no_stray_tensors, monkeypatch):
-    monkeypatch.setattr(blocks, "CPU_BYTES", 300)
-    shares = torch.tensor(SHARES, device=device)
-    index, similarity = nearest(shares, None, 99)
-    assert index.tolist() == np.argsort(-SIMILARITY)[:, 1:].tolist()
-    np.testing.assert_allclose(similarity.tolist(), -np.sort(-SIMILARITY)[:, 1:])
-    assert nearest(shares[3:6], shares, 1)[0].tolist() == [[3], [4], [5]]
 
 
 def test_agreement_is_the_upper_median_with_the_others(device, no_stray_tensors):

@@ -1,6 +1,7 @@
-"""What kind of scores a table holds, and at which end a gene is sensitive."""
+"""What kind of scores a table holds, and at which end a gene is sensitive. Where that is unclear, the run asks."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -8,21 +9,15 @@ from torch import Tensor
 from hcs_torch.errors import InputError
 from hcs_torch.experiments.llda.options import LldaOptions
 from hcs_torch.ledger import Ledger
-from hcs_torch.ops.sort import median, quantile
-from hcs_torch.ops.topics.defects import extreme_squares, log_of_ratios
-from hcs_torch.ops.topics.unaffected import ONE_SD_ABOVE, around_zero, restricted_to
+from hcs_torch.ops.sort import median, quantile, sort
+from hcs_torch.ops.topics.defects import filled_zeros, log_of_ratios
+from hcs_torch.ops.topics.noise import noise_of
 
 UNSIGNED = ("defect", "counts")  # kinds of scores that rise with sensitivity by definition
-ZEROS_OF_COUNTS = 0.1  # whole numbers with this share of zeros are counts ...
-ZEROS_OF_HITS = 0.7  # ... and so are any numbers with this share: clipping noise at 0 makes only half of them 0
-ZEROS_BELOW_GAP = 0.4  # ... or with this share and a gap above them, which only a threshold leaves
-GAP_VALUES = 20  # there is a gap if so many distinct values lie below twice the least
-RATIO_CENTRE = (0.8, 1.25)
-RATIO_WIDTH = 3.0  # of the middle two thirds; defects whose median happens to be 1 spread far more widely
-RATIO_SKEW = 1.35  # wider ratios are about even on the log scale, where a defect's lower half is the longer by more ...
-RATIO_TOP = 4.5  # ... and a defect's highest scores lie more sd above the median
-UNRELATED = 0.2  # whole numbers are rounded noise if the zeros of no two experiments correlate more
-LOPSIDED = 2.0  # an experiment votes for the end whose mean square is this many times the other's
+ZEROS_OF_COUNTS = 0.7  # clipping noise at 0 makes only half of the scores 0
+NEAR = 1.25  # the factor within which a quantile is taken to be that of ratios, or of the logarithms of p-values
+LOG_UNITS = (1.0, 1 / math.log(10))  # of natural and of decimal logarithms
+EXTREMES = 10  # genes at each end that show which way a drug acts
 MAJORITY = 4  # the votes for an end must be this many times those against, and one in this many of all experiments
 
 
@@ -34,67 +29,118 @@ class Recipe:
     sensitive: str
     cutoff: float | None
     scale: str
+    plain_defects: bool = False  # a defect weighs its height above the median, not z squared, as in models of format 1
 
 
-def choose_recipe(
-    sample: Tensor, negative: bool, options: LldaOptions, trained: Recipe | None, ledger: Ledger
-) -> Recipe:
+def choose_recipe(sample: Tensor, options: LldaOptions, trained: Recipe | None, ledger: Ledger) -> Recipe:
     """What ``options`` leave open comes from ``trained``, or from a ``sample`` of the experiments, which are rows."""
-    kind: str = "defect" if options.control else options.scores
-    sensitive: str = "high" if kind in UNSIGNED else options.sensitive
-    if negative and kind not in ("auto", "signed"):
-        raise InputError(f"scores={kind}, but input holds negative numbers; set scores=signed")
-    if kind == "auto":
-        known = trained.scores if trained and trained.scores != "signed" else None
-        kind = "signed" if negative else known or _kind_without_signs(sample)
-    inferred = sensitive == "auto" and kind != "counts" and not (trained and trained.scores == kind)
-    if inferred:
-        sensitive = _longer_tail(log_of_ratios(sample) if kind == "ratio" else sample)
-    elif sensitive == "auto":
-        sensitive = trained.sensitive if trained and trained.scores == kind else "high"
+    kind = _kind(sample, options, trained)
+    sensitive: str = "high" if options.control or options.scores in UNSIGNED else options.sensitive
+    if sensitive == "auto":
+        sensitive = trained.sensitive if trained and trained.scores == kind else _sensitive_end(sample, kind, ledger)
     if kind in UNSIGNED and sensitive == "low":  # such as growth in per cent
         kind = "signed"
-    if inferred and kind not in UNSIGNED:
-        ledger.note(
-            f"{sensitive.capitalize()} scores were taken as sensitive, as the far outliers lie at that end. "
-            f"If they mean resistance, set sensitive={'low' if sensitive == 'high' else 'high'}."
-        )
     cutoff = options.cutoff
     if cutoff is None and trained and (trained.scores, trained.sensitive) == (kind, sensitive):
         cutoff = trained.cutoff
-    elif negative and sensitive == "low" and cutoff and cutoff > max(float(sample.nanmedian()), 0):
+    elif sensitive == "low" and cutoff and (sample < 0).any() and cutoff > max(typical(sample, 0.5), 0):
         raise InputError(f"with sensitive=low a hit lies below cutoff={cutoff:g}, as most scores do; give {-cutoff:g}")
-    return Recipe(kind, sensitive, cutoff, trained.scale if trained else options.scale)
+    if trained:
+        return replace(trained, scores=kind, sensitive=sensitive, cutoff=cutoff)
+    return Recipe(scores=kind, sensitive=sensitive, cutoff=cutoff, scale=options.scale)
+
+
+def typical(sample: Tensor, share: float) -> float:
+    """The ``share`` quantile of a typical experiment."""
+    return float(median(quantile(sample, share)))
+
+
+def has_both_signs(sample: Tensor) -> bool:
+    """Whether some scores lie below 0, and some above."""
+    return bool((sample < 0).any() & (sample > 0).any())
+
+
+def _kind(sample: Tensor, options: LldaOptions, trained: Recipe | None) -> str:
+    kind = "defect" if options.control else options.scores
+    negative = bool((sample < 0).any())
+    if negative and kind not in ("auto", "signed", "log_p"):
+        raise InputError(f"scores={kind}, but input holds negative numbers; set scores=signed")
+    if kind != "auto":
+        return kind
+    if trained and (trained.scores == "log_p" or negative == (trained.scores == "signed")):
+        return trained.scores
+    if not (negative or (sample > 1).any()) and all(_near(typical(sample, share), share) for share in (0.5, 0.75)):
+        raise InputError("input seems to hold p-values; give their logarithms, or else set scores and sensitive")
+    if _are_log_p(sample):
+        return "log_p"
+    return "signed" if negative else _kind_without_signs(sample)
+
+
+def _are_log_p(sample: Tensor) -> bool:
+    """Whether the sizes of the scores are exponential, as the logarithms of the p-values of unaffected genes are."""
+    if has_both_signs(sample):  # other noise comes close to that shape, so the unit must be that of ln or log10 too
+        sides = (side.where(side > 0, torch.nan) for side in (sample, -sample))
+        fitted = ([_unit_at(side, share) for share in (0.2, 0.5, 0.8)] for side in sides)
+        return any(all(_near(unit**2, real**2) for unit in units) for units in fitted for real in LOG_UNITS)
+    sizes = sample.abs()
+    lowest, low, high = (_unit_at(sizes, share) for share in (0.01, 0.15, 0.3))  # half of the genes may respond
+    return _near(low, high) and lowest < 2 * high
+
+
+def _unit_at(sizes: Tensor, share: float) -> float:
+    """The mean of the exponential distribution that has the same ``share`` quantile."""
+    return typical(sizes, share) / -math.log1p(-share)
+
+
+def log_unit(sample: Tensor) -> float:
+    """What a natural logarithm of 1 is among these logarithms of p-values. Responses make it look larger."""
+    seen = _unit_at(sample.abs(), 0.3)
+    return next((unit for unit in LOG_UNITS if unit < NEAR * seen), LOG_UNITS[-1])
 
 
 def _kind_without_signs(sample: Tensor) -> str:
     present = sample[~sample.isnan()]
-    zeros = float((present == 0).double().mean())
-    if zeros > ZEROS_OF_HITS:
+    zeros, above = float((present == 0).double().mean()), present[present > 0]
+    if zeros > ZEROS_OF_COUNTS:
         return "counts"
-    if zeros > ZEROS_OF_COUNTS and bool((present == present.round()).all()):
-        alike = torch.atleast_2d(torch.corrcoef((sample > 0).float())).fill_diagonal_(0).nan_to_num_()
-        return "counts" if alike.max() > UNRELATED else "defect"
-    if zeros > ZEROS_BELOW_GAP:
-        least = present[present > 0].unique()[:GAP_VALUES]
-        if len(least) == GAP_VALUES and least[-1] < 2 * least[0]:
-            return "counts"
-    sample = restricted_to(sample, around_zero(sample.log()))
-    low, centre, high = (float(median(quantile(sample, share))) for share in (1 - ONE_SD_ABOVE, 0.5, ONE_SD_ABOVE))
-    if not (RATIO_CENTRE[0] < centre < RATIO_CENTRE[1] and 0 < low < high):
-        return "defect"
-    step, top = high / centre, float(median(quantile(sample, 1)))
-    even = zeros < ZEROS_OF_COUNTS and centre / low < step**RATIO_SKEW and top / centre < step**RATIO_TOP
-    return "ratio" if high < RATIO_WIDTH * low or even else "defect"
+    if zeros > 1 - ZEROS_OF_COUNTS:
+        if bool((above == above.round()).all()):
+            raise InputError(
+                f"input holds whole numbers, of which {zeros:.0%} are 0; set scores=counts if every number above 0 is "
+                "a hit, or scores=defect if the small ones are noise"
+            )
+        if _near(float(quantile(above, 0.01)), float(above.min())) and 10 * above.min() > median(above):
+            return "counts"  # only a threshold leaves a gap above 0
+    # Where half of the genes respond, it is the highest quarter that lies around 1.
+    around_one = _near(typical(sample, 0.5), 1) or (_near(typical(sample, 0.75), 1) and typical(sample, 0.99) < 2)
+    return "ratio" if around_one else "defect"
 
 
-def _longer_tail(sample: Tensor) -> str:
-    down, up = extreme_squares(sample).unbind(1)
-    votes = {"high": int((up > LOPSIDED * down).sum()), "low": int((down > LOPSIDED * up).sum())}
-    for end, count in votes.items():
-        if count * MAJORITY >= len(sample) and count >= MAJORITY * (sum(votes.values()) - count):
-            return end
-    raise InputError(
-        "the scores do not show at which end a gene is sensitive; set sensitive=low if sensitive genes score low "
-        "(as in log fold changes of treated over untreated), or else sensitive=high"
-    )
+def _near(value: float, wanted: float) -> bool:
+    return wanted / NEAR < value < wanted * NEAR
+
+
+def _sensitive_end(sample: Tensor, kind: str, ledger: Ledger) -> str:
+    if kind == "counts" or (kind == "log_p" and not has_both_signs(sample)):
+        return "low" if (sample < 0).any() else "high"
+    scores = log_of_ratios(sample) if kind == "ratio" else sample.masked_fill(filled_zeros(sample), torch.nan)
+    up, down = (_reach(sign * scores, signed=kind != "defect") for sign in (1, -1))
+    votes = {"high": int((up > 2 * down).sum()), "low": int((down > 2 * up).sum())}
+    end, other = sorted(votes, key=votes.__getitem__, reverse=True)
+    if votes[end] * MAJORITY < len(sample) or votes[end] < MAJORITY * votes[other]:
+        raise InputError(
+            "the scores do not show at which end a gene is sensitive; set sensitive=low if sensitive genes score low "
+            "(as in log fold changes of treated over untreated), or else sensitive=high"
+        )
+    if (kind, end) != ("defect", "high"):
+        ledger.note(
+            f"{end.capitalize()} scores were taken as sensitive, as the far outliers lie at that end. "
+            f"If they mean resistance, set sensitive={other}."
+        )
+    return end
+
+
+def _reach(scores: Tensor, signed: bool) -> Tensor:
+    """The mean squared z of each experiment's highest scores, were they the sensitive ones."""
+    z = noise_of(scores, signed).z(scores).nan_to_num_()
+    return sort(z)[:, -max(min(EXTREMES, scores.shape[1] // 20), 1) :].square().mean(1)

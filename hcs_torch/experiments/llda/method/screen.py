@@ -55,8 +55,8 @@ def arrange(
     values.index = texts.index = keep_apart(values.index, "input", ledger, by=tags)
     aliases = candidates(texts.columns, GENE_COLUMNS)
     ledger.leave_out("column", "holds text", texts.columns.difference(aliases, sort=False))
-    has_own = "gene" in options.columns or plain(values.index.name) in SYMBOL_HEADERS[1:]
-    symbol = None if has_own else next(iter(candidates(aliases, SYMBOL_HEADERS)), None)
+    named_by_index = "gene" in options.columns or plain(values.index.name) in SYMBOL_HEADERS[1:]
+    symbol = None if named_by_index else next(iter(candidates(aliases, SYMBOL_HEADERS)), None)
     symbols = pd.Series(values.index if symbol is None else texts[symbol].to_numpy(), values.index, object)
     symbols = symbols.where(symbols != "", symbols.index)
     if symbol is not None:

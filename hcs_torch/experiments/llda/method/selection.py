@@ -1,4 +1,4 @@
-"""Choosing the topic count by minimum description length."""
+"""Which experiments found topics, how many topics there are, and the description length of other counts."""
 
 import math
 from typing import NamedTuple
@@ -7,22 +7,29 @@ import numpy as np
 import pandas as pd
 import torch
 
+from hcs_torch import progress
 from hcs_torch.errors import InputError, counted
+from hcs_torch.experiments.llda.method.tree import cut_into, linkage, mechanisms
 from hcs_torch.experiments.llda.options import LldaOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.partitions import adjusted_rand
 from hcs_torch.ops.topics.em_step import Corpus, Topics, deviance
-from hcs_torch.ops.topics.fit import CHECK_EVERY, Fits, fit_topics
+from hcs_torch.ops.topics.fit import CHECK_EVERY, Fits, fit_starts, fit_topics
+from hcs_torch.ops.topics.starts import start_at_clusters
 
-FIRST_COUNTS = range(2, 13)
-LOOK_PAST = 3  # the search ends when the best count has so many larger ones beside it, and both its neighbours
-SCOUTS = 2  # starts for each count of a search. All of `restarts` then go to the best, the one before it, and ...
-CONTENDER = 0.005  # ... those whose MDL is within this share of the ELBO, which is what more starts may gain
-GROWTH = 1.15  # from one further count to the next
+CURVE_COUNTS = range(2, 13)  # always on MDL's curve, beside the neighbours of the tree's count
 # A hit threshold hides the genes of an experiment's minor topic and lets noise through, so mixtures are not linear. In
 # simulations, a topic that only mended this gained about the fit's mean misfit, within these limits, for each count
 # of an average topic; a true one gained over 0.5.
 LEAST_GAIN = (0.15, 0.35)
+
+
+class Plan(NamedTuple):
+    """What to fit."""
+
+    members: np.ndarray  # the places of the experiments that the topics are learned from
+    clusters: dict[int, np.ndarray]  # by topic count: each member's cluster
+    chosen: int | None  # the count, unless MDL is to choose it
 
 
 class Selection(NamedTuple):
@@ -33,32 +40,56 @@ class Selection(NamedTuple):
     restarts: pd.DataFrame
 
 
-def select_topics(corpus: Corpus, options: LldaOptions, ledger: Ledger) -> Selection:
-    """Fit each count of ``options.topics`` or, without any, widen the range until MDL's minimum is inside it."""
-    experiments = len(corpus.matrix)
-    most = max(experiments // 2, 2)  # a topic is what experiments share
-    counts = [count for count in options.topics or FIRST_COUNTS if count <= (experiments if options.topics else most)]
+def plan_topics(
+    distances: np.ndarray, sharing: np.ndarray, treatments: np.ndarray, given: tuple[int, ...], ledger: Ledger
+) -> Plan | None:
+    """A topic for each cluster of two or more ``sharing`` experiments, unless counts are ``given``; None if none."""
+    candidates = np.flatnonzero(sharing)
+    clusters = mechanisms(distances[np.ix_(candidates, candidates)], treatments[candidates])
+    grouped = np.bincount(clusters)[clusters] > 1
+    members, clusters = candidates[grouped], pd.factorize(clusters[grouped])[0]
+    found = len(set(clusters))
+    if given:
+        counts = _possible(given, len(distances), ledger)
+        members = _enough_members(distances, members, candidates[~grouped], counts[-1], found)
+    elif found:
+        most = max(len(members) // 2, found)  # a topic is what experiments share
+        counts = sorted(count for count in {*CURVE_COUNTS, found - 1, found, found + 1} if 0 < count <= most)
+    else:
+        return None
+    tree = linkage(distances[np.ix_(members, members)])
+    by_count = {count: cut_into(tree, count) for count in counts}
+    if found in by_count and len(members) == len(clusters):
+        by_count[found] = clusters
+    return Plan(members=members, clusters=by_count, chosen=None if given else found)
+
+
+def _possible(given: tuple[int, ...], experiments: int, ledger: Ledger) -> list[int]:
+    counts = sorted({count for count in given if count <= experiments})
     if not counts:
         raise InputError(
-            f"topics={min(options.topics)} is more than the {counted(experiments, 'experiment')} with a hit; give fewer"
+            f"topics={min(given)} is more than the {counted(experiments, 'experiment')} with a hit; give fewer"
         )
-    ledger.leave_out("topic count", "more than there are experiments", sorted(set(options.topics) - set(counts)))
-    settings = {key: getattr(options, key) for key in ("start", "iterations", "tolerance", "seed")}
-    fits, deviances, scouted = Fits(), dict[int, float](), set[int]()
-    restarts = first = options.restarts if options.topics else min(options.restarts, SCOUTS)
-    while counts:
-        fits.replace(fit_topics(corpus, counts, restarts=restarts, **settings))
-        scouted = scouted | set(counts) if restarts < options.restarts else scouted - set(counts)
-        deviances |= {count: float(deviance(corpus, fits.models[count]).sum()) for count in counts}
-        curve = _description_lengths(corpus, fits, deviances)
-        best = int(curve["mdl"].idxmin())
-        close = curve["mdl"] - curve["mdl"][best] < CONTENDER * abs(curve["elbo"][best])
-        contenders = sorted(scouted & {*curve.index[close], best - 1})
-        counts, restarts = [] if options.topics else _further_counts(curve.index.tolist(), best, most), first
-        if contenders and not (counts and close.sum() == 1):  # a clear lead needs no more starts to show the way
-            counts, restarts = contenders, options.restarts
+    ledger.leave_out("topic count", "more than there are experiments", sorted(set(given) - set(counts)))
+    return counts
 
-    if len(curve) > 1 and (best == curve.index[-1] or 1 < best == curve.index[0]):
+
+def _enough_members(
+    distances: np.ndarray, members: np.ndarray, loose: np.ndarray, count: int, found: int
+) -> np.ndarray:
+    """Topics beyond those ``found`` go first to the ``loose`` experiments, which share but are in no cluster."""
+    nearest = np.sort(distances[loose], axis=1)[:, :2].sum(1)  # the first is the distance from itself
+    members = np.union1d(members, loose[nearest.argsort(kind="stable")[: max(count - found, 0)]])
+    return members if len(members) >= count else np.arange(len(distances))
+
+
+def select_topics(corpus: Corpus, plan: Plan, options: LldaOptions, ledger: Ledger) -> Selection:
+    """Fit each count of the ``plan``, and keep the chosen one or else that of the least MDL."""
+    fits = _fit_each_count(corpus, plan, options)
+    deviances = {count: float(deviance(corpus, model).sum()) for count, model in fits.models.items()}
+    curve = _description_lengths(corpus, fits, deviances)
+    best = plan.chosen or int(curve["mdl"].idxmin())
+    if not plan.chosen and len(curve) > 1 and (best == curve.index[-1] or 1 < best == curve.index[0]):
         end = "largest" if best == curve.index[-1] else "smallest"
         ledger.note(f"MDL is least at {best} topics, the {end} count tried; set topics to look beyond it.")
     if not fits.best[best].converged:
@@ -74,7 +105,23 @@ def select_topics(corpus: Corpus, options: LldaOptions, ledger: Ledger) -> Selec
         agreement=each.query("start != 'repaired' and not best").groupby("topics")["agreement"].mean(),
         chosen=curve.index == best,
     )
-    return Selection(fits.models[best], curve.reset_index(), each)
+    return Selection(model=fits.models[best], mdl=curve.reset_index(), restarts=each)
+
+
+def _fit_each_count(corpus: Corpus, plan: Plan, options: LldaOptions) -> Fits:
+    if options.start != "tree":
+        return fit_topics(
+            corpus,
+            list(plan.clusters),
+            restarts=options.restarts,
+            start=options.start,
+            iterations=options.iterations,
+            tolerance=options.tolerance,
+            seed=options.seed,
+        )
+    starts = [start_at_clusters(corpus, clusters) for clusters in plan.clusters.values()]
+    with progress.task("Fitting topics", len(starts) * options.iterations) as advance:
+        return fit_starts(corpus, starts, options.iterations, options.tolerance, options.seed, advance)
 
 
 def _description_lengths(corpus: Corpus, fits: Fits, deviances: dict[int, float]) -> pd.DataFrame:
@@ -102,29 +149,15 @@ def _description_lengths(corpus: Corpus, fits: Fits, deviances: dict[int, float]
     return pd.DataFrame({"mdl": penalty - elbo, "elbo": elbo, "penalty": penalty}, counts)
 
 
-def _further_counts(tried: list[int], best: int, most: int) -> list[int]:
-    """Larger counts while the best is near the end; then those between the best and its neighbours.
-
-    >>> _further_counts(list(range(2, 13)), 12, 20), _further_counts([12, 14, 17, 20, 23, 27], 17, 40)
-    ([14, 17, 20], [15, 16, 18, 19])
-    """
-    at, larger = tried.index(best), [tried[-1]]
-    while len(tried) - at + len(larger) - 2 < LOOK_PAST and larger[-1] < most:
-        larger.append(min(math.ceil(larger[-1] * GROWTH), most))
-    low, high = tried[max(at - 1, 0)], tried[min(at + 1, len(tried) - 1)]
-    between = {round(count) for edge in (low, high) for count in np.linspace(best, edge, LOOK_PAST + 1)}
-    return larger[1:] or sorted(between - set(tried))
-
-
 def _restarts(fits: Fits) -> pd.DataFrame:
     """A row per fit. Agreement is the adjusted Rand index of the experiments' largest topics with the best fit's."""
     rows = []
     for count, best in sorted(fits.best.items()):
-        own = sorted((fit for fit in fits.each if fit.topics == count), key=lambda fit: fit.restart)
-        agreements = adjusted_rand(torch.stack([fit.largest for fit in own]), best.largest, count).tolist()
+        of_count = sorted((fit for fit in fits.each if fit.topics == count), key=lambda fit: fit.restart)
+        agreements = adjusted_rand(torch.stack([fit.largest for fit in of_count]), best.largest, count).tolist()
         rows += [
             (count, number, fit.start, fit.elbo, fit.iterations, fit.converged, agreement, fit is best)
-            for number, (fit, agreement) in enumerate(zip(own, agreements, strict=True), 1)
+            for number, (fit, agreement) in enumerate(zip(of_count, agreements, strict=True), 1)
         ]
     columns = ["topics", "restart", "start", "elbo", "iterations", "converged", "agreement", "best"]
     return pd.DataFrame(rows, columns=columns)

@@ -20,36 +20,47 @@ from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import read_table
 from hcs_torch.io.records import read_record
 from hcs_torch.ledger import Ledger
+from hcs_torch.run.offers import MatrixOffer, Offer, offers_of
 from hcs_torch.tables.columns import candidates, plain, require_named
 from hcs_torch.tables.doses import dose_columns
 from hcs_torch.tables.values import as_text
 
-EFFECTS = "effects.csv"  # of a hitselect run
 
+def read_scores(paths: Sequence[Path], gene: str | None, decimal: str, ledger: Ledger) -> tuple[Matrix, str | None]:
+    """The experiments of all files side by side, and their sensitive end if the runs that wrote them tell.
 
-def read_scores(paths: Sequence[Path], gene: str | None, decimal: str, ledger: Ledger) -> tuple[Matrix, bool]:
-    """The experiments of all files side by side, and whether they are hitselect's effects.
-
-    Of a folder that hitselect wrote, only the effect matrix is read.
+    Of the folder of a finished run, only the matrix that it offers is read.
     """
-    runs = {path.parent for path in paths if _written_by_hitselect(path)}
-    if without := sorted(runs - {path.parent for path in paths if path.name == EFFECTS}):
-        raise InputError(
-            f"input names a table of the hitselect run in {without[0]}, but not its {EFFECTS}; name that file"
-        )
-    paths = [path for path in paths if path.name == EFFECTS or not _written_by_hitselect(path)]
-    parts = [read_matrix(path, ledger, gene, decimal) for path in paths]
-    effects = all(map(_written_by_hitselect, paths))
+    offers: dict[Path, MatrixOffer | None] = dict.fromkeys(paths)
+    for folder in dict.fromkeys(path.parent for path in paths):
+        record = read_record(folder)
+        outputs = [path for path in paths if path.parent == folder and path.name in record.get("outputs", ())]
+        offer = matrix_offer(offers_of(record))
+        if offer is None or not outputs:
+            continue
+        if not any(path.stem == offer.table for path in outputs):
+            raise InputError(
+                f"input names a table of the {record['experiment']} run in {folder}, but not its {offer.table}.csv; "
+                "name that file"
+            )
+        offers |= dict.fromkeys(outputs, offer)
+    offers = {path: offer for path, offer in offers.items() if offer is None or path.stem == offer.table}
+    parts = [read_matrix(path, ledger, gene, decimal) for path in offers]
+    ends = {offer.sensitive if offer else None for offer in offers.values()}
+    return _side_by_side(parts, list(offers)), ends.pop() if len(ends) == 1 else None
+
+
+def matrix_offer(offers: Sequence[Offer]) -> MatrixOffer | None:
+    """The first of ``offers`` that has a row a gene."""
+    return next((offer for offer in offers if isinstance(offer, MatrixOffer) and offer.rows == "genes"), None)
+
+
+def _side_by_side(parts: Sequence[Matrix], paths: Sequence[Path]) -> Matrix:
     if len(parts) == 1:
-        return parts[0], effects
+        return parts[0]
     values = join_samples([part.values for part in parts], paths)
     texts = pd.concat([part.annotations for part in parts])
-    return Matrix(values, texts[~texts.index.duplicated()].reindex(values.index).fillna("")), effects
-
-
-def _written_by_hitselect(path: Path) -> bool:
-    record = read_record(path.parent)
-    return record.get("experiment") == "hitselect" and path.name in record.get("outputs", ())
+    return Matrix(values, texts[~texts.index.duplicated()].reindex(values.index).fillna(""))
 
 
 def read_annotations(

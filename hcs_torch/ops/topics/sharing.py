@@ -1,0 +1,91 @@
+"""Which experiments have more hits in common than chance gives. Experiments are rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag, normalize
+
+from hcs_torch import progress
+from hcs_torch.ops.blocks import budget, split
+from hcs_torch.ops.products import inner
+from hcs_torch.ops.sort import quantile
+
+# A null's price grows with the square of the number of experiments, and so does the number of pairs that it shows.
+SHUFFLES = (3, 200)  # the fewest and the most
+SHUFFLED_PRODUCTS = 2e9  # of two scores, over all shuffles: under a second on a CPU
+OWN_QUANTILE, TABLE_QUANTILE = 0.99, 0.95  # of the shuffles' best similarities: of one experiment, and of all
+OWN_MARGIN, TABLE_MARGIN = 1.5, 2.0  # times the decoy, which is a single draw of its null
+MANY_SHARE, MANY = 0.25, 6  # so many experiments do not pass their own nulls by chance
+
+
+class Sharing(NamedTuple):
+    """Each experiment's most similar ones, and whether the first of them is more than chance."""
+
+    index: Tensor  # (experiments, neighbours)
+    similarity: Tensor  # (experiments, neighbours)
+    chance: Tensor  # (experiments,) the similarity to beat
+    shares: Tensor  # (experiments,) bool
+    shuffles: int
+
+
+def find_sharing(tails: Tensor, known: Tensor | None, neighbours: int, seed: int) -> Sharing:
+    """Compare each row of ``tails`` with the ``known`` rows (default: its own others).
+
+    ``tails`` (experiments, genes) is above 0 for sensitive genes, below 0 for the opposite end, and 0 in between.
+    Similarity is the cosine of the sensitive parts. An experiment's best must beat two nulls: its best when its genes
+    are shuffled, and a decoy, its best with the opposite ends of the others, which hold the same noisy strains.
+    Among its own others, where every row gets a chance, the table as a whole must beat them too.
+
+    >>> tails = torch.eye(3).repeat_interleave(9, 1)[[0, 1, 0, 2]]
+    >>> find_sharing(tails, None, 1, seed=0).shares.tolist()
+    [True, False, True, False]
+    """
+    among_themselves = known is None
+    others = tails if known is None else known
+    profiles = normalize(tails.clamp(min=0))
+    sensitive = profiles if among_themselves else normalize(others.clamp(min=0))
+    similarity, decoys = inner(profiles, sensitive), inner(profiles, normalize(others.clamp(max=0).neg_()))
+    if among_themselves:
+        similarity.fill_diagonal_(-1)
+    index, similarity = most_similar(similarity.clamp_(max=1), min(neighbours, len(others) - among_themselves))
+    best, decoy, shuffled = similarity[:, 0], decoys.amax(1), _best_by_chance(profiles, sensitive, seed)
+    chance = torch.maximum(quantile(shuffled.T, OWN_QUANTILE), OWN_MARGIN * decoy)
+    shares = best > chance
+    if among_themselves:
+        high_decoy = decoy.maximum(quantile(decoy, 0.75))  # some row's own is low by luck
+        outstanding = (best > quantile(shuffled.amax(1), TABLE_QUANTILE)) & (best > TABLE_MARGIN * high_decoy)
+        shares &= outstanding.any() | (shares.sum() >= max(MANY, MANY_SHARE * len(shares)))
+    return Sharing(index=index, similarity=similarity, chance=chance, shares=shares, shuffles=len(shuffled))
+
+
+def most_similar(similarity: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The places and the values of each row's ``count`` largest similarities.
+
+    Of those that are equal to five decimals, the first comes first, so that rounding cannot make devices differ.
+    """
+    columns = similarity.shape[1]
+    keys = (similarity * 100_000).round_().long().mul_(columns).sub_(torch.arange(columns, device=similarity.device))
+    index = keys.topk(count).indices
+    return index, similarity.gather(1, index)
+
+
+def _best_by_chance(profiles: Tensor, others: Tensor, seed: int) -> Tensor:
+    """Each profile's best inner product (shuffles, profiles) with the ``others``, once its genes are shuffled."""
+    (rows, genes), device = profiles.shape, profiles.device
+    row, gene = profiles.nonzero().unbind(1)
+    values, by_gene = profiles[row, gene], others.T.contiguous()
+    starts = torch.searchsorted(row.contiguous(), torch.arange(rows, device=device))
+    shuffles = int(np.clip(SHUFFLED_PRODUCTS / max(len(row) * len(others), 1), *SHUFFLES))
+    orders = np.random.default_rng(seed).permuted(np.tile(np.arange(genes), (shuffles, 1)), axis=1)
+    best = []
+    with progress.task("Shuffling genes", shuffles) as advance:
+        for block in split(shuffles, 4 * rows * len(others) + 20 * len(row), budget(device)):
+            count = block.stop - block.start
+            shuffled = torch.from_numpy(orders[block]).to(device)[:, gene].flatten()
+            offsets = (starts + len(row) * torch.arange(count, device=device)[:, None]).flatten()
+            products = embedding_bag(shuffled, by_gene, offsets, mode="sum", per_sample_weights=values.repeat(count))
+            best.append(products.amax(1).view(count, rows))
+            advance(count)
+    return torch.cat(best)

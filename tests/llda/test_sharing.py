@@ -1,0 +1,87 @@
+"""Neighbours and topics only where hits are shared, and the checks that say so."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+from benchmarks.llda.quality import related_drugs
+from hcs_torch import llda
+
+
+def table(scores):
+    return pd.DataFrame(scores).add_prefix("g", axis=0).add_prefix("d").add_suffix("x")
+
+
+def statuses(result):
+    return dict(zip(result.checks["name"], result.checks["status"], strict=True))
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    """Three families of four drugs, then six drugs with genes of their own."""
+    rng = np.random.default_rng(0)
+    family = np.r_[np.arange(3).repeat(4), 3:9]
+    responds = np.eye(200)[:, family].repeat(8, 0)
+    return table(responds * rng.uniform(6, 14, responds.shape) + rng.standard_normal(responds.shape))
+
+
+def test_families_get_topics_and_loners_get_shares_alone(mixed, device):
+    result = llda(mixed, neighbours=7, device=device)
+    found = result.experiments
+    assert adjusted_rand_score(np.arange(3).repeat(4), found["topic"][:12]) == 1
+    assert (found["similarity"] > found["chance"])[:12].all()
+    assert found[["topic", "nearest", "similarity"]][12:].isna().all(axis=None)
+    assert result.neighbours["experiment"].value_counts().to_dict() == dict.fromkeys(mixed.columns[:12], 7)
+    np.testing.assert_allclose(result.experiment_topics.groupby("experiment")["share"].sum(), np.ones(18), rtol=1e-5)
+    assert set(statuses(result).values()) == {"pass"}
+
+
+@pytest.mark.parametrize("topics", [1, 2, 5, 14])
+def test_a_given_count_is_kept(mixed, topics):
+    result = llda(mixed, topics=topics)
+    assert len(result.topics) == topics
+    assert result.experiments["topic"].notna().tolist() == [True] * 12 + [False] * 6
+
+
+def test_order_changes_nothing_even_among_copies(mixed):
+    scores = mixed.assign(copy=mixed["d0x"], twin=mixed["d0x"])
+    one, other = llda(scores), llda(scores.copy().iloc[::-1, ::-1])
+    for name in ("experiments", "neighbours", "topic_genes", "experiment_topics"):
+        tables = (getattr(result, name) for result in (one, other))
+        pd.testing.assert_frame_equal(*(part.sort_values(list(part)[:2], ignore_index=True) for part in tables))
+
+
+@pytest.mark.parametrize("noise", ["normal", "heavy tails", "noisy strains"])
+def test_noise_gives_no_topics_and_a_model_that_places_nothing(noise, mixed, tmp_path, device):
+    rng = np.random.default_rng(1)
+    scores = rng.standard_t(4 if noise == "heavy tails" else 1e6, (1600, 20))
+    scores = table(scores * rng.lognormal(0, 0.4 * (noise == "noisy strains"), (1600, 1)))
+    scores = scores.rename(columns={"d0x": "a_rep1", "d1x": "a_rep2"})
+    result = llda(scores, {"f": ["g1"]}, sensitive="low", out=tmp_path, device=device)
+    assert result.topics.empty
+    assert result.experiments[["topic", "nearest"]].isna().all(axis=None)
+    assert statuses(result)["Shared mechanisms"] == "fail"
+    assert statuses(result)["Hits"] == ("fail" if noise == "normal" else "pass")
+    placed = llda(-mixed.iloc[:, :2], model=tmp_path, device=device)
+    assert placed.experiments[["topic", "nearest"]].isna().all(axis=None)
+
+
+@pytest.mark.parametrize("common", [1, 1.5])
+def test_related_drugs_are_not_merged(common):
+    scores, mechanism = related_drugs(common, seed=7)
+    assert adjusted_rand_score(mechanism, llda(scores).experiments["topic"]) == 1
+
+
+def test_a_new_compound_finds_a_family_a_loner_or_nothing(mixed):
+    model = llda(mixed.iloc[:, 1:-1])
+    placed = llda(mixed[["d0x", "d12x", "d17x"]], model=model).experiments
+    assert placed["nearest"][0] in {"d1x", "d2x", "d3x"}
+    assert placed["nearest"][1:].fillna("").tolist() == ["d12x", ""]
+    assert placed["topic"].notna().tolist() == [True, False, False]
+    assert statuses(llda(mixed.iloc[np.r_[:40], :1], model=model))["Genes of the model"] == "warn"
+
+
+def test_replicates_that_mostly_disagree_fail_their_check(mixed):
+    result = llda(mixed, replicates={name: at % 4 for at, name in enumerate(mixed.columns[:12])})
+    assert statuses(result)["Replicate agreement"] == "fail"
