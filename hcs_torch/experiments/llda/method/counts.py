@@ -15,7 +15,7 @@ from hcs_torch.experiments.llda.method.screen import Screen
 from hcs_torch.experiments.llda.options import LldaOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.blocks import in_blocks
-from hcs_torch.ops.sort import median
+from hcs_torch.ops.sort import median, quantile
 from hcs_torch.ops.topics.defects import filled_zeros, log_of_ratios, normal_scores
 from hcs_torch.ops.topics.noise import HIT_Z, Noise, beyond_chance, noise_of
 from hcs_torch.ops.topics.profiles import correlation_distances
@@ -47,7 +47,8 @@ class Profiles:
 class _Judged(NamedTuple):
     weights: Tensor  # (experiments, genes), 0 unless a hit
     tails: Tensor
-    sd: Tensor  # (experiments,)
+    centre: Tensor  # (experiments,) of the noise, and ...
+    sd: Tensor  # ... its sd; NaN where they were not estimated
     filled: Tensor  # (experiments,) whether zeros were taken as missing
 
 
@@ -84,20 +85,16 @@ def to_counts(
     recipe = choose_recipe(sample, options, trained, ledger)
     scale = _Scale.of(sample, recipe)
 
-    def work(block: slice) -> _Judged:
-        judged = _judge(torch.tensor(table[block], device=device), scale)
-        return judged._replace(weights=_scaled(judged.weights, recipe.scale).float(), tails=judged.tails.float())
-
-    parts = in_blocks(work, len(table), table.shape[1] * WORK_BYTES, device, "Finding hits")
-    counts, tails, sd, filled = map(torch.cat, zip(*parts, strict=True))
+    judged = _judge_all(table, scale, device)
+    if recipe.cutoff is None and not trained:
+        judged = _with_borrowed_noise(judged, table, names, scale, ledger)
+    counts, tails, _, sd, filled = judged
     if len(with_gaps := names[filled.cpu().numpy()]):
         ledger.note(f"The zeros of {some(with_gaps)} do not fit the other scores, and were taken as missing values.")
     noise = pd.Series(sd.cpu().numpy(), names)
     has_hit, is_hit = (counts.amax(1) > 0).cpu().numpy(), (counts.amax(0) > 0).cpu().numpy()
     _leave_out_experiments(noise, has_hit, recipe, ledger)
     ledger.leave_out("gene", "a hit in no experiment", screen.names[np.sort(order[~is_hit])])
-    if recipe.cutoff is None and not trained and 2 * has_hit.sum() < len(names):
-        _require_visible_noise(scale(sample))
     experiments, genes = (torch.tensor(np.flatnonzero(wanted), device=device) for wanted in (has_hit, is_hit))
     counts = counts[experiments][:, genes]
     if recipe.scale == "none" and counts.sum() < TOTAL * len(counts) and counts.frac().any():
@@ -123,19 +120,28 @@ def _with_scores(screen: Screen, order: np.ndarray, ledger: Ledger) -> tuple[pd.
     return (names[~empty], table[~empty]) if empty.any() else (names, table)
 
 
-def _judge(scores: Tensor, scale: _Scale) -> _Judged:
+def _judge_all(table: np.ndarray, scale: _Scale, device: torch.device, noise: Noise | None = None) -> _Judged:
+    def work(block: slice) -> _Judged:
+        judged = _judge(torch.tensor(table[block], device=device), scale, noise)
+        return judged._replace(weights=_scaled(judged.weights, scale.recipe.scale).float(), tails=judged.tails.float())
+
+    parts = in_blocks(work, len(table), table.shape[1] * WORK_BYTES, device, "Finding hits")
+    return _Judged(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def _judge(scores: Tensor, scale: _Scale, noise: Noise | None) -> _Judged:
     recipe = scale.recipe
     unknown = scores.new_full((len(scores),), torch.nan)
     filled = torch.zeros_like(scores[:, :1], dtype=torch.bool)
     if recipe.scores == "counts" or (recipe.scores == "defect" and recipe.cutoff is not None):
         weights = scores.where(scores > (recipe.cutoff or 0), 0.0)
-        return _Judged(weights=weights, tails=weights.sqrt(), sd=unknown, filled=filled[:, 0])
+        return _Judged(weights=weights, tails=weights.sqrt(), centre=unknown, sd=unknown, filled=filled[:, 0])
     if recipe.cutoff is None:
         filled = filled_zeros(scores)
         scores = scores.masked_fill(filled, torch.nan)
         values = scale(scores)
-        noise = noise_of(values, scale.signed)
-        z, sd = noise.z(values), noise.sd[:, 0]
+        noise = noise or noise_of(values, scale.signed)
+        z, sd = noise.z(values), noise.sd.flatten().expand(len(z))
         hit = (z > HIT_Z) & beyond_chance(z * (HIT_Z / DEFECT_Z) if recipe.scores == "defect" else z)
     else:
         hit = scores > recipe.cutoff if recipe.sensitive == "high" else scores < recipe.cutoff
@@ -146,7 +152,8 @@ def _judge(scores: Tensor, scale: _Scale) -> _Judged:
     if recipe.plain_defects and recipe.scores == "defect":
         weights, hit = values.square() - noise.centre.square(), hit & (z > DEFECT_Z)
     tails = torch.nn.functional.softshrink(z.nan_to_num(), TAIL_Z)
-    return _Judged(weights=weights.where(hit, 0.0), tails=tails, sd=sd, filled=filled.any(1))
+    centre = noise.centre.flatten().expand(len(z))
+    return _Judged(weights=weights.where(hit, 0.0), tails=tails, centre=centre, sd=sd, filled=filled.any(1))
 
 
 def _noise_by_cutoff(values: Tensor, cutoff: Tensor, hit: Tensor) -> Noise:
@@ -167,18 +174,38 @@ def _leave_out_experiments(noise: pd.Series, has_hit: np.ndarray, recipe: Recipe
     ledger.leave_out("experiment", "no hit", noise.index[~has_hit & ~flat])
 
 
-def _require_visible_noise(values: Tensor) -> None:
-    """Where most experiments have no hit and yet repeat each other, what passed for noise is a response."""
-    if len(values) < 2:
-        return
-    filled = values.where(values.isfinite(), median(values)[:, None])
-    # What a strain scores in every experiment is no response.
-    nearest = correlation_distances(filled - filled.mean(0)).fill_diagonal_(1).amin(1)
-    if 1 - median(nearest) > max(REPEATED, 4 / math.sqrt(values.shape[1])):  # 4 sd of r in noise
+def _with_borrowed_noise(judged: _Judged, table: np.ndarray, names: pd.Index, scale: _Scale, ledger: Ledger) -> _Judged:
+    """Where an experiment has no hit and yet repeats another, what passed for its noise is a response.
+
+    It is judged again by the noise of the quietest quarter of the experiments.
+    """
+    quiet = Noise(*(quantile(part, 0.25) for part in (judged.centre, judged.sd)))
+    without_hits = judged.weights.amax(1) == 0
+    if not (without_hits & (judged.sd > 0)).sum() > 1:
+        return judged
+    lost = without_hits & _repeat_another(scale(torch.tensor(table, device=judged.sd.device)))
+    if rows := (lost & (judged.sd > quiet.sd)).nonzero()[:, 0].tolist():
+        for part, again in zip(judged, _judge_all(table[rows], scale, judged.sd.device, quiet), strict=True):
+            part[rows] = again
+    found = judged.weights.amax(1) > 0
+    if 4 * (lost & ~found).sum() > len(names):
         raise InputError(
-            "most experiments have no gene that stands out, yet their scores repeat each other's, so too many genes "
+            "many experiments have no gene that stands out, yet their scores repeat each other's, so too many genes "
             "seem to respond for the noise to show; set cutoff to the score that a hit must pass"
         )
+    if len(saved := names[(lost & found).cpu().numpy()]):
+        ledger.note(
+            f"Many genes respond in {some(saved)}, so hits were judged by the noise of the quieter experiments; "
+            "set cutoff to draw the line yourself."
+        )
+    return judged
+
+
+def _repeat_another(values: Tensor) -> Tensor:
+    """Whether each experiment correlates with another, both with and without what a strain scores in all of them."""
+    filled = values.where(values.isfinite(), median(values)[:, None]).float()
+    distances = torch.maximum(correlation_distances(filled), correlation_distances(filled - filled.mean(0)))
+    return 1 - distances.fill_diagonal_(1).amin(1) > max(REPEATED, 4 / math.sqrt(values.shape[1]))  # 4 sd of r in noise
 
 
 def _scaled(weights: Tensor, scale: str) -> Tensor:

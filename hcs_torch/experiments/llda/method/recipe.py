@@ -80,7 +80,7 @@ def _are_log_p(sample: Tensor) -> bool:
     """Whether the sizes of the scores are exponential, as the logarithms of the p-values of unaffected genes are."""
     if has_both_signs(sample):  # other noise comes close to that shape, so the unit must be that of ln or log10 too
         sides = (side.where(side > 0, torch.nan) for side in (sample, -sample))
-        fitted = ([_unit_at(side, share) for share in (0.2, 0.5, 0.8)] for side in sides)
+        fitted = ([_unit_at(side, share) for share in (0.2, 0.5, 0.8, 0.95)] for side in sides)
         return any(all(_near(unit**2, real**2) for unit in units) for units in fitted for real in LOG_UNITS)
     sizes = sample.abs()
     lowest, low, high = (_unit_at(sizes, share) for share in (0.01, 0.15, 0.3))  # half of the genes may respond

@@ -47,7 +47,8 @@ def _hits(recipe: Recipe) -> str:
     bar, weight = (DEFECT_Z, "their height above the median") if plain else (HIT_Z, "z²")
     return (
         f"In each experiment, the {SCALES[recipe.scores]} were turned into robust z-scores by the median and spread of "
-        f"the unaffected genes, with {recipe.sensitive} scores as sensitive. Genes above z = "
+        f"the unaffected genes (in it or, where those did not show, in the quieter experiments), with "
+        f"{recipe.sensitive} scores as sensitive. Genes above z = "
         f"{bar:g} were hits, weighted by {weight}, "
         "unless the experiment had no more and no stronger ones than noise gives."
     )
