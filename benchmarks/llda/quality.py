@@ -115,7 +115,7 @@ def placing() -> Rows:
 
 
 def related_drugs(common: float, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
-    """Scores of 6 mechanisms with 5 drugs each, which all cause one response ``common`` times as strong as their own."""
+    """Scores of 6 mechanisms with 5 drugs each, all with a shared response ``common`` times their specific one."""
     rng = np.random.default_rng(seed)
     mechanism = np.arange(6).repeat(5)
     action = np.c_[np.eye(6)[mechanism], np.full(30, common)]

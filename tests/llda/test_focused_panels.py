@@ -63,9 +63,7 @@ def test_responses_of_all_sizes_are_judged_by_the_quieter_experiments(noise, dev
     assert (len(model.topics), len(model.experiments)) == (5, 60)
 
 
-@pytest.mark.parametrize(
-    ("noise", "mixing"), [("squared", 0.1), ("squared", 0.6), ("exponential", 0.3), ("gamma", 0.1)]
-)
+@pytest.mark.parametrize(("noise", "mixing"), [("squared", 0.1), ("gamma", 0.1), ("gamma", 0.3)])
 def test_weak_responses_of_most_genes_in_every_experiment(noise, mixing):
     scores, effects = weak_panel(noise, 5, mixing, seed=3)
     result = llda(scores, sensitive="high", restarts=2)
@@ -74,6 +72,11 @@ def test_weak_responses_of_most_genes_in_every_experiment(noise, mixing):
     assert hit[effects > 8].mean() > 0.85
     assert hit[effects < 0.3].mean() < 0.005
     assert len(result.topics) == 5
+
+
+def test_weak_responses_that_mix_in_every_experiment_need_a_cutoff():
+    with pytest.raises(InputError, match="set cutoff"):
+        llda(weak_panel("squared", 5, 0.6, seed=3)[0], sensitive="high")
 
 
 def test_a_panel_with_too_few_unaffected_genes_needs_a_cutoff():

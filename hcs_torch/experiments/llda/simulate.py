@@ -43,9 +43,12 @@ def compendium(
     rng = np.random.default_rng(seed)
     names = pd.Index([f"GENE{number + 1:0{len(str(genes))}}" for number in range(genes)], name="gene")
     shuffled = rng.permutation(genes)
-    own, pumps = shuffled[: mechanisms * members].reshape(mechanisms, members), shuffled[-min(PUMPS, mechanisms) :]
+    sensitised, pumps = (
+        shuffled[: mechanisms * members].reshape(mechanisms, members),
+        shuffled[-min(PUMPS, mechanisms) :],
+    )
     effects = np.zeros((genes, mechanisms))
-    effects[own, np.arange(mechanisms)[:, None]] = effect * np.r_[1, np.geomspace(0.7, 0.25, members - 1)]
+    effects[sensitised, np.arange(mechanisms)[:, None]] = effect * np.r_[1, np.geomspace(0.7, 0.25, members - 1)]
     for at, pump in enumerate(pumps):
         effects[pump, [at, (at + 1) % mechanisms]] = 0.6 * effect
 
@@ -59,7 +62,7 @@ def compendium(
 
     function = rng.integers(0, len(FUNCTIONS), (2, genes))
     typical = np.arange(mechanisms)[:, None] % len(FUNCTIONS)
-    function[0, own] = np.where(rng.random(own.shape) < 0.85, typical, function[0, own])
+    function[0, sensitised] = np.where(rng.random(sensitised.shape) < 0.85, typical, function[0, sensitised])
     function[1, rng.random(genes) < 0.7] = -1
     function[:, rng.random(genes) > ANNOTATED] = -1
     planted = np.array([f"mechanism {number + 1}" for number in range(mechanisms)])

@@ -141,7 +141,7 @@ def _judge(scores: Tensor, scale: _Scale, noise: Noise | None) -> _Judged:
         scores = scores.masked_fill(filled, torch.nan)
         values = scale(scores)
         noise = noise or noise_of(values, scale.signed)
-        z, sd = noise.z(values), noise.sd.flatten().expand(len(z))
+        z, sd = noise.z(values), noise.sd.flatten().expand(len(scores))
         hit = (z > HIT_Z) & beyond_chance(z * (HIT_Z / DEFECT_Z) if recipe.scores == "defect" else z)
     else:
         hit = scores > recipe.cutoff if recipe.sensitive == "high" else scores < recipe.cutoff
@@ -152,7 +152,7 @@ def _judge(scores: Tensor, scale: _Scale, noise: Noise | None) -> _Judged:
     if recipe.plain_defects and recipe.scores == "defect":
         weights, hit = values.square() - noise.centre.square(), hit & (z > DEFECT_Z)
     tails = torch.nn.functional.softshrink(z.nan_to_num(), TAIL_Z)
-    centre = noise.centre.flatten().expand(len(z))
+    centre = noise.centre.flatten().expand(len(scores))
     return _Judged(weights=weights.where(hit, 0.0), tails=tails, centre=centre, sd=sd, filled=filled.any(1))
 
 

@@ -69,10 +69,7 @@ def _table_pairs(table: pd.DataFrame, screen: Screen, category: str | None) -> p
         require_named(table.columns, {"category": category}, "annotations")
     labelled = candidates(table.columns, CATEGORY_COLUMNS, category)
     usual = candidates(table.columns, GENE_COLUMNS)
-    matches = {
-        name: (screen.find(table[name].unique()) >= 0).sum() for name in usual or table.columns if name not in labelled
-    }
-    gene = max(matches, key=matches.__getitem__, default=table.columns[0])
+    gene = _gene_column(table, [name for name in usual or table.columns if name not in labelled], screen)
     others = [name for name in table.columns if name != gene and name not in usual]
     if not others:
         raise InputError(f"annotations has only the columns {some(table.columns)}; it needs genes and their categories")
@@ -83,9 +80,24 @@ def _table_pairs(table: pd.DataFrame, screen: Screen, category: str | None) -> p
         return pd.DataFrame({"gene": table[gene].to_numpy()[row], "function": marks.columns[column]}, dtype=object)
 
     function = table[(labelled or others)[0]]
-    for name in candidates(others, WORDING_COLUMNS) if category is None else ():
-        if table[name].all() and function.nunique() == table[name].nunique() == function.str.cat(table[name]).nunique():
-            function = table[name]
-    split = {cell: [part for part in re.split(r"\s*[;|]\s*", cell) if part not in MISSING] for cell in set(function)}
-    pairs = [(name, part) for name, cell in zip(table[gene], function, strict=True) if name for part in split[cell]]
+    return _split_cells(table[gene], _spelled_out(function, table[others]) if category is None else function)
+
+
+def _gene_column(table: pd.DataFrame, columns: Sequence[str], screen: Screen) -> str:
+    matches = {name: (screen.find(table[name].unique()) >= 0).sum() for name in columns}
+    return max(matches, key=matches.__getitem__, default=table.columns[0])
+
+
+def _spelled_out(codes: pd.Series, table: pd.DataFrame) -> pd.Series:
+    """The column of ``table`` that words the categories' ``codes`` one to one, or else the codes."""
+    for name in candidates(table.columns, WORDING_COLUMNS):
+        if table[name].all() and codes.nunique() == table[name].nunique() == codes.str.cat(table[name]).nunique():
+            codes = table[name]
+    return codes
+
+
+def _split_cells(genes: pd.Series, cells: pd.Series) -> pd.DataFrame:
+    """A pair for each category in a gene's cell."""
+    split = {cell: [part for part in re.split(r"\s*[;|]\s*", cell) if part not in MISSING] for cell in set(cells)}
+    pairs = [(name, part) for name, cell in zip(genes, cells, strict=True) if name for part in split[cell]]
     return pd.DataFrame(pairs, columns=["gene", "function"], dtype=object)

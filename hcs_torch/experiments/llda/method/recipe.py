@@ -43,11 +43,16 @@ def choose_recipe(sample: Tensor, options: LldaOptions, trained: Recipe | None, 
     cutoff = options.cutoff
     if cutoff is None and trained and (trained.scores, trained.sensitive) == (kind, sensitive):
         cutoff = trained.cutoff
-    elif sensitive == "low" and cutoff and (sample < 0).any() and cutoff > max(typical(sample, 0.5), 0):
-        raise InputError(f"with sensitive=low a hit lies below cutoff={cutoff:g}, as most scores do; give {-cutoff:g}")
+    elif sensitive == "low" and cutoff:
+        _require_low_cutoff(sample, cutoff)
     if trained:
         return replace(trained, scores=kind, sensitive=sensitive, cutoff=cutoff)
     return Recipe(scores=kind, sensitive=sensitive, cutoff=cutoff, scale=options.scale)
+
+
+def _require_low_cutoff(sample: Tensor, cutoff: float) -> None:
+    if (sample < 0).any() and cutoff > max(typical(sample, 0.5), 0):
+        raise InputError(f"with sensitive=low a hit lies below cutoff={cutoff:g}, as most scores do; give {-cutoff:g}")
 
 
 def typical(sample: Tensor, share: float) -> float:

@@ -33,21 +33,26 @@ def read_scores(paths: Sequence[Path], gene: str | None, decimal: str, ledger: L
     """
     offers: dict[Path, MatrixOffer | None] = dict.fromkeys(paths)
     for folder in dict.fromkeys(path.parent for path in paths):
-        record = read_record(folder)
-        outputs = [path for path in paths if path.parent == folder and path.name in record.get("outputs", ())]
-        offer = matrix_offer(offers_of(record))
-        if offer is None or not outputs:
-            continue
-        if not any(path.stem == offer.table for path in outputs):
-            raise InputError(
-                f"input names a table of the {record['experiment']} run in {folder}, but not its {offer.table}.csv; "
-                "name that file"
-            )
-        offers |= dict.fromkeys(outputs, offer)
+        offers |= _offered(folder, [path for path in paths if path.parent == folder])
     offers = {path: offer for path, offer in offers.items() if offer is None or path.stem == offer.table}
     parts = [read_matrix(path, ledger, gene, decimal) for path in offers]
     ends = {offer.sensitive if offer else None for offer in offers.values()}
     return _side_by_side(parts, list(offers)), ends.pop() if len(ends) == 1 else None
+
+
+def _offered(folder: Path, paths: Sequence[Path]) -> dict[Path, MatrixOffer]:
+    """The matrix that the run in ``folder`` offers, if any, for each of ``paths`` that the run wrote."""
+    record = read_record(folder)
+    outputs = [path for path in paths if path.name in record.get("outputs", ())]
+    offer = matrix_offer(offers_of(record))
+    if offer is None or not outputs:
+        return {}
+    if not any(path.stem == offer.table for path in outputs):
+        raise InputError(
+            f"input names a table of the {record['experiment']} run in {folder}, but not its {offer.table}.csv; "
+            "name that file"
+        )
+    return dict.fromkeys(outputs, offer)
 
 
 def matrix_offer(offers: Sequence[Offer]) -> MatrixOffer | None:
