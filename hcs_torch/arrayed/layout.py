@@ -98,11 +98,11 @@ class WellIndex:
         return grid.index_put_((self.place[at],), at).view(self.runs, *self.shape)
 
     def _numbered(self, keys: list[str], places: bool = False) -> np.ndarray:
-        """Number the samples by gene and ``keys``; with ``places``, unnamed reagents that keep their well by that."""
+        """Number the samples by gene and ``keys``; with ``places``, unnamed, undosed reagents by their well too."""
         wells = self.wells
         groups = [self._names, *(wells[key] for key in keys)]
         if places and wells[self.is_sample].duplicated(["gene", *keys, "well"]).any():
-            groups.append(wells["well"].where(wells["reagent"] == "", ""))
+            groups.append(wells["well"].where((wells["reagent"] == "") & (wells["dose_label"] == ""), ""))
         return np.where(self.is_sample, wells.groupby(groups, sort=False).ngroup(), -1)
 
     @cached_property

@@ -234,3 +234,33 @@ def test_one_compound_without_controls_is_fitted_with_or_without_its_wells(treat
     placed = table.assign(well=[f"B{column}" for column in range(1, 19)])
     assert by_treatment(table)["ec50"]["imatinib"] == pytest.approx(0.3, rel=0.15)
     pd.testing.assert_frame_equal(by_treatment(placed), by_treatment(table))
+
+
+def inert_and_active(scattered=False):
+    """Four plates twice, with two series of 11 doses and two controls in each row. Every fifth compound is active."""
+    random = np.random.default_rng(0)
+    source, copy, row, column = np.indices((4, 2, 16, 24)).reshape(4, -1)
+    step, number = np.minimum(column, 23 - column), source * 32 + row * 2 + column // 12
+    dose = np.where(step < 11, 3.0**step / 1000, 0)
+    if scattered:
+        row, column = np.divmod(np.concatenate([random.permutation(384) for _ in range(8)]), 24)
+    level = 100 - 80 * (number % 5 == 0) * dose / (dose + 0.3)
+    wells = pd.DataFrame({"plate": [f"P{s}R{c}" for s, c in zip(source, copy, strict=True)], "dose": dose})
+    compound = np.where(dose > 0, np.where(number % 5 == 0, "active", "inert") + number.astype(str), "DMSO")
+    return wells.assign(row=row + 1, column=column + 1, compound=compound, viability=random.normal(level, 4))
+
+
+def test_an_edge_under_the_series_of_half_the_plate_makes_no_hits():
+    wells = inert_and_active()
+    wells["viability"] += np.select([wells["column"] == 1, wells["column"] == 24], [-15, 15])
+    result = doses(wells)
+    called = result.curves.query("active")["treatment"].str[:5].value_counts()
+    assert called["activ"] == 26
+    assert called.get("inert", 0) <= 2
+    assert statuses(result)["Shared trend"] == "warn"
+
+
+def test_an_untreated_plate_fails_although_its_doses_are_scattered():
+    wells = inert_and_active(scattered=True)
+    wells.loc[wells["plate"] == "P2R1", "viability"] = np.random.default_rng(1).normal(100, 4, 384)
+    assert doses(wells).plates.query("status == 'failed'")["plate"].tolist() == ["P2R1"]

@@ -9,7 +9,7 @@ import torch
 from hcs_torch import progress
 from hcs_torch.errors import InputError
 from hcs_torch.experiments.doses.method.checks import check_curves
-from hcs_torch.experiments.doses.method.drift import p_beyond_trend, shared_trends
+from hcs_torch.experiments.doses.method.drift import discount_trends
 from hcs_torch.experiments.doses.method.measures import measures
 from hcs_torch.experiments.doses.method.titrations import WELLS_AT_ONCE, Titrations
 from hcs_torch.experiments.doses.options import DosesOptions
@@ -50,8 +50,8 @@ def fit_screen(titrations: Titrations, options: DosesOptions, ledger: Ledger) ->
     with ledger.stage("test"):
         fits = _without_unfitted(fits, titrations, ledger)
         fits = fits.assign(**measures(fits, titrations.scales, options, ledger))
-        trends = shared_trends(fits, titrations.scales)
-        p = np.maximum(fits["p"].to_numpy(), p_beyond_trend(fits, trends))
+        trends, p_of_artefact = discount_trends(fits, titrations)
+        p = np.maximum(fits["p"].to_numpy(), p_of_artefact)
         fdr = adjust(torch.from_numpy(p)).numpy()
         fits = fits.assign(p=p, fdr=fdr, active=fdr <= options.fdr)
         check_curves(fits, trends, titrations, options, ledger)
@@ -63,7 +63,7 @@ def fit_screen(titrations: Titrations, options: DosesOptions, ledger: Ledger) ->
         wells=pd.DataFrame() if staged is None else staged.table(),
         titrations=titrations,
         origin=fits[["feature", "titration"]].to_numpy(),
-        drifting=titrations.scales.index[trends.index[trends["is_artefact"]]].tolist(),
+        drifting=titrations.scales.index[trends["feature"][trends["is_artefact"]].unique()].tolist(),
         ledger=ledger,
     )
 

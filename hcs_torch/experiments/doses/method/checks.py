@@ -99,11 +99,12 @@ def _check_shared_trend(trends: pd.DataFrame, scales: pd.Series, ledger: Ledger)
     if trends.empty:
         ledger.check("Shared trend", "pass", "The curves with slight effects do not lean one way, which is as usual.")
         return
-    feature = trends["effect"].abs().idxmax()
+    largest = trends["effect"].abs().idxmax()
+    features = scales.index[trends["feature"].unique()]
     detail = (
-        f"In {some(scales.index[trends.index], 3)}, the curves with slight effects lean one way, by up to "
-        f"{trends['effect'][feature]:+.2g} ({scales.iloc[feature]}); usually they are flat. A gradient along the "
-        "doses or the solvent can do that."
+        f"In {some(features, 3)}, the curves with slight effects lean one way, by up to "
+        f"{trends['effect'][largest]:+.2g} ({scales.iloc[trends['feature'][largest]]}); usually they are flat. "
+        "A gradient along the doses, an edge or the solvent can do that."
     )
     if trends["is_artefact"].any():
         detail += " Where they are most of the curves, one is active only if it stands out from them."

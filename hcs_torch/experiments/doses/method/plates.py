@@ -32,6 +32,9 @@ def titrations_on_plates(screen: Screen, options: DosesOptions, ledger: Ledger) 
     # Most wells of a dose series may be active, so the samples cannot say where no effect lies.
     if options.normalize == "auto" and options.centre == "auto":
         options = replace(options, centre="controls")
+    # With a plate for each dose, a curve's wells share one place, whose effect cancels; estimating it only adds noise.
+    if not _has_series_on_a_plate(screen.wells):
+        options = replace(options, position=False)
     by_controls = options.normalize == "controls" or (options.normalize == "auto" and options.centre == "controls")
     if by_controls:
         screen = _with_controls(screen, ledger)
@@ -52,6 +55,11 @@ def _require_doses(wells: pd.DataFrame) -> None:
         raise InputError("no column of the input or layout holds doses; name it with columns.dose")
     if samples["dose_label"].str.startswith("step ").any():
         raise InputError("the dose column only numbers the doses; name the one with concentrations with columns.dose")
+
+
+def _has_series_on_a_plate(wells: pd.DataFrame) -> bool:
+    dosed = wells[wells["role"] == SAMPLE].drop_duplicates(["run", "gene", "dose_label"])
+    return bool(dosed.duplicated(["run", "gene"]).any())
 
 
 def _with_controls(screen: Screen, ledger: Ledger) -> Screen:
