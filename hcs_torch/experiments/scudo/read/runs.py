@@ -50,7 +50,8 @@ def read_matrices(
 
 def _of_finished_runs(paths: Sequence[Path]) -> tuple[dict[Path, MatrixOffer], set[Path]]:
     """The matrices that runs offer among ``paths``, and the other tables of those runs."""
-    offered, passed_over = {}, set()
+    offered: dict[Path, MatrixOffer] = {}
+    passed_over: set[Path] = set()
     for folder in dict.fromkeys(path.parent for path in paths):
         record = read_record(folder)
         outputs = {folder / name for name in record.get("outputs", ())}.intersection(paths)
