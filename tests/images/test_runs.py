@@ -52,6 +52,16 @@ def test_a_clean_plate_passes_its_checks_but_for_its_few_cells(whole):
     }
 
 
+def test_thresholds_and_illumination_follow_their_keys(whole):
+    settings = whole[1] | {"input": whole[0].files[:24], "layout": whole[0].layout.drop(columns="role")}
+    gene = next(gene for gene in whole[0].layout["gene"][:12] if gene != "scrambled")
+    plain = images(**settings, illumination=False, positive={"Golgi": 1e4})
+    chosen = images(**settings, illumination=False, negative_controls=[gene])
+    assert (plain.plates["corrected"].any(), plain.cells["Golgi_positive"].any()) == (False, False)
+    assert plain.plates["positive_threshold"][1] == 1e4
+    assert chosen.plates["object_threshold"][1] != plain.plates["object_threshold"][1]
+
+
 def test_illumination_is_evened(whole):
     cells = whole[3].cells
     assert abs(cells["nucleus_intensity_mean"].corr(np.hypot(cells["x"] - 80, cells["y"] - 80))) < 0.1
