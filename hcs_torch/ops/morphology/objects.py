@@ -62,7 +62,7 @@ def _rows(size: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     rows = (size + LANES - 1) // LANES
     offsets, owner = functional.pad(rows.cumsum(0), (1, 0)), torch.repeat_interleave(rows)
     left = pick(size + LANES * offsets[:-1], owner) - LANES * torch.arange(len(owner), device=size.device)
-    filled = torch.ones((LANES + 1, LANES), device=size.device).tril_(-1)
+    filled = torch.ones((LANES + 1, LANES), dtype=torch.float32, device=size.device).tril_(-1)
     return owner, offsets, filled.index_select(0, left.clamp_(max=LANES))
 
 

@@ -22,7 +22,7 @@ CELL_LINES_FROM = 9  # pixels of a nucleus in the picture: around smaller ones, 
 def pictures(fields: Fields, plate: Plate, step: int) -> Tensor:
     """RGB (fields, height, width, 3) at one pixel in ``step``, on the plate's scale, so that wells compare."""
     shown = min(fields.pixels.shape[1], len(COLOURS))
-    colours = 255 * torch.tensor(COLOURS[:shown] if shown > 1 else [GREY], device=fields.pixels.device)
+    colours = 255 * fields.pixels.new_tensor(COLOURS[:shown] if shown > 1 else [GREY])
     bright, least = colours.new_tensor([[high for _, high in plate.ranges], [10 * noise for noise in plate.noise]])
     dark = fields.background[:, :shown, None, None]
     span = (bright - fields.background).clamp(min=least)[:, :shown, None, None]

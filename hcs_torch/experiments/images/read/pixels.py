@@ -129,7 +129,8 @@ def _written_apart(file: Any) -> bool:
 def _narrowed(series: Any, axes: str, only: dict[str, int]) -> tuple[np.ndarray, str]:
     """A series at one place along the axes in ``only``. A long film is not decoded whole for each of its planes."""
     outer = series.ndim - series.keyframe.ndim
-    only = {axis: at for axis, at in only.items() if axis in axes[:outer] and (axis == "T" or "S" not in axes)}
+    paged = set(axes[:outer]) & ({"T"} if "S" in axes else {"T", "C"})
+    only = {axis: only[axis] for axis in only.keys() & paged}
     index, left = tuple(only.get(axis, slice(None)) for axis in axes[:outer]), "".join(x for x in axes if x not in only)
     picked = math.prod(size for axis, size in zip(axes, series.shape, strict=True) if axis in only)
     _require_size(series.keyframe.imagelength * series.keyframe.imagewidth, series.nbytes // picked)
