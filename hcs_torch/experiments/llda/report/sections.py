@@ -60,7 +60,7 @@ def _topics(result: LldaResult, shown: Shown) -> list[Part]:
     ]
     if len(result.pleiotropic):
         columns = {"probability": "The sum of the gene's weights in these topics."}
-        caption = "These pleiotropic genes say little about any one mechanism."
+        caption = "These genes are pleiotropic: drug pumps, or targets that several topics share."
         parts.append(Table("Genes of several topics", result.pleiotropic, caption, True, columns=columns))
     return parts
 

@@ -79,7 +79,7 @@ def _fitted(result: LldaResult) -> list[str]:
     lines.append(f"{sure} These have hits but no such partner: {some(alone)}." if len(alone) else sure)
     if len(result.pleiotropic):
         lines.append(
-            f"Genes of several topics, which are seldom a drug's target: {some(result.pleiotropic['gene'], 8)}."
+            f"Genes that matter in several topics: {some(result.pleiotropic['gene'], 8)}."
         )
     return [*lines, "Next, test the first genes of a topic: they are the likeliest targets or helpers of its drugs."]
 
