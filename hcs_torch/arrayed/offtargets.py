@@ -20,9 +20,14 @@ _BASE_CODES = np.full(256, 4, np.uint8)
 _BASE_CODES[list(b"ACGUTacgut")] = [0, 1, 2, 3, 3] * 2
 
 
+def pool_members(text: str) -> list[str]:
+    """The sequences in a cell. A pool lists them with semicolons, commas, bars or slashes between."""
+    return [part for part in re.split(r"[;,|/]", text) if part.strip()]
+
+
 def seed_members(sequences: Sequence[str], strand: Strand, device: torch.device, ledger: Ledger) -> Members | None:
-    """The seeds of each reagent, if any has one. A pool lists its sequences with semicolons, commas or bars between."""
-    pools = [[part for part in re.split(r"[;,|/]", text) if part.strip()] for text in sequences]
+    """The seeds of each reagent, if any has one."""
+    pools = [pool_members(text) for text in sequences]
     sizes = np.array([len(pool) for pool in pools])
     texts = [text for pool in pools for text in pool]
     seed = seed_codes(texts, strand)

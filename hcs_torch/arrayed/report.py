@@ -63,7 +63,7 @@ def plates_section(plates: Plates, first: Iterable[str] = (), link: pd.Series | 
     parts.append(Table("Features", shown, "Each figure is the median over plates.", wide=True))
     if plates.wells["row"].all():
         strongest = features.sort_values("position", ascending=False, kind="stable")["feature"]
-        parts.append(Choice("Mapped feature", _maps(plates, [*first, *strongest], link)))
+        parts.append(Choice("Feature", _maps(plates, [*first, *strongest], link)))
     return Section("Plates", parts)
 
 

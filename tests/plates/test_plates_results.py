@@ -102,6 +102,8 @@ def test_the_report_has_a_card_for_every_treatment(read_report, tmp_path):
     plates(out=tmp_path)
     report = read_report(tmp_path)
     assert "GENE007_2" in report.look_up("GENE007")
+    seed = pd.read_csv(tmp_path / "seeds.csv")["seed"][0]
+    assert "GENE" in report.look_up(seed)
     report.assert_readable("GENE007")
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from hcs_torch.arrayed.offtargets import pool_members
 from hcs_torch.arrayed.reagents import Library
 from hcs_torch.arrayed.report import PLATE_COLUMNS, plate_methods, plates_section
 from hcs_torch.arrayed.stage import Plates
@@ -12,6 +13,7 @@ from hcs_torch.experiments.plates.method.scores import treatment_names
 from hcs_torch.experiments.plates.options import PlatesOptions
 from hcs_torch.report import Cards, Choice, Column, Menu, Plot, Points, Report, Section, Table, volcano
 from hcs_torch.report.parts import Part
+from hcs_torch.tables.sequences import seed_codes, seed_names
 
 MOST_FEATURES = 12
 MOST_ROWS = 80_000  # of scores, and of wells times features; further features are only in the tables
@@ -62,6 +64,8 @@ def sections(result: PlatesResult, plates: Plates, library: Library, options: Pl
         plates_section(plates, columns["feature"], treatment),
     ]
     cards = [_cards(result, scores, _wells(plates, columns, treatment))]
+    if len(result.seeds) and len(seeds := result.seeds[result.seeds["fdr"] <= options.fdr]):
+        cards.append(_seed_cards(seeds, library, options))
     return Report(shown, _methods(result, plates, options), cards=cards, columns=COLUMNS, terms=TERMS)
 
 
@@ -81,7 +85,9 @@ def _feature_table(scores: pd.DataFrame, fdr: float) -> Table:
 def _off_targets(result: PlatesResult, columns: pd.DataFrame, fdr: float) -> list[Part]:
     meanings = {
         "effect": Column(
-            "Effect (SD)", "What the seed adds to a reagent, shrunk towards 0 where few reagents have it."
+            "Effect (SD)",
+            "What was taken off reagents with this seed. It is shrunk towards 0 where few have it, or where seeds "
+            "matter little in the feature; p is from their own scores.",
         ),
         "direction": Column("Direction", "The end of the feature at which the matching reagents lie."),
     }
@@ -119,6 +125,16 @@ def _cards(result: PlatesResult, scores: pd.DataFrame, wells: pd.DataFrame) -> C
     if len(evidence) > len(best):
         parts.append(Table("In each feature", evidence, wide=True, file="scores.csv"))
     return Cards("treatment", best, parts, file="scores.csv")
+
+
+def _seed_cards(seeds: pd.DataFrame, library: Library, options: PlatesOptions) -> Cards:
+    """A card for each of the ``seeds``, with the reagents that carry it."""
+    reagents = library.reagents[["reagent", "sequence"]].assign(treatment=treatment_names(library.reagents))
+    carriers = reagents.assign(sequence=reagents["sequence"].map(pool_members)).explode("sequence").dropna()
+    codes = seed_codes(carriers["sequence"].tolist(), options.strand)
+    carriers = carriers[codes >= 0].assign(seed=seed_names(codes[codes >= 0]))
+    carriers = carriers.loc[carriers["seed"].isin(seeds["seed"]), ["seed", "treatment", "reagent", "sequence"]]
+    return Cards("seed", seeds, [Table("Reagents with this seed", carriers.astype("str"), wide=True)], file="seeds.csv")
 
 
 def _methods(result: PlatesResult, plates: Plates, options: PlatesOptions) -> str:

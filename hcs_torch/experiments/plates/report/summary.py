@@ -36,8 +36,10 @@ def summarise(result: PlatesResult, fdr: float, truth: PlateScreen | None) -> li
             f"No treatment is a hit at an FDR of {100 * fdr:g}%: none stands out from the noise of this screen."
         )
     else:
+        twice = f" Counted once in each feature, they are {len(hits):,}." if len(hits) > figures["hits"] else ""
         lines.append(
-            f"{counted(int(figures['hits']), 'hit')} at an FDR of {100 * fdr:g}%, the share of them that may be false."
+            f"{counted(int(figures['hits']), 'hit')} at an FDR of {100 * fdr:g}%, the share of them that may be "
+            f"false.{twice}"
         )
         lines += _by_feature(hits)
     lines += _off_targets(result, fdr)
