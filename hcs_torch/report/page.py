@@ -2,53 +2,25 @@
 
 import base64
 from collections.abc import Mapping
-from dataclasses import dataclass
 from importlib import resources, util
 from pathlib import Path, PurePath
 from typing import Any
 
 import jinja2
-import pandas as pd
 
 from hcs_torch.errors import some
 from hcs_torch.ledger import STATUSES, LeftOut
 from hcs_torch.report.contents import Contents, Place
 from hcs_torch.report.glossary import Terms
 from hcs_torch.report.parts import Choice, Figure, Part, Report, Section, Table, label
-from hcs_torch.report.plots import Plot, Points, volcano
 from hcs_torch.report.store import pack
 
-__all__ = ["METHOD", "Choice", "Figure", "GeneBrowser", "Part", "Scatter", "Section", "Table", "label", "render"]
+__all__ = ["METHOD", "Choice", "Figure", "Part", "Section", "Table", "label", "render"]
 
 MOST_BYTES = 11_900_000  # of the page, which then still goes by e-mail and opens in a moment
 MOST_LISTED = 40  # things left out for one reason; run.json has them all
 MOST_FOUND = 2000  # of those, that the search box knows
 METHOD = "Method"  # the title of a section that stands for Report.methods
-
-
-@dataclass
-class Scatter:
-    """A plot of two columns of a :func:`GeneBrowser`."""
-
-    title: str
-    x: str
-    y: str
-    y_title: str
-    jitter: bool = False
-    minus_log: bool = False
-
-
-def GeneBrowser(
-    name: str, frame: pd.DataFrame, plots: list[Scatter], limits: tuple[str, ...], menu: str, caption: str
-) -> Table:
-    """A table of genes below its plots."""
-    drawn = [
-        volcano(frame, plot.x, 0.05)
-        if plot.minus_log
-        else Plot(plot.title, [Points(frame, plot.x, plot.y, name="gene", jitter=plot.jitter)], height=400)
-        for plot in plots
-    ]
-    return Table(name, frame, caption, wide=True, filters=[menu, *limits], plots=drawn)
 
 
 def render(title: str, report: Report | list[Section], record: Mapping[str, Any]) -> str:
@@ -100,7 +72,7 @@ def _provenance(record: Mapping[str, Any]) -> str:
         if file["key"] != "input":
             sources.setdefault(file["key"].replace("_", " "), []).append(PurePath(file["path"]).name)
     text = f"The analysis was run with hcs_torch {versions['hcs_torch']} (PyTorch {versions['torch']})"
-    named = "; ".join(f"{key} from {some(names, 8)}" for key, names in sources.items())
+    named = ", and ".join(f"{key} from {some(names, 8)}" for key, names in sources.items())
     return f"{text}, with {named}." if named else f"{text}."
 
 

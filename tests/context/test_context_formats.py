@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtr
 
 from hcs_torch import InputError, context
 from hcs_torch.experiments.context.method.motifs import RESIDUES
@@ -130,3 +131,46 @@ def test_atms_motif_finds_its_known_sites(data):
     sites = context(["ATM"], **given).motif_edges.query("source == 'ATM' and position == 8")
     found = known.index[known["kinase"] == "ATM"].map("W{}".format).isin(sites["target"]).mean()
     assert found == pytest.approx(200 / 282)  # as a plain loop over every serine and threonine finds
+
+
+@pytest.mark.parametrize(
+    ("column", "scale", "settings"),
+    [
+        ("fold_change", np.exp2, {"ranking": "bottom"}),
+        ("score", lambda z: 100 + 15 * z, {"best": "low"}),
+        ("score", ndtr, {"best": "low"}),
+        ("score", lambda z: np.where(z < -3, -z, 0), {"best": "high"}),
+        ("fdr", lambda z: np.minimum(50 * ndtr(z), 1), {}),
+    ],
+    ids=["ratio", "survival", "probability", "mostly zero", "mostly one"],
+)
+def test_the_rank_test_keeps_its_power_where_the_size_of_a_score_is_no_weight(column, scale, settings):
+    genes, z = [f"G{at}" for at in range(1000)], np.random.default_rng(0).normal(size=1000)
+    z[:15] -= 4
+    sets = {"planted": genes[:30], "other": genes[30:60]}
+    terms = context(pd.DataFrame({"gene": genes, column: scale(z)}), sets, **settings).enrichment
+    assert terms["gene_set"].tolist() == ["planted", "other"]
+    assert terms["rank_fdr"][0] < 1e-5 and terms["rank_fdr"][1] > 0.05
+
+
+def test_an_fdr_in_percent_is_read_as_its_header_says():
+    table = pd.DataFrame({"gene": NAMES, "log2FoldChange": EFFECT, "q-value(%)": 100 * FDR})
+    assert hits_of(context(table, SETS)) == {"input: top": "", "input: bottom": "ABC"}
+
+
+@pytest.mark.parametrize(
+    "fasta", [">A/MKRSAARS", ">A/;a comment/1 MKRS/5 AARS*", ">ENSP1.1 pep gene:ENSG1 gene_symbol:A/mkrsaars"]
+)
+def test_a_fasta_as_it_comes_gives_the_same_sites_and_a_motif_may_end_at_its_site(fasta):
+    matrix = pd.DataFrame(0.0, [-2, -1], [*RESIDUES]).assign(R=[0, 2.0], K=[1.0, 0])
+    matrix.to_csv("KINASE.csv")
+    given = {"motifs": "KINASE.csv", "proteins": write("p.fasta", fasta), "motif_percentile": 100, "stability_runs": 0}
+    sites = context(["A"], **given).motif_edges
+    assert sites[["target", "position", "score"]].to_numpy().tolist() == [["A", 4, 3], ["A", 8, 2]]
+
+
+def test_a_good_network_does_not_hide_one_with_other_names():
+    good = pd.DataFrame({"source": NAMES[:-1], "target": NAMES[1:]})
+    other = pd.DataFrame({"source": "A", "target": [f"ENSP{at}" for at in range(50)]})
+    checks = context(NAMES, networks={"good": good, "other": other}, stability_runs=0).checks.set_index("name")
+    assert checks.loc["Names matched", "status"] == "fail" and "network other" in checks.loc["Names matched", "detail"]

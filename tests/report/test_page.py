@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from hcs_torch.report import Figure, Menu, Report, Section, Table, volcano
+from hcs_torch.report import Figure, Menu, PlateMap, Report, Section, Table, volcano
 from tests.report import example
 from tests.report.example import HITS, HOSTILE
 
@@ -174,6 +174,14 @@ def test_a_plate_map_names_its_wells(reader):
     assert {"After correction", "P", "24", "positive", "≥ 4"} <= set(texts_of(svg))
     figure.locator("[data-well=A02]").last.click()
     assert "G385_" in reader.card()
+
+
+def test_plate_maps_show_the_same_plate(read_report, tmp_path):
+    wells = example.plates(example.screen(50)[0])
+    maps = [PlateMap(column, wells, {column: column}) for column in ("raw", "z")]
+    reader = read_report(example.write(tmp_path, Report([Section("Plates", maps)])))
+    reader.part("raw").locator("select").select_option("P2")
+    assert reader.save("z", "SVG")[0] == "z_P2.svg"
 
 
 def test_a_network_is_searched_and_dragged(reader):

@@ -28,8 +28,8 @@ export class Axis {
     return this.names ? this.names.get(shown(table, name, row)) : values(table, name)[row];
   }
 
-  /** Its plotly layout, given its ``room`` in pixels. */
-  finished(downwards, room) {
+  /** Its plotly layout, given its ``room`` in pixels and the ``longest`` name to show whole. */
+  finished(downwards, room, longest = 32) {
     if (this.log) {
       const decades = Math.log10(this.most / this.least);
       return { tickformat: "~g", ...this.layout, type: "log", dtick: decades < 2 ? "D2" : Math.ceil(decades / 7) };
@@ -40,7 +40,7 @@ export class Axis {
     return {
       ...this.layout,
       tickvals: [...this.names.values()],
-      ticktext: [...this.names.keys()].map((name) => plain(shortened(name, 32))),
+      ticktext: [...this.names.keys()].map((name) => plain(shortened(name, longest))),
       showticklabels: fits,
       showgrid: fits && downwards,
       zeroline: false,

@@ -180,6 +180,12 @@ class PlateMap {
   }
 }
 
+/** Show a plate in every map that has it. */
+function choosePlate(plate) {
+  remember("plate", plate);
+  for (const figure of document.querySelectorAll(".platemap-part")) figure.dispatchEvent(new CustomEvent("plate"));
+}
+
 export function mountPlateMap(figure, spec, place) {
   const body = figure.querySelector(".body");
   const rows = rowsIn(spec.wells, place).filter((row) => values(spec.wells, "well_row")[row] > 0);
@@ -189,7 +195,7 @@ export function mountPlateMap(figure, spec, place) {
   const maps = spec.values.map(([title, name]) => new PlateMap(spec, rows, title, name, Math.floor(width)));
   const thumbnails = (map) =>
     [...plates].map(([plate, wells]) => {
-      const choose = button(plate, () => show(plate), plate);
+      const choose = button(plate, () => choosePlate(plate), plate);
       choose.prepend(map.thumbnail(wells));
       return choose;
     });
@@ -201,11 +207,10 @@ export function mountPlateMap(figure, spec, place) {
       element("div", { className: "plates", hidden: plates.size < 2 }, ...thumbnails(map)),
     ),
   );
-  const select = menu([...plates.keys()], "", show);
+  const select = menu([...plates.keys()], "", choosePlate);
 
   function show(plate) {
     select.value = plate;
-    remember("plate", plate);
     panels.forEach((panel, at) => {
       panel.firstChild.replaceWith(maps[at].drawing(plates.get(plate)));
       for (const choose of panel.lastChild.children) choose.ariaPressed = choose.title === plate;
@@ -216,6 +221,7 @@ export function mountPlateMap(figure, spec, place) {
     element("div", { className: "controls" }, element("label", {}, "Plate ", select)),
     element("div", { className: "maps" }, ...panels),
   );
+  figure.addEventListener("plate", () => plates.has(recall("plate")) && show(recall("plate")));
   show(plates.has(recall("plate")) ? recall("plate") : [...plates.keys()][0]);
   addPictureButtons(
     figure,

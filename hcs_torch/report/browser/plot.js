@@ -85,7 +85,7 @@ export function mountPlot(figure, spec, place) {
   const shapes = [...rules(spec.x_lines, "x", "y"), ...rules([...spec.y_lines, ...fdrLine(spec, place)], "y", "x")];
   const layout = {
     xaxis: axes[0].finished(false, spec.wide ? 900 : 400),
-    yaxis: axes[1].finished(true, height - 80),
+    yaxis: axes[1].finished(true, height - 80, spec.wide ? 64 : 32),
     showlegend: keys <= MOST_KEYS,
     legend: { traceorder: "normal" },
     barmode: first.x.length > 1 ? "group" : "relative",

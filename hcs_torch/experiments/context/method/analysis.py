@@ -94,7 +94,7 @@ def analyse(rankings: Sequence[Ranking], known: Knowledge, options: ContextOptio
         sources = _known_genes(matched, expression)
         result.unmatched = _unmatched(lists, sources, genes, ledger) if sources else pd.DataFrame()
         checks.check_hits(lists, ledger)
-        checks.check_names(screened, sources, ledger)
+        checks.check_names(screened, _each_network_apart(sources, network), ledger)
     if sets is not None:
         with ledger.stage("enrichment"):
             result.enrichment = enrich(lists, *sets, genes, options, device, ledger)
@@ -116,6 +116,14 @@ def _known_genes(matched: Matched, expression: pd.DataFrame | None) -> dict[str,
     sources = {} if matched.sets is None else {"gene sets": matched.sets[1]["gene"].to_numpy()}
     sources |= {} if matched.network is None else {"networks": np.concatenate(list(matched.network.known.values()))}
     return sources | ({} if expression is None else {"expression": expression.index.to_numpy()})
+
+
+def _each_network_apart(sources: Mapping[str, np.ndarray], network: Network | None) -> Mapping[str, np.ndarray]:
+    """``sources`` with an entry for each network, so that a good one cannot hide one with other names."""
+    if network is None or len(network.known) < 2:
+        return sources
+    others = {name: members for name, members in sources.items() if name != "networks"}
+    return others | {f"network {name}": members for name, members in network.known.items()}
 
 
 def _require_inputs(rankings: Sequence[Ranking], known: Knowledge, options: ContextOptions) -> None:

@@ -35,6 +35,22 @@ class HitList:
     given_prizes: bool  # the user gave them, in the units of the costs
     edges: pd.DataFrame | None
 
+    @property
+    def weighted_by_scores(self) -> bool:
+        """Whether GSEA can weigh the genes by the size of their scores.
+
+        It would be blind if the best genes weighed least, as with a survival in percent, or if most weighed nothing.
+        """
+        return self.scores is not None and 0 < np.median(np.abs(self.scores)) < abs(self.scores[0])
+
+    @property
+    def weights(self) -> np.ndarray:
+        """What each of the genes weighs in GSEA: the size of its score, or else of its rank's normal score."""
+        if self.scores is not None and self.weighted_by_scores:
+            return np.abs(self.scores)
+        ranks = torch.arange(1, len(self.genes) + 1, device="cpu")
+        return normal_scores(ranks, ranks[-1:]).abs().numpy()
+
 
 def pick(rankings: Sequence[Ranking], patterns: Sequence[str]) -> list[Ranking]:
     """The rankings that ``patterns`` name, whole or by a part such as "depleted"."""

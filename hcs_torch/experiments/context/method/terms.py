@@ -13,7 +13,7 @@ from hcs_torch.experiments.context.method.hits import HitList, marks
 from hcs_torch.experiments.context.options import ContextOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.multiple_testing import adjust
-from hcs_torch.ops.ranking.enrichment import count_members, hypergeometric_tail, kappa, normal_scores
+from hcs_torch.ops.ranking.enrichment import count_members, hypergeometric_tail, kappa
 from hcs_torch.ops.ranking.gsea import RankTest, rank_test
 from hcs_torch.tables.dates import two_genes
 
@@ -111,8 +111,7 @@ def _rank_tests(
         places = np.arange(1, len(hit_list.genes) + 1)
         # A table of hits alone has no top at which a set could gather.
         ranks[row, hit_list.genes] = places * (hit_list.ordered and len(hit_list.hits) < len(places))
-        normal = normal_scores(torch.from_numpy(places), torch.from_numpy(places[-1:])).numpy()
-        scores[row, hit_list.genes] = np.abs(normal if hit_list.scores is None else hit_list.scores)
+        scores[row, hit_list.genes] = hit_list.weights
     backwards = np.where(ranks > 0, ranks.max(1, keepdims=True) + 1 - ranks, 0)
     mirrored = np.r_[False, (ranks[1:] == backwards[:-1]).all(1) & np.isclose(scores[1:], scores[:-1], 1e-9, 0).all(1)]
     mirrored[1:] &= ~mirrored[:-1]

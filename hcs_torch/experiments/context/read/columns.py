@@ -38,6 +38,14 @@ def numbers_under(table: pd.DataFrame, name: str, *usual: str, named: str | None
     return None if column is None else numbers_in(table, column, name)
 
 
+def fdr_of(table: pd.DataFrame, name: str) -> np.ndarray | None:
+    """The table's FDR as a share, also where its header gives it in percent, as "q-value(%)" does."""
+    if (column := column_for(table, FDR_NAMES)) is None:
+        return None
+    in_percent = "%" in column and pd.api.types.is_numeric_dtype(table[column]) and (table[column] > 1).any()
+    return numbers_in(table, column, name) / (100 if in_percent else 1)
+
+
 def minus_log(p: np.ndarray | None) -> np.ndarray | None:
     """-log10 of p-values, where 0 counts as the least of the others."""
     return None if p is None else -np.log10(np.maximum(p, p[p > 0].min(initial=1)))

@@ -16,6 +16,7 @@ from hcs_torch.experiments.context.read.columns import (
     RATIO_NAMES,
     End,
     both_ends,
+    fdr_of,
     minus_log,
     numbers_in,
     numbers_under,
@@ -42,7 +43,7 @@ def ends_of(table: pd.DataFrame, name: str, options: ContextOptions, ledger: Led
     rank = numbers_under(table, name, *(() if chosen_score else ("rank",)), named=named_rank)
     if rank is None:
         return _without_ranks(table, name, automatic, options, ledger)
-    score, fdr = numbers_under(table, name, "score", named=named_score), numbers_under(table, name, *FDR_NAMES)
+    score, fdr = numbers_under(table, name, "score", named=named_score), fdr_of(table, name)
     known = {"score": score, "fdr": fdr}
     return both_ends(rank, np.nan, known) if options.best == "both" else [End((), {"key": rank, **known})]
 
@@ -55,7 +56,7 @@ def _without_ranks(
     column = column_for(table, ("score", *EFFECT_NAMES), named_score) or column_for(table, P_NAMES + FDR_NAMES)
     users_cut = column and (options.top or options.best != "auto")  # it goes before the table's
     if automatic and not users_cut and (marks := hit_marks(table, column_for(table, HIT_NAMES))) is not None:
-        return [End((), {"hit": marks, "fdr": numbers_under(table, name, *FDR_NAMES)})]
+        return [End((), {"hit": marks, "fdr": fdr_of(table, name)})]
     column = column or (None if named_score == OFF else _only_numbers(table, name))
     return _by_score(table, name, column, options, ledger) if column else [End((), {})]
 
@@ -73,7 +74,7 @@ def _by_prize(table: pd.DataFrame, name: str) -> list[End]:
         return []
     if (prize < 0).any() or np.isinf(prize).any():
         raise InputError(f"{name} has a negative or infinite prize; call the column 'score' to rank by it")
-    return [End((), {"key": -prize, "prize": prize, "fdr": numbers_under(table, name, *FDR_NAMES)})]
+    return [End((), {"key": -prize, "prize": prize, "fdr": fdr_of(table, name)})]
 
 
 def _by_score(table: pd.DataFrame, name: str, column: str, options: ContextOptions, ledger: Ledger) -> list[End]:
@@ -83,7 +84,7 @@ def _by_score(table: pd.DataFrame, name: str, column: str, options: ContextOptio
         where = {"both": "both ends", "high": "the high end", "low": "the low end"}[best]
         ledger.note(f"{name} is ranked by {column!r}, with hits at {where}; columns.score and best change that.")
     score = minus_log(values) if _are_p_values(values, column) else None if _is_rank(column) else values
-    known = {"score": score, "fdr": numbers_under(table, name, *FDR_NAMES)}
+    known = {"score": score, "fdr": fdr_of(table, name)}
     middle = _no_effect(values, column, options)
     if best == "both":
         return both_ends(-values, -middle, known)

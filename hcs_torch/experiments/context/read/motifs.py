@@ -18,7 +18,8 @@ from hcs_torch.tables.values import parse_numbers
 FARTHEST = 50  # positions from the site
 NUCLEOTIDES = frozenset("ACGTUN")
 _POSITION = re.compile(r"[-+−]?\d+(\.0)?")
-_GENE = re.compile(r"\bGN=(\S+)")
+_GENE = re.compile(r"\b(?:GN=|gene_symbol:)(\S+)")  # UniProt's, and Ensembl's
+_NO_RESIDUE = re.compile(r";.*|[\d\s]+")  # comments, and the numbers and gaps of a printed sequence
 
 
 def read_matrices(paths: Sequence[Path], ledger: Ledger) -> dict[str, pd.DataFrame]:
@@ -61,13 +62,13 @@ def _matrix(header: list[str], rows: list[list[str]], path: Path) -> pd.DataFram
     matrix = pd.DataFrame(values[:, 1:], values[:, 0].astype(int), residues)
     if matrix.index.has_duplicates or matrix.columns.has_duplicates:
         raise InputError(f"motif {path} has a position or a residue twice; keep one")
-    if not -FARTHEST <= matrix.index.min() < 0 < matrix.index.max() <= FARTHEST:
+    if not -FARTHEST <= matrix.index.min() < 0 or matrix.index.max() > FARTHEST:
         raise InputError(f"motif {path} has the positions {some(matrix.index)}; count them from the site, as -5 to 4")
     return matrix
 
 
 def read_proteins(paths: Sequence[Path], ledger: Ledger) -> pd.DataFrame:
-    """Gene, protein and sequence. The protein is a header's first word, and so is the gene unless ``GN=`` gives it."""
+    """Gene, protein and sequence. The protein is a header's first word, and so is the gene unless that is named."""
     rows = []
     for path in paths:
         _, *entries = re.split(r"\n[ \t]*>", "\n" + b"".join(text_blocks(path)).decode())
@@ -75,7 +76,7 @@ def read_proteins(paths: Sequence[Path], ledger: Ledger) -> pd.DataFrame:
             raise InputError(f"{path} is no FASTA; start each protein with a line such as '>TP53'")
         for header, _, lines in (entry.partition("\n") for entry in entries):
             word, gene = [*header.split(), ""][0], _GENE.search(header)
-            rows.append((gene[1] if gene else word, word, "".join(lines.split()).upper()))
+            rows.append((gene[1] if gene else word, word, _NO_RESIDUE.sub("", lines).upper()))
     proteins = pd.DataFrame(rows, columns=["gene", "protein", "sequence"], dtype=object)
     usable = (proteins["gene"] != "") & (proteins["sequence"] != "")
     ledger.leave_out("protein", "has no name or no sequence", proteins["protein"][~usable])

@@ -13,28 +13,25 @@ from hcs_torch.ops.graphs.steiner import graph_of
 from hcs_torch.report import Figure, Network, label
 from hcs_torch.report.figures import BLUE, GREEN, GREY, ORANGE, SLATE, edge_rows, node_size
 
-ROLES = {"hit": BLUE, "linker": ORANGE, "seed": GREEN}
+ROLES = {"hit": ORANGE, "linker": BLUE, "seed": GREEN}
 STATUS = {"known": GREY, "new": "#c8372d", "shared": BLUE}
 LANDMARKS = 400  # nodes against which all are placed
 MOST_EDGES = 3000  # of a kind in a hive plot
 SPREAD = 0.3  # radians between an axis and each of its two spokes
 
 
-def _hover(nodes: pd.DataFrame) -> list[str]:
-    def line(key: str, value: Any) -> str:
-        return f"<br>{label(key)}: {f'{value:.3g}' if isinstance(value, float) else label(value)}"
-
-    return [
-        label(row.pop("gene")) + "".join(line(key, value) for key, value in row.items() if not pd.isna(value))
-        for row in nodes.to_dict("records")
-    ]
+def _tree_layout(genes: pd.Series, edges: pd.DataFrame) -> np.ndarray:
+    """Points (genes, 2). The landmarks are put first, so that only the paths to them need to be measured."""
+    is_landmark = np.arange(len(genes)) % -(-len(genes) // LANDMARKS) == 0
+    order, landmarks = np.argsort(~is_landmark, kind="stable"), np.arange(is_landmark.sum())
+    pairs = edge_rows(genes.iloc[order], edges)
+    steps = shortest_path(graph_of(pairs, np.ones(len(pairs)), len(genes)), "D", indices=landmarks)
+    return layout(torch.from_numpy(steps.T.copy()), torch.from_numpy(landmarks)).numpy()[order.argsort()]
 
 
 def tree_network(nodes: pd.DataFrame, edges: pd.DataFrame) -> Network:
     """The Steiner tree, whose best-connected genes come first."""
-    pairs = edge_rows(nodes["gene"], edges)
-    steps = torch.from_numpy(shortest_path(graph_of(pairs, np.ones(len(pairs)), len(nodes)), "D"))
-    x, y = layout(steps, torch.arange(0, len(nodes), -(-len(nodes) // LANDMARKS))).numpy().T
+    x, y = _tree_layout(nodes["gene"], edges).T
     placed = nodes[["gene"]].assign(x=x, y=y, role=nodes["role"], rank=nodes["rank"], stability=nodes["stability"])
     caption = "Linkers are no hits, but join hits by well-supported edges. Find a gene to read its neighbours."
     shown = edges[["source", "target", "confidence", "evidence"]]
@@ -74,7 +71,7 @@ def _hive(
     axis = pd.Series(pd.Index(list(axes)).get_indexer(list(axis_of)))
     radius = (0.15 + 0.85 * (axis.groupby(axis).cumcount() + 1) / axis.groupby(axis).transform("size")).to_numpy()
     angle = np.pi / 2 + axis.to_numpy() * 2 * np.pi / 3
-    along = np.append(np.linspace(0, 1, 9), np.nan)
+    along = np.append(np.linspace(0, 1, 7), np.nan)
     traces: list[dict[str, Any]] = []
     for kind, (edges, colour) in kinds.items():
         first, second = edge_rows(nodes["gene"], edges[:MOST_EDGES]).T
@@ -85,7 +82,7 @@ def _hive(
         curve = {"x": (reach * np.cos(theta)).ravel(), "y": (reach * np.sin(theta)).ravel(), "hoverinfo": "skip"}
         line = {"color": colour, "width": 1.2 if kind else 0.7, "shape": "spline"}
         traces.append({**curve, "mode": "lines", "line": line, "opacity": 0.7, "name": kind, "showlegend": bool(kind)})
-    hover, names = np.array(_hover(nodes), dtype=object), []
+    hover, names = nodes["gene"].map(label).to_numpy(), []
     for at, (name, colour) in enumerate(axes.items()):
         if len(on_axis := np.flatnonzero(axis == at)):
             spots = np.concatenate(
@@ -101,4 +98,6 @@ def _hive(
             end = 1.13 * np.exp(1j * angle[on_axis[0]])
             names.append({"x": end.real, "y": end.imag, "text": f"{name} ({len(on_axis):,})", "showarrow": False})
     frame = {"xaxis": {"visible": False}, "yaxis": {"visible": False, "scaleanchor": "x"}, "annotations": names}
-    return Figure(title, traces, {**frame, "height": 560, "margin": {"l": 4, "r": 4, "t": 30, "b": 4}}, caption)
+    return Figure(
+        title, traces, {**frame, "height": 560, "margin": {"l": 4, "r": 4, "t": 30, "b": 4}}, caption, wide=True
+    )

@@ -37,7 +37,7 @@ def _pathways(result: ContextResult, options: ContextOptions) -> list[str]:
     ]
     walked = set(terms["ranking"][terms["rank_p"].notna()])
     weights = [
-        "their ranks' normal scores" if hit_list.scores is None else "their scores"
+        "their scores" if hit_list.weighted_by_scores else "their ranks' normal scores"
         for hit_list in lists
         if hit_list.name in walked
     ]
@@ -50,7 +50,8 @@ def _pathways(result: ContextResult, options: ContextOptions) -> list[str]:
     sentences.append("P-values were adjusted within each ranking by Benjamini and Hochberg's method.")
     if len(result.term_clusters):
         sentences.append(
-            f"Sets at an overlap FDR of {options.fdr:g} were clustered at a Cohen's kappa of {options.kappa:g}."
+            f"Sets with an overlap FDR of at most {100 * options.fdr:g}% were clustered at a Cohen's kappa of "
+            f"{options.kappa:g}."
         )
     return sentences
 
@@ -66,7 +67,7 @@ def _network(edges: int, options: ContextOptions) -> list[str]:
         *([f"at most {options.seed_distance} steps from a seed gene"] if options.seed_distance else []),
     ]
     sentences = [
-        f"The network had {edges:,} edges." if not limits else f"Edges were limited to {' and '.join(limits)}.",
+        f"Edges were limited to {' and '.join(limits)}." if limits else f"The network had {edges:,} edges.",
         "Joint spectral centrality (Diaz et al. 2015) was computed on the edges between hits.",
         "A prize-collecting Steiner tree (as in Rameseder et al. 2015) was found by local search, at a prize scale of "
         f"{options.prize_scale:g} and a hub penalty of {options.hub_penalty:g}.",

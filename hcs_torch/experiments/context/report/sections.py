@@ -37,7 +37,9 @@ def sections(result: ContextResult, options: ContextOptions) -> Report:
         menu = {name: build(tables) if len(tables[needs]) else nothing for name, tables in shown.items()}
         return Section(title, [Choice("Ranking", menu)] if len(menu) > 1 else menu[names[0]])
 
-    compared = _compared(result) if len(result.comparison) and len(result.hits) else []
+    compared: list[Part] = []
+    if len(result.comparison) and len(result.hits):
+        compared = [*_compared(result), *section("", "hits", _particular).parts]
     if len(names) > len(shown):
         compared.insert(0, f"The menus hold {len(shown)} of {len(names)} rankings; ranking= picks others.")
     caption = "Predictions from the sequence alone, on the hits and the genes of the tree."
@@ -69,37 +71,57 @@ def _pathways(tables: Tables, fdr: float) -> list[Part]:
         bars = Bars(walked[hit][:MOST_TERMS], "nes", "gene_set", name="gene_set", hover=["rank_fdr"])
         parts += [Plot("The surest pathways by GSEA", [bars], wide=True)] if hit.any() else []
         caption = "GSEA: the pathways that lean towards this end of the ranking. It needs no list of hits."
-        parts.append(Table("Over the whole ranking", walked, caption, wide=True, hit=hit, file="enrichment.csv"))
+        parts.append(
+            Table(
+                "Over the whole ranking",
+                walked,
+                caption,
+                wide=True,
+                hit=hit,
+                filters=["rank_fdr"],
+                file="enrichment.csv",
+            )
+        )
     return parts
 
 
 def _overlay(tables: Tables) -> list[Part]:
-    return [overlay_hive(tables["overlay"]), Table("Edges", tables["overlay"], file="overlay.csv")]
+    return [overlay_hive(tables["overlay"]), Table("Edges", tables["overlay"], wide=True, file="overlay.csv")]
 
 
 def _treemap(terms: pd.DataFrame, clusters: pd.DataFrame) -> Figure:
-    tiles = []
-    for cluster in clusters[:MOST_CLUSTERS].itertuples():
-        best = terms[terms["cluster"].isin([cluster.cluster])][:MOST_TERMS]
-        sizes = -best["log10_p"].to_numpy() + 1e-9
-        colour = PALETTE[(cluster.cluster - 1) % len(PALETTE)]
-        about = f"{label(cluster.name)}<br>{cluster.terms} terms, {cluster.hits} hits"
-        tiles.append((f"c{cluster.cluster}", "", _wrapped(cluster.name), 0.0, colour, about))
-        for at, (term, size) in enumerate(zip(best.itertuples(), sizes * sizes[0] / sizes.sum(), strict=True)):
-            about = f"{label(term.gene_set)}<br>{term.overlap} of {term.size} genes, FDR {term.fdr:.2g}"
-            tiles.append(
-                (f"c{cluster.cluster}t{at}", f"c{cluster.cluster}", _wrapped(term.gene_set), size, colour, about)
-            )
-    ids, parents, labels, values, colours, hover = map(list, zip(*tiles, strict=True))
-    trace = {"type": "treemap", "ids": ids, "parents": parents, "labels": labels, "values": values, "maxdepth": 1}
-    style = {"marker": {"colors": colours}, "hovertext": hover, "hoverinfo": "text", "textinfo": "label"}
-    caption = f"A cluster's area is -log10 p of its best term; a click shows its best {MOST_TERMS} terms."
+    """A tile for each cluster, which opens into its best terms. These lead to their cards."""
+    clusters = clusters[:MOST_CLUSTERS]
+    best = terms[terms["cluster"].isin(clusters["cluster"])].groupby("cluster").head(MOST_TERMS)
+    strength = (1e-9 - best["log10_p"]).groupby(best["cluster"])
+    areas = (1e-9 - best["log10_p"]) * strength.transform("first") / strength.transform("sum")
+    hover = [f"{label(row.name)}<br>{row.terms} pathways, {row.hits} hits" for row in clusters.itertuples()]
+    hover += [
+        f"{label(row.gene_set)}<br>{row.overlap} of {row.size} genes, FDR {row.fdr:.2g}" for row in best.itertuples()
+    ]
+    trace = {
+        "type": "treemap",
+        "ids": [*map("cluster {}".format, clusters["cluster"]), *map("term {}".format, best.index)],
+        "parents": [""] * len(clusters) + [*map("cluster {}".format, best["cluster"])],
+        "labels": [*map(_wrapped, [*clusters["name"], *best["gene_set"]])],
+        "values": [0.0] * len(clusters) + areas.tolist(),
+        "customdata": [""] * len(clusters) + best["gene_set"].tolist(),
+        "marker": {"colors": [PALETTE[(at - 1) % len(PALETTE)] for at in [*clusters["cluster"], *best["cluster"]]]},
+        "maxdepth": 1,
+        "hovertext": hover,
+        "hoverinfo": "text",
+        "textinfo": "label",
+    }
+    caption = (
+        f"The larger a cluster's tile, the surer its best pathway (-log10 p). Click a tile for its best {MOST_TERMS} "
+        "pathways, and one of these for its hits."
+    )
     frame = {
         "height": 520,
         "margin": dict.fromkeys("lrb", 0) | {"t": 24},
         "uniformtext": {"minsize": 11, "mode": "hide"},
     }
-    return Figure("Clusters of pathways", [trace | style], frame, caption, wide=True)
+    return Figure("Clusters of pathways", [trace], frame, caption, wide=True)
 
 
 def _wrapped(text: str) -> str:
@@ -109,7 +131,7 @@ def _wrapped(text: str) -> str:
 def _tree(tables: Tables) -> list[Part]:
     nodes, edges = tables["steiner_nodes"], tables["steiner_edges"]
     caption = "Trust a linker only if its stability is high and it has few edges in all."
-    listed = Table("Genes of the tree", nodes, caption, wide=True, file="steiner_nodes.csv")
+    listed = Table("Genes of the tree", nodes, caption, wide=True, hit=nodes["role"] == "hit", file="steiner_nodes.csv")
     return [tree_network(nodes, edges), tree_hive(nodes, edges), listed] if len(nodes) <= MOST_NODES else [listed]
 
 
@@ -127,11 +149,14 @@ def _compared(result: ContextResult) -> list[Part]:
     names = result.rankings["ranking"][:MOST_COMPARED]
     parts: list[Part] = [_shared_hits(result, names)] if len(names) > 2 else []
     parts.append(Table("Pairs", result.comparison.sort_values("jaccard", ascending=False, kind="stable"), wide=True))
-    hits = result.hits.loc[result.hits["particular"], ["gene", "ranking", "rank"]]
-    parts.append(Table("Hits of one ranking alone", hits, filters=["ranking"]))
-    if "particular" in result.enrichment:
-        terms = result.enrichment.loc[result.enrichment["particular"], ["gene_set", "ranking", "fdr"]]
-        parts.append(Table("Pathways of one ranking alone", terms, filters=["ranking"]))
+    return parts
+
+
+def _particular(tables: Tables) -> list[Part]:
+    parts: list[Part] = [Table("Hits of this ranking alone", tables["hits"].query("particular")[["gene", "rank"]])]
+    if "enrichment" in tables:
+        terms = tables["enrichment"].query("particular")[["gene_set", "fdr"]]
+        parts.append(Table("Pathways of this ranking alone", terms))
     return parts
 
 
