@@ -80,8 +80,8 @@ def _chromium():
 
 
 @pytest.fixture
-def open_report(_chromium):
-    """Open a run's report offline, on a laptop's screen. The test fails on a console error or a request."""
+def read_report(_chromium):
+    """Open a run's report as a :class:`Reader`, offline on a laptop's screen. A console error or a request fails."""
     page, problems = _chromium.new_page(offline=True, viewport={"width": 1366, "height": 768}), []
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(str(error)))
@@ -92,15 +92,10 @@ def open_report(_chromium):
 
     def show(folder):
         page.goto((Path(folder) / "report.html").resolve().as_uri())
-        Reader(page).wait()
-        return page
+        reader = Reader(page)
+        reader.wait()
+        return reader
 
     yield show
     page.close()
     assert not problems
-
-
-@pytest.fixture
-def read_report(open_report):
-    """Open a run's report as a :class:`Reader`, which looks names up, saves parts and checks the layout."""
-    return lambda folder: Reader(open_report(folder))

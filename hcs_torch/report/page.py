@@ -12,28 +12,19 @@ from hcs_torch.errors import some
 from hcs_torch.ledger import STATUSES, LeftOut
 from hcs_torch.report.contents import Contents, Place
 from hcs_torch.report.glossary import Terms
-from hcs_torch.report.parts import Choice, Figure, Part, Report, Section, Table, label
+from hcs_torch.report.parts import Report
 from hcs_torch.report.store import pack
-
-__all__ = ["METHOD", "Choice", "Figure", "Part", "Section", "Table", "label", "render"]
 
 MOST_BYTES = 11_900_000  # of the page, which then still goes by e-mail and opens in a moment
 MOST_LISTED = 40  # things left out for one reason; run.json has them all
 MOST_FOUND = 2000  # of those, that the search box knows
-METHOD = "Method"  # the title of a section that stands for Report.methods
 
 
-def render(title: str, report: Report | list[Section], record: Mapping[str, Any]) -> str:
+def render(title: str, report: Report, record: Mapping[str, Any]) -> str:
     """The whole page: the checks and the summary, the ``report``, then what was left out and how the run was made."""
-    if isinstance(report, list):
-        methods = [str(part) for section in report if section.title == METHOD for part in section.parts]
-        report = Report([section for section in report if section.title != METHOD], " ".join(methods))
     contents = Contents(report.columns)
     left_out = [LeftOut(entry["kind"], entry["reason"], entry["items"]) for entry in record["left_out"]]
-    files = resources.files("hcs_torch.report.browser")
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"setting": _setting, "explained": Terms(report.terms)}
-    page = environment.from_string((files / "page.html").read_text("utf-8")).render(
+    page = _template(Terms(report.terms)).render(
         title=title,
         record=record,
         checks=sorted(record["checks"], key=lambda check: -STATUSES.index(check["status"])),
@@ -43,8 +34,6 @@ def render(title: str, report: Report | list[Section], record: Mapping[str, Any]
         settings={key: value for key, value in record["config"].items() if value not in (None, [], {})},
         left_out=left_out,
         most_listed=MOST_LISTED,
-        style=(files / "page.css").read_text("utf-8"),
-        modules={file.name[:-3]: _module(file.read_bytes()) for file in files.iterdir() if file.name.endswith(".js")},
     )
     plotly = _plotly()
     reasons = [(entry.kind, entry.reason, entry.items[:MOST_FOUND]) for entry in left_out]
@@ -53,6 +42,16 @@ def render(title: str, report: Report | list[Section], record: Mapping[str, Any]
     # The data come first, so that they are unpacked while plotly loads.
     scripts = f'<script type="text/plain" id="data">{data}</script>\n<script type="module" async>import "page"</script>'
     return f"{page}\n{scripts}\n<script>{plotly}</script>\n</body>\n</html>\n"
+
+
+def _template(terms: Terms) -> jinja2.Template:
+    """The page's frame, with its style and our scripts."""
+    files = resources.files("hcs_torch.report.browser")
+    modules = {file.name[:-3]: _module(file.read_bytes()) for file in files.iterdir() if file.name.endswith(".js")}
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {"setting": _setting, "explained": terms}
+    environment.globals |= {"style": (files / "page.css").read_text("utf-8"), "modules": modules}
+    return environment.from_string((files / "page.html").read_text("utf-8"))
 
 
 def _module(source: bytes) -> str:

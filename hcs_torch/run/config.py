@@ -13,7 +13,7 @@ from hcs_torch.ledger import Ledger
 from hcs_torch.options import Options, option
 
 if TYPE_CHECKING:
-    from hcs_torch.report import Report, Section
+    from hcs_torch.report import Report
 
 Files = Mapping[str, list[Path]]  # by the key that named them
 
@@ -25,7 +25,7 @@ class Outcome:
     result: Any  # what the Python function returns
     files: Mapping[str, Any]  # by name: a table, or a function that writes the path it is given
     summary: list[str]  # the answer, in a few sentences
-    sections: Callable[[], "Report | list[Section]"]  # of the report
+    sections: Callable[[], "Report"]  # builds the report, unless report=false
     figures: Mapping[str, float]  # headline numbers, by which a sweep compares its jobs
     written: list[str] = field(default_factory=list)  # files and folders that `analyse_into` has written itself
     folder: Path | None = None  # where the runner has put them all

@@ -59,7 +59,7 @@ def analyse_into(config: "ImagesConfig", staging: Path, files: Files, ledger: Le
         result=result,
         files=table_files({"wells": result.wells, "fields": result.fields, "plates": result.plates}),
         summary=summarise(result, truth, pd.read_parquet(staging / CELLS) if truth else None),
-        sections=partial(sections, result, config, source.channels, origin) if len(result.fields) else list,
+        sections=partial(sections, result, config, source.channels, origin),
         figures=headline(result),
         written=[name for name in (CELLS, PICTURES, MASKS) if (staging / name).exists()],
     )

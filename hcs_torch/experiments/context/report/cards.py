@@ -18,7 +18,8 @@ def cards(result: ContextResult, rankings: list[str], options: ContextOptions) -
     matched = result.matched
     ranked, names = _ranked_genes(matched, rankings), matched.genes.names
     tree = result.steiner_nodes.reindex(columns=["gene", "ranking", "role", "degree", "network_degree", "stability"])
-    linkers = tree.loc[~tree["gene"].isin(ranked["gene"]), ["gene", "ranking"]].assign(hit=False)
+    unscreened = ~np.isin(matched.genes.number(tree["gene"]), ranked["number"])
+    linkers = tree.loc[unscreened, ["gene", "ranking"]].assign(hit=False)
     genes = pd.concat([ranked.drop(columns="number"), linkers], ignore_index=True)
     about_gene, pathways = [Table("In the tree", tree, wide=True)] if len(tree) else [], []
     if matched.network is not None:

@@ -1,5 +1,6 @@
 """Networks of genes drawn: a tree laid out by its path lengths, and hive plots."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,14 +16,14 @@ from hcs_torch.report.figures import BLUE, GREEN, GREY, ORANGE, SLATE, edge_rows
 
 ROLES = {"hit": ORANGE, "linker": BLUE, "seed": GREEN}
 STATUS = {"known": GREY, "new": "#c8372d", "shared": BLUE}
-LANDMARKS = 400  # nodes against which all are placed
+MOST_PAIRS = 400_000  # of a node and a landmark against which it is placed; in a small tree, every node is one
 MOST_EDGES = 3000  # of a kind in a hive plot
 SPREAD = 0.3  # radians between an axis and each of its two spokes
 
 
 def _tree_layout(genes: pd.Series, edges: pd.DataFrame) -> np.ndarray:
     """Points (genes, 2). The landmarks are put first, so that only the paths to them need to be measured."""
-    is_landmark = np.arange(len(genes)) % -(-len(genes) // LANDMARKS) == 0
+    is_landmark = np.arange(len(genes)) % math.ceil(len(genes) ** 2 / MOST_PAIRS) == 0
     order, landmarks = np.argsort(~is_landmark, kind="stable"), np.arange(is_landmark.sum())
     pairs = edge_rows(genes.iloc[order], edges)
     steps = shortest_path(graph_of(pairs, np.ones(len(pairs)), len(genes)), "D", indices=landmarks)

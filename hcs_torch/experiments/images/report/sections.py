@@ -25,6 +25,8 @@ _TELLING = re.compile(
 
 def sections(result: ImagesResult, options: ImagesOptions, channels: Channels, origin: Origin) -> Report:
     """Pictures with the worst first, plate maps, the fields and wells, and the features' distributions."""
+    if not len(result.fields):
+        return Report([])
     several = result.fields["plate"].nunique() > 1
     wells, fields, shown = (_placed(table, several) for table in (result.wells, result.fields, result.shown))
     wells = _overview(wells, fields, options)
