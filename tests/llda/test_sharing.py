@@ -67,6 +67,13 @@ def test_noise_gives_no_topics_and_a_model_that_places_nothing(noise, mixed, tmp
     assert placed.experiments[["topic", "nearest"]].isna().all(axis=None)
 
 
+def test_inert_compounds_in_batches_get_no_hits_and_no_topics():
+    rng = np.random.default_rng(2)
+    scores = table(rng.standard_normal((1000, 3)).repeat(4, 1) + rng.standard_normal((1000, 12)))
+    result = llda(scores, sensitive="low")
+    assert (len(result.hits), len(result.topics)) == (0, 0)
+
+
 @pytest.mark.parametrize("common", [1, 1.5])
 def test_related_drugs_are_not_merged(common):
     scores, mechanism = related_drugs(common, seed=7)

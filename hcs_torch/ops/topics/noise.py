@@ -33,10 +33,11 @@ class Noise(NamedTuple):
         return (scores - self.centre).div_(self.sd.where(self.sd > 0, torch.nan))
 
 
-def noise_of(scores: Tensor, signed: bool) -> Noise:
+def noise_of(scores: Tensor, signed: bool, graded: bool = True) -> Noise:
     """The median and the robust sd of each experiment's unaffected genes.
 
-    Among ``signed`` scores, a group around 0 goes before one at the low end, which may be the resistant genes.
+    Among ``signed`` scores, a group around 0 goes before one at the low end, which may be the resistant genes. Among
+    others, ``graded`` also allows for responses of all sizes, which leave no gap.
 
     >>> noise_of(torch.cat([torch.arange(41.0), torch.arange(500.0, 560)])[None], signed=False).centre
     tensor([[20.]])
@@ -45,7 +46,7 @@ def noise_of(scores: Tensor, signed: bool) -> Noise:
     if signed:
         around_zero = scores.abs() <= _gap(scores.abs(), from_zero=True)
         group = around_zero.where(around_zero.any(1, keepdim=True), group)
-    else:
+    elif graded:
         group = group.where(group.any(1, keepdim=True), scores <= _grown(scores))
     unaffected = restricted_to(scores, group)
     centre = median(unaffected)[:, None]

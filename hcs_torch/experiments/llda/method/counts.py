@@ -140,7 +140,7 @@ def _judge(scores: Tensor, scale: _Scale, noise: Noise | None) -> _Judged:
         filled = filled_zeros(scores)
         scores = scores.masked_fill(filled, torch.nan)
         values = scale(scores)
-        noise = noise or noise_of(values, scale.signed)
+        noise = noise or noise_of(values, scale.signed, graded=not recipe.plain_defects)
         z, sd = noise.z(values), noise.sd.flatten().expand(len(scores))
         hit = (z > HIT_Z) & beyond_chance(z * (HIT_Z / DEFECT_Z) if recipe.scores == "defect" else z)
     else:
@@ -183,7 +183,8 @@ def _with_borrowed_noise(judged: _Judged, table: np.ndarray, names: pd.Index, sc
     without_hits = judged.weights.amax(1) == 0
     if not (without_hits & (judged.sd > 0)).sum() > 1:
         return judged
-    lost = without_hits & _repeat_another(scale(torch.tensor(table, device=judged.sd.device)))
+    scores = torch.tensor(table, device=judged.sd.device)
+    lost = without_hits & _one_sided(scores, scale.recipe) & _repeat_another(scale(scores))
     if rows := (lost & (judged.sd > quiet.sd)).nonzero()[:, 0].tolist():
         for part, again in zip(judged, _judge_all(table[rows], scale, judged.sd.device, quiet), strict=True):
             part[rows] = again
@@ -199,6 +200,13 @@ def _with_borrowed_noise(judged: _Judged, table: np.ndarray, names: pd.Index, sc
             "set cutoff to draw the line yourself."
         )
     return judged
+
+
+def _one_sided(scores: Tensor, recipe: Recipe) -> Tensor:
+    """Whether each experiment's scores lean to the sensitive side, as responses do and batch effects do not."""
+    low, middle, high = (quantile(scores, share) for share in (0.1, 0.5, 0.9))
+    up, down = high - middle, middle - low
+    return up > 1.5 * down if recipe.sensitive == "high" else down > 1.5 * up
 
 
 def _repeat_another(values: Tensor) -> Tensor:

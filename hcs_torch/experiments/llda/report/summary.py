@@ -78,9 +78,7 @@ def _fitted(result: LldaResult) -> list[str]:
     sure = "An experiment has a topic only if it has more hits in common with another than chance gives."
     lines.append(f"{sure} These have hits but no such partner: {some(alone)}." if len(alone) else sure)
     if len(result.pleiotropic):
-        lines.append(
-            f"Genes that matter in several topics: {some(result.pleiotropic['gene'], 8)}."
-        )
+        lines.append(f"Genes that matter in several topics: {some(result.pleiotropic['gene'], 8)}.")
     return [*lines, "Next, test the first genes of a topic: they are the likeliest targets or helpers of its drugs."]
 
 
