@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 from hcs_torch.errors import InputError
 from hcs_torch.experiments.llda.method import analysis
@@ -13,7 +13,7 @@ from hcs_torch.experiments.llda.read.model import read_model, write_model
 from hcs_torch.experiments.llda.read.scores import matrix_offer, read_annotations, read_replicates, read_scores
 from hcs_torch.experiments.llda.report.sections import sections
 from hcs_torch.experiments.llda.report.summary import headline, summarise
-from hcs_torch.experiments.llda.simulate import compendium
+from hcs_torch.experiments.llda.simulate import Compendium, compendium
 from hcs_torch.io.matrix import Matrix, as_matrix
 from hcs_torch.io.model import MODEL_FILE
 from hcs_torch.ledger import Ledger
@@ -30,9 +30,7 @@ def analyse(config: "LldaConfig", files: Files, ledger: Ledger) -> Outcome:
     """Run Labeled LDA as ``config`` says."""
     with ledger.stage("read"):
         truth = compendium(seed=config.seed) if config.input is None else None
-        matrix, sensitive = (
-            (as_matrix(truth.scores, "input", ledger), "high") if truth else _scores(config, files, ledger)
-        )
+        matrix, sensitive = _scores(config, truth, files, ledger)
         annotations = _annotations(config, files, matrix, ledger) or ([truth.annotations] if truth else [])
         if sensitive and config.sensitive == "auto" and not config.control:
             config = replace(config, sensitive=sensitive)
@@ -51,8 +49,12 @@ def analyse(config: "LldaConfig", files: Files, ledger: Ledger) -> Outcome:
     )
 
 
-def _scores(config: "LldaConfig", files: Files, ledger: Ledger) -> tuple[Matrix, Any]:
+def _scores(
+    config: "LldaConfig", truth: Compendium | None, files: Files, ledger: Ledger
+) -> tuple[Matrix, Literal["low", "high"] | None]:
     """The matrix, and its sensitive end if its source tells."""
+    if truth:
+        return as_matrix(truth.scores, "input", ledger), "high"
     gene = config.columns.get("gene")
     if "input" in files:
         return read_scores(files["input"], gene, config.decimal, ledger)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
@@ -26,7 +27,9 @@ from hcs_torch.tables.doses import dose_columns
 from hcs_torch.tables.values import as_text
 
 
-def read_scores(paths: Sequence[Path], gene: str | None, decimal: str, ledger: Ledger) -> tuple[Matrix, str | None]:
+def read_scores(
+    paths: Sequence[Path], gene: str | None, decimal: str, ledger: Ledger
+) -> tuple[Matrix, Literal["low", "high"] | None]:
     """The experiments of all files side by side, and their sensitive end if the runs that wrote them tell.
 
     Of the folder of a finished run, only the matrix that it offers is read.
