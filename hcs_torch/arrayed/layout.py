@@ -73,9 +73,17 @@ class WellIndex:
         in_run = (copy * self.runs + self.run).unique(return_inverse=True)[1]
         return copy, Segments.of(copy), in_run, Segments.of(in_run)
 
+    @cached_property
+    def _has_replicate_plates(self) -> bool:
+        copy, _, in_run, _ = self._copies
+        samples = self.tensor(self.is_sample)
+        return len(in_run[samples].unique()) > len(copy[samples].unique())
+
     def on_other_plates(self, values: Tensor) -> Tensor:
         """For each sample, the mean of ``values`` (columns, wells) over its replicates in other runs; else NaN."""
         copy, copies, in_run, run_copies = self._copies
+        if not self._has_replicate_plates:
+            return torch.full_like(values, torch.nan)
         both = torch.cat([values.nan_to_num(), (~values.isnan()).to(values.dtype)])
         total, count = (take(copies.sum(both), copy) - take(run_copies.sum(both), in_run)).chunk(2)
         return (total / count).where((count > 0.5) & self.tensor(self.is_sample), torch.nan)

@@ -117,6 +117,7 @@ class _Condition:
         if position and not few.all():
             self.position = PositionModel(index.run, index.row - 1, index.column - 1, index.tensor(index.occupant))
             rim = on_rim(index.wells)
+            self.on_rim = index.tensor(rim)
             self.rim_and_inside = index.of(index.is_sample & rim), index.of(index.is_sample & ~rim)
 
     def normalise(self, values: Tensor, root: Tensor) -> Normalised:
@@ -137,7 +138,7 @@ class _Condition:
         z = z.div_(take(noisier, index.run))
         if self.position is not None:
             rim = rim_noise(*(take_padded(z, wells).flatten(1) for wells in self.rim_and_inside))
-            z = z.div_(rim.where(index.tensor(on_rim(index.wells)), 1))
+            z = z.div_(rim.where(self.on_rim, 1))
         return Normalised(
             z=z.clamp_(-LARGEST_Z, LARGEST_Z),
             position=(values - corrected).div_(take(scale, index.run)).float(),
