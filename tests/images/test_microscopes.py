@@ -25,6 +25,21 @@ def test_yokogawas_references_and_second_actions(tmp_path):
     assert found.channels.names == ("ch1", "ch2", "ch2_A3")
 
 
+def test_a_stray_among_a_microscopes_files_is_no_well(tmp_path):
+    names, ledger = [*(f"P_B02_T0001F00{at}L01A01Z01C01.tif" for at in "12"), "BP445-45_20x_M01_CH01.tif"], Ledger()
+    assert list_planes([tmp_path / name for name in names], None, "auto", (), ledger)["well"].tolist() == ["B02"] * 2
+    assert [entry.reason for entry in ledger.left_out] == ["its name does not fit the others'"]
+
+
+@pytest.mark.parametrize(
+    ("endings", "fields"),
+    [("1_DAPI 1_GFP 2_DAPI 2_GFP", "1122"), ("DAPI_001 GFP_001 DAPI_002 GFP_002", "1122"), ("1_DAPI 2_GFP", "11")],
+)
+def test_a_number_beside_a_channels_name(tmp_path, endings, fields):
+    planes = list_planes([tmp_path / f"P_B02_{ending}.tif" for ending in endings.split()], None, "auto", (), Ledger())
+    assert ("".join(planes["field"]), set(planes["channel"]), set(planes["plate"])) == (fields, {"DAPI", "GFP"}, {"P"})
+
+
 @pytest.mark.parametrize("wells", [["B02"], ["B02", "C03", "D04"]])
 @pytest.mark.parametrize("second", ["field", "marker", "blank", "stack"])
 def test_a_bare_number_is_a_field_where_it_shows_other_cells(tmp_path, wells, second):
@@ -98,6 +113,17 @@ def test_an_ome_zarr_plate(tmp_path, version):
         assert seen(found_in(tmp_path / given)) == {"Z1 B03 1": [1, 3], "Z1 B03 2": [11, 13], "Z1 AA07 1": [21, 23]}
     write_zarr(tmp_path / "b.zarr", version, {"B/03": stacks[:2]}, "tczyx", acquisitions=2)
     assert list(seen(found_in(tmp_path / "b.zarr"))) == ["Z1 acquisition 0 B03 1", "Z1 acquisition 1 B03 1"]
+
+
+@pytest.mark.parametrize("version", ["0.4", "0.5"])
+def test_stores_of_one_field_and_of_a_converted_file(tmp_path, version):
+    write_zarr(tmp_path / "x.zarr", version, {"A/1": [flat(at, at + 1) for at in (1, 3, 5)]}, "cyx")
+    (folder := tmp_path / "in").mkdir()
+    (tmp_path / "x.zarr/A/1/2").rename(folder / "P_C04_s7.ome.zarr")
+    about = {"bioformats2raw.layout": 3}
+    converted = pytest.importorskip("zarr").open_group((tmp_path / "x.zarr/A/1").rename(folder / "P_B02.zarr"))
+    converted.attrs.put({"ome": about} if version == "0.5" else about)
+    assert seen(found_in(folder)) == {"P B02 1": [1, 2], "P B02 2": [3, 4], "P C04 7": [5, 6]}
 
 
 def test_a_damaged_zarr_image_costs_its_field(tmp_path):

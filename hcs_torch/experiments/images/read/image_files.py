@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -60,11 +60,14 @@ def _from_files(
     for path in tables:
         frame = read_table(read_sheets(path, ledger)[0], ledger, known=WELL_NAMES).frame
         rows += listed_rows(frame, path.parent, str(path), planes, ledger)
-    for store in stores:
-        for field in store_fields(store):
-            place = field.place | {"path": str(field.path), "home": str(store.absolute())}
-            rows += planes_of(place, Series(field.channels, field.times))
-    return rows
+    return rows + [row for store in stores for row in _from_store(store)]
+
+
+def _from_store(store: Path) -> Iterator[Row]:
+    for field in store_fields(store):
+        home = store if "plate" in field.place else naming.home(store.parent.absolute())
+        place = field.place | {"path": str(field.path), "home": str(home.absolute())}
+        yield from planes_of(place, Series(field.channels, field.times))
 
 
 def _from_companions(paths: Sequence[Path]) -> list[Row]:
@@ -116,7 +119,8 @@ def _of_fields(paths: list[Path], ledger: Ledger) -> list[Path]:
 def _parsed(images: list[Path], pattern: str | None, channels: Sequence[str]) -> dict[Path, dict[str, str]]:
     """The parts of each name that fits. Where none names a well, all are loose images."""
     compiled = naming.compile_pattern(pattern) if pattern else None
-    parsed = {path: parts for path in images if (parts := naming.parse_name(path, compiled))}
+    strays = set() if pattern else naming.among_a_vendors(images)
+    parsed = {path: parts for path in images if path not in strays and (parts := naming.parse_name(path, compiled))}
     if images and pattern and not parsed:
         raise InputError(f"pattern={pattern} fits none of the files ({some(map(str, images), 2)}); correct it")
     return parsed or {path: _loose(path, channels) for path in images}

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +13,13 @@ GROUPS = ("plate", "well", "row", "column", "field", "channel", "z", "time")
 _WELL = r"(?P<row>[A-Z]{1,2})(?P<column>\d{2})"
 _SURE_WELL = r"(?=(?-i:[A-Z]|A[A-F])\d|[a-p]\d\d_[sw]\d)"  # x_z01, x_t01 and x_ch01 are no wells
 _GUID = r"(?:[0-9A-F]{8}(?:-[0-9A-F]{4}){3}-[0-9A-F]{12})?"
+_PLAIN_WELL = r"(?:(?P<plate>.*?)[-_ ])?(?P<row>(?-i:[A-P]))(?P<column>\d\d?)"
+_FIELD_TAG = r"(?:s|f|site|fld|field)[-_]?(?P<field>\d+)"
+_FIELD = rf"[-_ ](?:{_FIELD_TAG}|(?P<number>0*\d\d?))"
+# Not any words, or P_A01_s1_DAPI_overlay would be a channel: w1, Cy5, Texas Red, Alexa Fluor 488, Hoechst_33342.
+_STAIN = r"(?!(?:site|fld|field)\d)[a-z]{2}[a-z0-9]*(?:[-_ ](?:red|fluor))?(?:[-_ ][1-9]\d{2,4})?"
+_CHANNEL = rf"[-_ ](?:(?:w|c|ch|channel)(?=\d))?(?P<channel>(?<=[a-z])\d+|{_STAIN})"
+_PLANE_AND_TIME = r"(?:[-_ ](?:z(?P<z>\d+)|t(?P<time>\d+))){0,2}"
 VENDORS = {
     name: re.compile(pattern, re.IGNORECASE)
     for name, pattern in {
@@ -27,12 +35,18 @@ VENDORS = {
         "ImageXpress, newer": rf"(?:(?P<plate>.*)_)?t(?P<time>\d+)_{_WELL}_s(?P<field>\d+)_w(?P<channel>\d+)"
         r"(?:_z(?P<z>\d+))?",
         "BBBC013": r"Channel(?P<channel>\d+)-\d+-(?P<row>[A-Z])-(?P<column>\d+)",
-        "ImageXpress": rf"(?:(?P<plate>.*)_)?{_SURE_WELL}{_WELL}(?:_s(?P<field>\d+))?(?:_w(?P<channel>\d))?_?{_GUID}",
-        "plain": r"(?:(?P<plate>.*?)[-_ ])?(?P<row>(?-i:[A-P]))(?P<column>\d\d?)"
-        r"(?:[-_ ](?:s|f|site|fld|field)[-_]?(?P<field>\d+))?(?:[-_ ]z(?P<z>\d+))?"
-        r"(?:[-_ ](?:(?P<number>\d+)|(?:(?:w|c|ch|channel)(?=\d))?(?P<channel>[a-z0-9]+)))?",
     }.items()
 }
+PLAIN = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"(?:(?P<plate>.*)_)?{_SURE_WELL}{_WELL}(?:_s(?P<field>\d+))?(?:_w(?P<channel>\d))?_?{_GUID}",  # ImageXpress
+        rf"{_PLAIN_WELL}(?:[-_ ]{_FIELD_TAG})?(?:[-_ ]z(?P<z>\d+))?"
+        r"(?:[-_ ](?:(?P<number>\d+)|(?:(?:w|c|ch|channel)(?=\d))?(?P<channel>[a-z0-9]+)))?",
+        rf"{_PLAIN_WELL}(?:{_FIELD})?{_CHANNEL}{_PLANE_AND_TIME}",
+        rf"{_PLAIN_WELL}{_CHANNEL}{_FIELD}{_PLANE_AND_TIME}",
+    )
+]
 REFERENCE = ("SC_", "DC_")  # how Yokogawa's shading and dark references begin
 MASK_ENDING = re.compile(r"(?i)[-_.](cp_masks|masks?|labels?|seg|stardist)$")
 INDEX = re.compile(r"index(\.idx|\.ref)?\.xml|measurementdata\.mlf", re.IGNORECASE)
@@ -67,7 +81,7 @@ def parse_name(path: Path, pattern: re.Pattern[str] | None = None) -> dict[str, 
         match = pattern.search(path.name) or pattern.search(path.as_posix())
     else:
         stem = image_stem(path)
-        match = next(filter(None, (naming.fullmatch(stem) for naming in VENDORS.values())), None)
+        match = next(filter(None, (naming.fullmatch(stem) for naming in (*VENDORS.values(), *PLAIN))), None)
     if not match:
         return None
     parts = {key: value for key, value in match.groupdict().items() if value}
@@ -84,6 +98,14 @@ def of_no_field(images: list[Path]) -> set[Path]:
         fields = {path for path in images if VENDORS["Yokogawa"].fullmatch(image_stem(path))}
         others |= {path for path in references if (path not in fields if fields else parse_name(path) is None)}
     return others
+
+
+def among_a_vendors(images: list[Path]) -> set[Path]:
+    """Those of ``images`` that lie among more of a microscope's own names, and may only seem to name a well."""
+    stems = {path: image_stem(path) for path in images}
+    by_vendor = {path for path, stem in stems.items() if any(naming.fullmatch(stem) for naming in VENDORS.values())}
+    named, every = (Counter(path.parent for path in paths) for paths in (by_vendor, images))
+    return {path for path in images if path not in by_vendor and 2 * named[path.parent] > every[path.parent]}
 
 
 def home(folder: Path) -> Path:

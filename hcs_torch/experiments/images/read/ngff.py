@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hcs_torch.errors import InputError
+from hcs_torch.experiments.images.read.image_names import image_stem, parse_name
 from hcs_torch.io import limits
 
 DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError)  # what wrong or missing metadata raise
@@ -24,13 +25,22 @@ class Field(NamedTuple):
 
 
 def store_fields(store: Path) -> list[Field]:
-    """The images of a plate, or the one image that the ``store`` is."""
+    """The images of a plate, the series of a converted file, or the one image that the ``store`` is."""
     try:
-        _, about = _group(store)
-        name = store.name.removesuffix(store.suffix).removesuffix(".ome")
+        group, about = _group(store)
+        name = image_stem(store)
         if "plate" in about:
             return [*_plate_fields(store, about["plate"], about["plate"].get("name") or name)]
-        return [Field(store, {"plate": name}, *_described(store))]
+        parts = parse_name(store) or {}
+        place = {"plate": name} if not parts or parts.keys() & {"channel", "number"} else parts
+        if "bioformats2raw.layout" not in about or "multiscales" in about:
+            return [Field(store, place, *_described(store))]
+        series = sorted(filter(str.isdigit, group.group_keys()), key=int) or ["0"]
+        numbers = [{"field": number} for number in range(1, len(series) + 1)] if series[1:] else [{}]
+        return [
+            Field(store / key, place | number, *_described(store / key))
+            for key, number in zip(series, numbers, strict=True)
+        ]
     except InputError:
         raise
     except DAMAGE as error:

@@ -21,6 +21,7 @@ SAME_STAIN = 4.0  # fields of one stain are within this factor in contrast
 
 def with_numbers_read(rows: list[Row], planes: str, ledger: Ledger) -> list[Row]:
     """``rows``, with each bare ``number`` as a field or a channel."""
+    _number_fields_of_channels(rows, ledger)
     wells: dict[tuple[str, ...], dict[int, Path]] = defaultdict(dict)
     for row in rows:
         if "number" in row and "field" not in row:
@@ -29,6 +30,18 @@ def with_numbers_read(rows: list[Row], planes: str, ledger: Ledger) -> list[Row]
     files = [[well[number] for number in sorted(well)] for well in wells.values()]
     meaning = _meaning(files, planes, ledger) if files else "channel"
     return [row | {"channel" if "field" in row else meaning: row["number"]} if "number" in row else row for row in rows]
+
+
+def _number_fields_of_channels(rows: list[Row], ledger: Ledger) -> None:
+    """Make the number in ``P_B02_1_DAPI.tif`` its row's field, unless each channel has one of its own."""
+    both = [row for row in rows if "number" in row and "channel" in row]
+    pairs = {(row["number"], row["channel"]) for row in both}
+    counts_channels = len(pairs) == len(dict(pairs)) == len({channel for _, channel in pairs})
+    if both and not counts_channels:
+        ledger.note(f"The number in {Path(both[0]['path']).name} was read as the field; pattern overrides it.")
+    for row in both:
+        number = row.pop("number")
+        row["field"] = "1" if counts_channels else number
 
 
 def _meaning(wells: list[list[Path]], planes: str, ledger: Ledger) -> str:
