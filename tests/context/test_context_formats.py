@@ -9,6 +9,8 @@ from scipy.special import ndtr
 
 from hcs_torch import InputError, context
 from hcs_torch.experiments.context.method.motifs import RESIDUES
+from hcs_torch.experiments.context.read.motifs import read_matrices
+from hcs_torch.ledger import Ledger
 from tests.context.test_context_inputs import SETS, _in_an_empty_folder, write  # noqa: F401
 
 NAMES = [*"ABCD", *(f"G{at}" for at in range(96))]
@@ -174,3 +176,22 @@ def test_a_good_network_does_not_hide_one_with_other_names():
     other = pd.DataFrame({"source": "A", "target": [f"ENSP{at}" for at in range(50)]})
     checks = context(NAMES, networks={"good": good, "other": other}, stability_runs=0).checks.set_index("name")
     assert checks.loc["Names matched", "status"] == "fail" and "network other" in checks.loc["Names matched", "detail"]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda matrix: matrix.to_csv(sep="\t", index_label=False),  # as R does
+        lambda matrix: matrix.T.to_csv(sep="\t", index_label=False),
+        lambda matrix: matrix.assign(s=np.nan).to_csv(),
+        lambda matrix: matrix.assign(note="checked").to_csv(),
+        lambda matrix: matrix.rename(columns=str.swapcase).to_csv(),
+        lambda matrix: matrix.reset_index(names="position").iloc[:, ::-1].to_csv(index=False),
+        lambda matrix: matrix.to_string(),
+    ],
+)
+def test_a_matrix_keeps_each_value_under_its_residue(saved):
+    matrix = pd.DataFrame(np.arange(63).reshape(3, 21) + 0.5, [-1, 1, 2], [*RESIDUES, "s"])
+    Path("K.txt").write_text(saved(matrix))
+    (read,) = read_matrices([Path("K.txt")], Ledger()).values()
+    pd.testing.assert_frame_equal(read[[*RESIDUES]], matrix[[*RESIDUES]])

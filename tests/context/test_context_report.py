@@ -26,6 +26,9 @@ def test_the_demo_writes_the_public_tables_and_cytoscapes_files(command, read_re
     report = read_report("out")
     hit = pd.read_csv("out/enrichment.csv")["genes"][0].split("; ")[0]
     pathway = pd.read_csv("out/enrichment.csv")["gene_set"][0]
+    report.part("Clusters of pathways").locator(".plot").click(position={"x": 80, "y": 120})
+    assert pathway in report.card()
+    report.page.mouse.move(0, 0)
     assert hit in report.look_up(pathway)
     assert all(word in report.look_up(hit) for word in (pathway, "LINKER"))
     report.page.keyboard.press("Escape")

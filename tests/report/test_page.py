@@ -70,6 +70,8 @@ def test_a_table_saves_what_it_shows(reader):
     assert table.locator("tr.hit").count() == HITS
     table.get_by_label("Search").fill("g10")
     assert names(reader)[:3] == ["G10", "G10X", "G100"]
+    table.get_by_label("Search").fill("e")
+    assert {row[5] for row in reader.rows("Genes")} == {"enriched"}  # begins with it, where "depleted" only holds it
     table.get_by_label("Search").fill("G7, g300 absent")
     assert reader.save("Genes", "Save names") == ("Genes.txt", b"G7\nG300\n")
     table.get_by_role("button", name="Clear").click()
@@ -113,7 +115,8 @@ def test_cards_lead_to_each_other_and_back(reader):
     page.go_back()
     page.locator("#card h2", has_text="Ribosome").wait_for()
     assert "This gene was left out: it has no reads." in reader.look_up("lost1")
-    assert "It is on the cards of\n\nG1" in reader.look_up(guide)
+    card = reader.look_up(guide)
+    assert "It is on the cards of\n\nG1" in card and card.count("G1_") > 8 and "No card" not in card
     assert "G399" in reader.look_up("39")
     page.keyboard.press("Escape")
     assert page.locator("#card").is_hidden()

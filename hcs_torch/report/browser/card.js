@@ -40,6 +40,10 @@ function showEvidence(name, kind) {
   mount(evidence, { ...ON_PAGE, card: name, cardNumber });
 }
 
+function showCards(name) {
+  for (const kind of kinds) if (kind.places.has(name)) showEvidence(name, kind);
+}
+
 /** The cards whose evidence has a cell that is ``name``, as a gene's has its guides. */
 function holders(name) {
   const folded = name.toLowerCase();
@@ -58,7 +62,8 @@ function holders(name) {
 function showMissing(name) {
   const reasons = leftOut.filter(([, , items]) => items.some((item) => item.toLowerCase() === name.toLowerCase()));
   const lines = reasons.map(([noun, reason]) => `This ${noun} was left out: ${reason}.`);
-  if (!lines.length) lines.push("No card has that name.");
+  const holding = holders(name);
+  if (!lines.length && !holding.length) lines.push("No card has that name.");
   if (kinds.some(({ names }) => names.length < names.total))
     lines.push("This page has no room for every name; the run's tables have all.");
   const list = (title, names) =>
@@ -67,7 +72,8 @@ function showMissing(name) {
       : [];
   const similar = unique(matches(name).map((match) => match.name));
   card.append(element("h2", {}, name), ...lines.map((line) => element("p", {}, line)));
-  card.append(...list("It is on the cards of", holders(name)), ...list("Names that contain it", similar));
+  card.append(...list("It is on the cards of", holding), ...list("Names that contain it", similar));
+  if (holding.length === 1) showCards(holding[0]);
 }
 
 function showAddress() {
@@ -81,7 +87,7 @@ function showAddress() {
   if (name === null) return;
   card.append(Object.assign(button("Close", close, "Close the card (Esc)"), { className: "close" }));
   if (!hasCard(name)) showMissing(name);
-  for (const kind of kinds) if (kind.places.has(name)) showEvidence(name, kind);
+  showCards(name);
   card.scrollTop = 0;
 }
 

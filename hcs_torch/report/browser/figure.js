@@ -35,6 +35,11 @@ export function plain(text) {
   return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll("%{", "%&#123;");
 }
 
+function openClicked({ points }) {
+  openCard(String(points[0].customdata ?? ""));
+  return false; // or a treemap would zoom in on the tile
+}
+
 async function asVectors(plot) {
   const data = plot.data.map((trace) => (trace.type === "scattergl" ? { ...trace, type: "scatter" } : trace));
   const size = { width: plot.clientWidth, height: plot.clientHeight };
@@ -65,7 +70,8 @@ export function draw(figure, title, data, layout, onView = () => {}) {
     if (!plot.isConnected) return;
     await show();
     if (!plot.isConnected) return;
-    plot.on("plotly_click", ({ points }) => openCard(String(points[0].customdata ?? "")));
+    plot.on("plotly_click", openClicked);
+    plot.on("plotly_treemapclick", openClicked);
     plot.on("plotly_doubleclick", reset);
     plot.on("plotly_relayout", (change) => Object.keys(change).some((key) => key.includes(".range[")) && viewed(true));
     await viewed(false);

@@ -66,19 +66,21 @@ export function columnFilter(table, name, rows, typed, changed) {
   return { ...filter, label: element("label", { className: "filter" }, heading, ...filter.nodes) };
 }
 
-/** The ``rows`` that match a search, whole cells first. Several words may also be a list of whole names. */
+/** The ``rows`` that match a search, whole cells first and then their beginnings. It may also list whole names. */
 export function searched(table, names, rows, query) {
   const phrase = query.trim().toLowerCase();
   if (!phrase) return rows;
   const listed = new Set([phrase, ...phrase.split(/[\s,;]+/)].filter(Boolean));
   const texts = names.filter((name, at) => at === 0 || column(table, name).type === "text");
   const cells = (row) => texts.map((name) => String(values(table, name)[row]).toLowerCase());
-  const [whole, partly, inList] = [[], [], []];
+  const [whole, begun, partly, inList] = [[], [], [], []];
   for (const row of rows) {
     const found = cells(row);
     if (found.includes(phrase)) whole.push(row);
+    else if (found.some((cell) => cell.startsWith(phrase))) begun.push(row);
     else if (found.some((cell) => cell.includes(phrase))) partly.push(row);
     else if (found.some((cell) => listed.has(cell))) inList.push(row);
   }
-  return whole.length || partly.length ? [...whole, ...partly] : inList;
+  const matching = [...whole, ...begun, ...partly];
+  return matching.length ? matching : inList;
 }

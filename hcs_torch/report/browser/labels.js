@@ -23,9 +23,18 @@ function spotsAround(half, gap) {
   ];
 }
 
+/** Whether the line from a point to its ``label`` runs through the ``other`` label. */
+function crosses(label, other) {
+  return [0.2, 0.35, 0.5, 0.65, 0.8].some(
+    (share) =>
+      Math.abs(label.x + share * label.dx - other.x - other.dx) < other.half &&
+      Math.abs(label.y + share * label.dy - other.y - other.dy) < HEIGHT / 2,
+  );
+}
+
 /**
  * The first ``most`` of ``points`` ({x, y, text} in pixels) that have room, each with its label's centre (dx, dy) and
- * the nearest of the ``gaps`` at which the label covers no other, and if possible no point.
+ * the nearest of the ``gaps`` at which the label covers no other, nor a line to one, and if possible no point.
  */
 export function placeLabels(points, width, height, gaps, most) {
   const inside = points
@@ -43,7 +52,13 @@ export function placeLabels(points, width, height, gaps, most) {
     };
     const coversNoPoint = ({ dx, dy }) =>
       inside.every(({ x, y }) => Math.abs(point.x + dx - x) > half || Math.abs(point.y + dy - y) > HEIGHT / 2);
-    const free = gaps.flatMap((gap) => spotsAround(half, gap)).filter(isFree);
+    const isUncrossed = (spot) => {
+      const label = { ...point, half, ...spot };
+      return placed.every(
+        (other) => !(spot.gap > gaps[0] && crosses(label, other)) && !(other.gap > gaps[0] && crosses(other, label)),
+      );
+    };
+    const free = gaps.flatMap((gap) => spotsAround(half, gap)).filter((spot) => isFree(spot) && isUncrossed(spot));
     if (free.length) placed.push({ ...point, half, ...(free.find(coversNoPoint) ?? free[0]) });
   }
   return placed;

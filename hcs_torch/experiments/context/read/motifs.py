@@ -39,41 +39,68 @@ def read_matrices(paths: Sequence[Path], ledger: Ledger) -> dict[str, pd.DataFra
 
 def _read_matrix(path: Path, ledger: Ledger) -> pd.DataFrame | None:
     """None for a file of something else, which has no row or column of residues."""
-    cells = pd.DataFrame([row for row in read_sheets(path, ledger)[0].all_rows() if sum(map(bool, row)) > 1]).fillna("")
+    cells = _grid([list(row) for row in read_sheets(path, ledger)[0].all_rows() if sum(map(bool, row)) > 1])
     for grid in (cells, cells.T):
-        rows = [[*filter(None, row)] for row in grid.to_numpy().tolist()]
-        for at, row in enumerate(rows):
+        for at, row in enumerate(grid.tolist()):
             if len({cell.upper() for cell in row} & set(RESIDUES)) > len(RESIDUES) // 2:
-                return _matrix(row, [*filter(None, rows[at + 1 :])], path)
+                return _matrix(row, grid[at + 1 :], path)
     return None
 
 
-def _matrix(header: list[str], rows: list[list[str]], path: Path) -> pd.DataFrame:
-    widths = {len(row) - 1 for row in rows}
-    if widths not in ({len(header)}, {len(header) - 1}) or not all(_POSITION.fullmatch(row[0]) for row in rows):
-        raise InputError(f"motif {path} needs its position, such as -3, and a value for every residue in each row")
-    cells = [cell.replace(",", ".") for row in rows for cell in row]
-    values = parse_numbers(cells)[0].reshape(len(rows), -1)
+def _grid(rows: list[list[str]]) -> np.ndarray:
+    """``rows`` of one length. A header that lacks one cell lacks its first, as R writes it."""
+    width = max(map(len, rows), default=0)
+    header = next((row for row in rows if len(row) >= width - 1), [])
+    header[:0] = [""] * (width - len(header))
+    return np.array([row + [""] * (width - len(row)) for row in rows], dtype=object)
+
+
+def _matrix(header: list[str], rows: np.ndarray, path: Path) -> pd.DataFrame:
+    rows = rows[(rows != "").any(axis=1)]
+    column, positions = _positions(rows, path)
+    residues = _residue_columns(header)
+    if column in residues:
+        raise InputError(f"motif {path} has no column of positions; give each row its own, such as -3")
+    cells = [cell.replace(",", ".") for cell in rows[:, list(residues)].ravel()]
+    values = parse_numbers(cells)[0]
     if not np.isfinite(values).all():
-        raise InputError(f"motif {path} has {cells[np.isfinite(values).argmin()]!r}; give finite numbers")
-    residues = header[-widths.pop() :]
-    if not set(residues) & set(RESIDUES):  # beside capitals, small letters are phosphorylated residues
-        residues = [residue.upper() for residue in residues]
-    matrix = pd.DataFrame(values[:, 1:], values[:, 0].astype(int), residues)
+        cell = cells[np.isfinite(values).argmin()]
+        raise InputError(f"motif {path} has {repr(cell) if cell else 'an empty cell'}; give finite numbers")
+    matrix = pd.DataFrame(values.reshape(len(rows), -1), positions, list(residues.values()))
     if matrix.index.has_duplicates or matrix.columns.has_duplicates:
         raise InputError(f"motif {path} has a position or a residue twice; keep one")
-    if not -FARTHEST <= matrix.index.min() < 0 or matrix.index.max() > FARTHEST:
-        raise InputError(f"motif {path} has the positions {some(matrix.index)}; count them from the site, as -5 to 4")
     return matrix
+
+
+def _positions(rows: np.ndarray, path: Path) -> tuple[int, np.ndarray]:
+    """The first column of whole numbers, and those numbers."""
+    whole = [at for at, cells in enumerate(rows.T) if len(cells) and all(map(_POSITION.fullmatch, cells))]
+    if not whole:
+        raise InputError(f"motif {path} needs a position, such as -3, in each row")
+    positions = parse_numbers(rows[:, whole[0]].tolist())[0].astype(int)
+    if positions.min() >= 0 or np.abs(positions).max() > FARTHEST:
+        raise InputError(f"motif {path} has the positions {some(positions)}; count them from the site, as -5 to 4")
+    return whole[0], positions
+
+
+def _residue_columns(header: list[str]) -> dict[int, str]:
+    """The residue of each column that has one. The few in the other letter case are phosphorylated, and not used."""
+    cases = [
+        {at: cell.upper() for at, cell in enumerate(header) if cell in set(letters)}
+        for letters in (RESIDUES, RESIDUES.lower())
+    ]
+    return max(cases, key=len)
 
 
 def read_proteins(paths: Sequence[Path], ledger: Ledger) -> pd.DataFrame:
     """Gene, protein and sequence. The protein is a header's first word, and so is the gene unless that is named."""
     rows = []
     for path in paths:
-        _, *entries = re.split(r"\n[ \t]*>", "\n" + b"".join(text_blocks(path)).decode())
+        before, *entries = re.split(r"\n[ \t]*>", "\n" + b"".join(text_blocks(path)).decode())
         if not entries:
             raise InputError(f"{path} is no FASTA; start each protein with a line such as '>TP53'")
+        if unnamed := _NO_RESIDUE.sub("", before):
+            ledger.leave_out("text", "stands before the first '>' of the FASTA", [f"{path}: {unnamed[:40]}"])
         for header, _, lines in (entry.partition("\n") for entry in entries):
             word, gene = [*header.split(), ""][0], _GENE.search(header)
             rows.append((gene[1] if gene else word, word, _NO_RESIDUE.sub("", lines).upper()))

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from scipy.sparse.csgraph import shortest_path
 
-from hcs_torch.ops.graphs.maps import layout
+from hcs_torch.ops.graphs.maps import GOLDEN_ANGLE, layout
 from hcs_torch.ops.graphs.steiner import graph_of
 from hcs_torch.report import Figure, Network, label
 from hcs_torch.report.figures import BLUE, GREEN, GREY, ORANGE, SLATE, edge_rows, node_size
@@ -27,7 +27,11 @@ def _tree_layout(genes: pd.Series, edges: pd.DataFrame) -> np.ndarray:
     order, landmarks = np.argsort(~is_landmark, kind="stable"), np.arange(is_landmark.sum())
     pairs = edge_rows(genes.iloc[order], edges)
     steps = shortest_path(graph_of(pairs, np.ones(len(pairs)), len(genes)), "D", indices=landmarks)
-    return layout(torch.from_numpy(steps.T.copy()), torch.from_numpy(landmarks)).numpy()[order.argsort()]
+    points = layout(torch.from_numpy(steps.T.copy()), torch.from_numpy(landmarks)).numpy()
+    # The landmarks cannot tell the other leaves of one gene apart, so these are fanned out by a step.
+    turns = GOLDEN_ANGLE * np.arange(len(genes) - len(landmarks))
+    points[len(landmarks) :] += np.c_[np.cos(turns), np.sin(turns)]
+    return points[order.argsort()]
 
 
 def tree_network(nodes: pd.DataFrame, edges: pd.DataFrame) -> Network:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from hcs_torch.errors import counted
 from hcs_torch.experiments.context.method.analysis import ContextResult
 from hcs_torch.experiments.context.options import ContextOptions
 from hcs_torch.experiments.context.report.cards import cards, motif_sites
@@ -17,10 +18,10 @@ from hcs_torch.report.figures import PALETTE, SHADES, named_ticks
 from hcs_torch.report.parts import Part
 
 MOST_RANKINGS = 12  # in the menus; the files have them all
-MOST_CLUSTERS, MOST_TERMS = 20, 12  # in the treemap, and in each of its clusters
+MOST_CLUSTERS, MOST_TERMS = 20, 12  # in the treemap, and among the bars
 MOST_NODES = 3000  # of a tree that is drawn
 MOST_COMPARED = 60
-NAMED = 8  # most central genes
+NAMED = 8  # of the most central genes, and of a cluster's pathways
 
 Tables = dict[str, pd.DataFrame]
 
@@ -90,37 +91,32 @@ def _overlay(tables: Tables) -> list[Part]:
 
 
 def _treemap(terms: pd.DataFrame, clusters: pd.DataFrame) -> Figure:
-    """A tile for each cluster, which opens into its best terms. These lead to their cards."""
+    """A tile for each cluster, which leads to the card of its best pathway."""
     clusters = clusters[:MOST_CLUSTERS]
-    best = terms[terms["cluster"].isin(clusters["cluster"])].groupby("cluster").head(MOST_TERMS)
-    strength = (1e-9 - best["log10_p"]).groupby(best["cluster"])
-    areas = (1e-9 - best["log10_p"]) * strength.transform("first") / strength.transform("sum")
-    hover = [f"{label(row.name)}<br>{row.terms} pathways, {row.hits} hits" for row in clusters.itertuples()]
-    hover += [
-        f"{label(row.gene_set)}<br>{row.overlap} of {row.size} genes, FDR {row.fdr:.2g}" for row in best.itertuples()
+    members = terms[["gene_set", "log10_p", "cluster"]].groupby("cluster")
+    named = members["gene_set"].agg(lambda names: "<br>".join(label(name, 70) for name in names.iloc[:NAMED]))
+    hover = [
+        f"Cluster {row.cluster}: {counted(row.terms, 'pathway')} with {counted(row.hits, 'hit')}, led by<br>"
+        + named[row.cluster]
+        for row in clusters.itertuples()
     ]
     trace = {
         "type": "treemap",
-        "ids": [*map("cluster {}".format, clusters["cluster"]), *map("term {}".format, best.index)],
-        "parents": [""] * len(clusters) + [*map("cluster {}".format, best["cluster"])],
-        "labels": [*map(_wrapped, [*clusters["name"], *best["gene_set"]])],
-        "values": [0.0] * len(clusters) + areas.tolist(),
-        "customdata": [""] * len(clusters) + best["gene_set"].tolist(),
-        "marker": {"colors": [PALETTE[(at - 1) % len(PALETTE)] for at in [*clusters["cluster"], *best["cluster"]]]},
-        "maxdepth": 1,
+        "ids": clusters["cluster"].astype(str).tolist(),
+        "parents": [""] * len(clusters),
+        "labels": [*map(_wrapped, clusters["name"])],
+        "values": 1e-9 - members["log10_p"].first()[clusters["cluster"]].to_numpy(),
+        "customdata": clusters["name"].tolist(),
+        "marker": {"colors": [PALETTE[at % len(PALETTE)] for at in range(len(clusters))]},
         "hovertext": hover,
         "hoverinfo": "text",
         "textinfo": "label",
     }
     caption = (
-        f"The larger a cluster's tile, the surer its best pathway (-log10 p). Click a tile for its best {MOST_TERMS} "
-        "pathways, and one of these for its hits."
+        "Each cluster is named after its best pathway: the surer that is (-log10 p), the larger the tile. Point at a "
+        "tile for its other pathways, and click it for the hits."
     )
-    frame = {
-        "height": 520,
-        "margin": dict.fromkeys("lrb", 0) | {"t": 24},
-        "uniformtext": {"minsize": 11, "mode": "hide"},
-    }
+    frame = {"height": 480, "margin": dict.fromkeys("lrbt", 0), "uniformtext": {"minsize": 11, "mode": "hide"}}
     return Figure("Clusters of pathways", [trace], frame, caption, wide=True)
 
 
