@@ -82,6 +82,17 @@ def test_debris_spoils_neither_its_field_nor_the_plate(tmp_path, radius, stain):
     pd.testing.assert_frame_equal(dirty.plates, clean.plates, rtol=0.03)
 
 
+def test_bright_specks_are_no_cells_and_a_lump_hides_none_from_the_wavelets(tmp_path):
+    truth, (y, x) = draw_field(np.random.default_rng(3), 256, 18)[1], np.indices((256, 256))
+    specks, lump = np.hypot(y % 80 - 40, x % 80 - 40) < 6, np.hypot(y - 90, x - 90) < 35
+    for debris, segmentation, as_cells in ((specks, "network", 0), (lump, "wavelet", 1)):
+        kept = truth * ~np.isin(truth, truth[ndimage.binary_dilation(debris, iterations=12)])
+        lights = [800 * (truth > 0)] * 3 + [800 * (kept > 0) + 25_000 * debris]
+        fields = measure(tmp_path, map(camera, lights), segmentation=segmentation).fields
+        assert fields["cells"].tolist() == [truth.max()] * 3 + [len(np.unique(kept)) - 1 + as_cells]
+        assert fields["debris"].tolist() == [False, False, False, True]
+
+
 def test_long_bent_and_speckled_nuclei_stay_whole(tmp_path):
     y, x = np.indices((240, 240)) % 80 - 40
     shapes = np.hypot(y / 30, x / 7) < 1, (np.abs(np.hypot(y, x + 12) - 20) < 8) & (x > -6), np.hypot(y, x) < 16

@@ -15,6 +15,7 @@ import torch
 from hcs_torch import progress
 from hcs_torch.experiments.images.method import features, picture, quality
 from hcs_torch.experiments.images.method.field import Fields
+from hcs_torch.experiments.images.method.nuclei import DEBRIS_BRIGHTNESS
 from hcs_torch.experiments.images.method.result import ImagesResult
 from hcs_torch.experiments.images.method.segmenter import Labels
 from hcs_torch.experiments.images.parts import MOST_SHOWN, Measured, Parts
@@ -153,9 +154,7 @@ class Run:
     def _judge(self, fields: Fields, batch: tuple[InFlight, ...]) -> None:
         settings = self.settings
         sharpness = quality.focus(fields.pixels[:, 0], settings.noise[0]).tolist()
-        debris = (
-            quality.brightest(fields, settings.diameter) > quality.DEBRIS_BRIGHTNESS * settings.brightness
-        ).tolist()
+        debris = (quality.brightest(fields, settings.diameter) > DEBRIS_BRIGHTNESS * settings.brightness).tolist()
         for field, count, focus, dirty in zip(batch, fields.counts, sharpness, debris, strict=True):
             focus = focus if count and not dirty else math.nan  # a lump's outline would pass for blur
             field.done.record |= {"cells": count, "focus": focus, "empty": not count, "debris": dirty}

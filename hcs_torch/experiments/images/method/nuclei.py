@@ -10,7 +10,7 @@ from torch import Tensor
 from hcs_torch.ops.morphology import filters
 from hcs_torch.ops.morphology.instances import Candidates, at_size, candidates
 from hcs_torch.ops.morphology.network import FLOOR_BLOCK, FLOOR_SHARE, NucleusNetwork, compressed
-from hcs_torch.ops.morphology.objects import exact_sums, pick
+from hcs_torch.ops.morphology.objects import exact_sums, pick, where_true
 from hcs_torch.ops.morphology.pieces import Runs, main_pieces
 from hcs_torch.ops.sort import quantile
 
@@ -27,6 +27,10 @@ LEAST_AREA = 0.08  # of a typical nucleus
 # the way: no further, or the faint mottle of an empty well would be raised to the brightness of nuclei.
 MOST_ADAPTATION = 3.0
 BRIGHT_SHARE = 0.97  # the quantile that stands for the nuclei of a field that is too bright
+
+DEBRIS_BRIGHTNESS = 8.0  # times a typical nucleus; mitoses and dying cells reach about 4
+ORDINARY_VOTES = 3  # so many brighter specks are debris for each ordinary nucleus; more mean that the field is bright
+SPECK_STEP = 3  # pixels between those from which a speck's brightness is taken
 
 
 class Typical(NamedTuple):
@@ -50,9 +54,10 @@ def find_nuclei(network: NucleusNetwork, images: Tensor, typical: Typical) -> tu
     tiles = [*product(*(stretches(size, TILE / zoom) for size in images.shape[1:]))]
     for rows, columns in tiles:
         window = (slice(None), *(slice(max(part.start - margin, 0), part.stop + margin) for part in (rows, columns)))
-        found, inside = look(network, (images[window] - floor).div_(brightness), zoom)
-        accepted = is_nucleus(found, typical.diameter * zoom)
+        light = (images[window] - floor).div_(brightness)
+        found, inside = look(network, light, zoom)
         in_tile = at_size(found.labels, inside, (labels[window].shape[1], labels[window].shape[2]))
+        accepted = _without_debris(is_nucleus(found, typical.diameter * zoom), in_tile, light)
         runs = Runs.of(in_tile)
         if len(tiles) > 1:
             accepted &= _belongs(runs, len(accepted), rows, columns, margin)
@@ -92,6 +97,18 @@ def _levels(images: Tensor, brightness: float) -> tuple[Tensor, Tensor]:
     dimmer = (2 * (means.amax(1) - floor) / brightness).clamp_(1 / MOST_ADAPTATION, 1)
     brighter = ((quantile(means, BRIGHT_SHARE) - floor) / (MOST_ADAPTATION * brightness)).clamp_(1, MOST_ADAPTATION)
     return floor[:, None, None], (brightness * dimmer * brighter)[:, None, None]
+
+
+def _without_debris(accepted: Tensor, labels: Tensor, light: Tensor) -> Tensor:
+    """``accepted``, less the specks that outshine their field's ordinary nuclei. A field may be bright throughout."""
+    labels, light = (one[:, ::SPECK_STEP, ::SPECK_STEP] for one in (labels, light))
+    at = where_true(labels > 0)
+    owner, count = pick(labels, at).long(), len(accepted)
+    mean = exact_sums(owner, pick(light, at), count) / exact_sums(owner, torch.ones_like(owner), count)
+    field = owner.new_zeros(count).scatter_(0, owner, at // labels[0].numel())
+    bright, ordinary = accepted & (mean > DEBRIS_BRIGHTNESS), accepted & (mean < MOST_ADAPTATION)
+    among_ordinary = exact_sums(field, ORDINARY_VOTES * ordinary.long() - bright.long(), len(labels)) >= 0
+    return accepted & ~(bright & pick(among_ordinary, field))
 
 
 def _belongs(runs: Runs, count: int, rows: slice, columns: slice, margin: int) -> Tensor:

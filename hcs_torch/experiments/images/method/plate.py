@@ -13,6 +13,7 @@ from hcs_torch.experiments.images.method import quality
 from hcs_torch.experiments.images.method.features import filter_reach, structure_band
 from hcs_torch.experiments.images.method.field import BLOCK, RING, Channels, Fields, Tile, tiles
 from hcs_torch.experiments.images.method.noise import grey_level, pixel_noise
+from hcs_torch.experiments.images.method.nuclei import DEBRIS_BRIGHTNESS
 from hcs_torch.ops.morphology import filters
 from hcs_torch.ops.morphology.objects import Objects, where_true
 from hcs_torch.ops.morphology.shape import on_border
@@ -187,7 +188,7 @@ def _add_nuclei(plate: Plate, surveys: list[Survey]) -> list[Survey]:
     plate.found_diameter = round(float(np.median(np.concatenate([one.diameters for one in surveys]))), 1)
     if np.isnan(plate.brightness):
         plate.brightness = max(float(np.median(np.concatenate([one.dna for one in surveys]))), plate.noise[0])
-    clean = [one for one in surveys if one.brightest <= quality.DEBRIS_BRIGHTNESS * plate.brightness] or surveys
+    clean = [one for one in surveys if one.brightest <= DEBRIS_BRIGHTNESS * plate.brightness] or surveys
     plate.focus = float(np.median([one.focus for one in clean]))
     return clean
 

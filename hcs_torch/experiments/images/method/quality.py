@@ -14,7 +14,6 @@ from hcs_torch.ops.sort import quantile
 FLAGS = ("empty", "blurred", "saturated", "debris")
 BLURRED = 0.5  # of the plate's typical focus
 SATURATED_SHARE = 0.0005  # of a channel's pixels at its maximum; without clipping there are one or two
-DEBRIS_BRIGHTNESS = 8.0  # times a typical nucleus; mitoses and dying cells reach about 4
 
 
 def focus(images: Tensor, noise: float) -> Tensor:

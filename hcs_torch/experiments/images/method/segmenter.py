@@ -53,7 +53,8 @@ class Segmenter:
         if self.network is not None:
             return None
         image = self.plate.correct([raw[:1]], CPU)[0, 0]
-        found = wavelet.find_nuclei(image, self.plate.diameter, float(pixel_noise(image, self.plate.grey_levels[0])))
+        noise = float(pixel_noise(image, self.plate.grey_levels[0]))
+        found = wavelet.find_nuclei(image, self.plate.diameter, noise, nuclei.DEBRIS_BRIGHTNESS * self.plate.brightness)
         return Labels(torch.from_numpy(found), np.arange(1, found.max() + 1))
 
     def __call__(self, raws: Sequence[np.ndarray], found: Sequence[Labels | None]) -> Fields:

@@ -71,13 +71,17 @@ def plate_diameter(looks: list[Look]) -> float:
     return round(float(np.median(sizes[counted])), 1)
 
 
-def find_nuclei(image: Tensor, diameter: float, noise: float) -> np.ndarray:
-    """Label the nuclei of a float32 ``image`` from 1, in reading order. A field of noise alone has none."""
+def find_nuclei(image: Tensor, diameter: float, noise: float, debris: float = math.nan) -> np.ndarray:
+    """Label the nuclei of a float32 ``image`` from 1, in reading order. A field of noise alone has none.
+
+    What is over ``debris`` above the background has no say in how bright a nucleus must be.
+    """
     level = min(max(round(math.log2(diameter / SMOOTH_AT)), 1), 3)
     *_, plane, coarser = filters.smooth_planes(filters.despeckle(image), level + 1)
     bright = plane - _background(coarser, diameter)
 
     sample = thinned(bright)
+    sample = sample[~(sample > debris)]
     root = sample.clamp(min=0).sqrt()
     cut = filters.otsu(root) ** 2
     floor = median(sample[sample <= cut]) if (sample <= cut).any() else cut

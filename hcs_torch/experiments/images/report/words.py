@@ -4,6 +4,7 @@ from hcs_torch.errors import counted
 from hcs_torch.experiments.images.method import plate, quality
 from hcs_torch.experiments.images.method.features import PLACE
 from hcs_torch.experiments.images.method.field import REACH, Channels
+from hcs_torch.experiments.images.method.nuclei import DEBRIS_BRIGHTNESS
 from hcs_torch.experiments.images.method.result import ImagesResult
 from hcs_torch.experiments.images.options import ImagesOptions, Origin
 from hcs_torch.report import Column
@@ -13,7 +14,7 @@ _FLAGS = {
     "empty": "No nucleus was found in the field.",
     "blurred": f"The field's focus is under {quality.BLURRED:.0%} of what is usual on its plate.",
     "saturated": "Some pixels are at the camera's limit, so bright cells read too low.",
-    "debris": f"A lump in the DNA channel is over {quality.DEBRIS_BRIGHTNESS:g} times as bright as a typical nucleus.",
+    "debris": f"A lump in the DNA channel is over {DEBRIS_BRIGHTNESS:g} times as bright as a typical nucleus.",
 }
 _FEATURES = {
     "*_area": "The area, in pixels.",
