@@ -21,6 +21,7 @@ class RankingOffer:
     score: str | None = None  # how strong the evidence or the effect is
     fdr: str | None = None
     hit: str | None = None  # true for a hit, where the FDR alone does not decide that
+    side: str | None = None  # one of `by`, such as low or high, if each item is ranked on its own side alone
     two_ended: bool = False  # the last ranks are hits too, of the opposite kind
     trained: str | None = None  # true for an item that the ranking was fitted to
     left_out_rank: str | None = None  # the rank that such an item gets from a fit without it

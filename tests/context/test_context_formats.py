@@ -79,6 +79,22 @@ def test_any_run_is_read_by_its_offers():
     assert hits_of(context("run", SETS, min_set=1)) == {"x": "A", "y": "C"}
 
 
+def test_a_ranking_of_one_side_is_tested_against_the_whole_screen():
+    Path("run").mkdir()
+    offer = {"kind": "ranking", "table": "scores", "by": ["direction"], "side": "direction", "fdr": "fdr"}
+    Path("run/run.json").write_text(json.dumps({"format_version": 1, "experiment": "other", "offers": [offer]}))
+    sides = {"direction": ["low"] * 50 + ["high"] * 50, "rank": np.r_[1:51, 50:0:-1]}
+    table = pd.DataFrame({"gene": NAMES, **sides, "fdr": [*FDR[:-1], 0.01]})
+    table.to_csv("run/scores.csv", index=False)
+    result = context("run", SETS)
+    assert hits_of(result) == {"run: low": "ABC", "run: high": "G95"}
+    assert result.rankings["background"].tolist() == [100, 100]
+    assert result.enrichment["es"].tolist() == pytest.approx([1, -1])
+    assert context("run", SETS, top=70).rankings["hits"].tolist() == [50, 50]
+    table.query("fdr < 0.05").to_csv("run/hits.csv", index=False)
+    assert context("run/hits.csv", SETS).rankings["background"].isna().all()
+
+
 def test_the_checks_pass_on_the_demo_and_find_strange_names_and_random_hits(screen):
     assert set(context(stability_runs=0).checks["status"]) == {"pass"}
     listed = [*sorted(screen.genes["gene"])[:12], *(f"ENSG{at}" for at in range(200))]

@@ -102,7 +102,7 @@ class Inputs:
             offers = offers_of(read_record(folder))
             sources[name] = self._of_run(name, offers, partial(run_table, folder, offers, ledger))
         loose = [*filter(outside, self.files["input"])]
-        beside = [offer for path in loose for offer in offers_of(read_record(path.parent)) if offer.table == path.stem]
+        beside = [offer for path in loose for offer in offers_of(read_record(path.parent))]
         tables = read_gene_tables(loose, self.options.columns, self.given["decimal"], ledger, text_columns(beside))
         for name, table in tables.items():
             sources.setdefault(name, []).extend(self._of_table(name, table, beside))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import InputError
+from hcs_torch.experiments.context.method.hits import ONLY_HITS_FDR
 from hcs_torch.experiments.context.method.rankings import Ranking
 from hcs_torch.experiments.context.options import ContextOptions
 from hcs_torch.experiments.context.read.columns import End, both_ends, numbers_in
@@ -105,7 +106,30 @@ def _as_offered(
     if offer.end in table:
         rank, trained = numbers_in(table, offer.rank, name), hit_marks(table, offer.trained)
         return _ends_as_lists(genes, rank, labels.assign(end=as_text(table[offer.end])), trained, name, ledger)
-    return split_rankings(genes, labels, _offered_ends(table, offer, labels, name, options, ledger), name, ledger)
+    ends = _offered_ends(table, offer, labels, name, options, ledger)
+    if offer.side in labels and len(ends) == 1 and "key" in ends[0].columns and not _only_hits(ends[0]):
+        ends = _each_side(ends[0], labels.pop(offer.side).to_numpy())
+    return split_rankings(genes, labels, ends, name, ledger)
+
+
+def _only_hits(end: End) -> bool:
+    fdr = end.columns.get("fdr")
+    return fdr is not None and bool((fdr <= ONLY_HITS_FDR).all())
+
+
+def _each_side(end: End, sides: np.ndarray) -> list[End]:
+    """A ranking of all genes for each side: the genes on it, then those of the other side from the weakest on.
+
+    With the former alone, a pathway that lies wholly on one side would be compared with half of the screen.
+    """
+    place, fdr = pd.Series(end.columns["key"]).rank().to_numpy(), end.columns.get("fdr")
+    middle = len(sides) + 0.5
+    ends = []
+    for side in filter(None, dict.fromkeys(sides)):
+        key = np.where(sides == side, place, 2 * middle - place)
+        columns = {"key": key, "fdr": None if fdr is None else np.where(sides == side, fdr, 1)}
+        ends.append(End((side,), end.columns | columns, middle=middle))
+    return ends
 
 
 def _offered_ends(
