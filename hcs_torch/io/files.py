@@ -9,7 +9,7 @@ from pathlib import Path
 from hcs_torch.errors import InputError, some
 from hcs_torch.io.records import RECORD, read_record
 from hcs_torch.io.sweep_jobs import of_present_jobs
-from hcs_torch.io.walk import STORE, files_below, matching_paths, require_reachable
+from hcs_torch.io.walk import STORE, files_below, is_store, matching_paths, require_reachable
 from hcs_torch.ledger import Ledger
 
 TABLE_SUFFIXES = (
@@ -42,7 +42,7 @@ def find_files(
         chosen: list[Path] = []
         for path in matches:
             require_reachable(path)
-            is_folder = path.is_dir() and not (STORE in suffixes and ending(path) == STORE)
+            is_folder = path.is_dir() and not (STORE in suffixes and is_store(path))
             inputs, others = _in_folder(path, suffixes or TABLE_SUFFIXES, key, ledger) if is_folder else ([path], [])
             chosen += inputs
             passed_over += others

@@ -19,6 +19,13 @@ def files_below(root: Path) -> list[Path]:
     return [path for path, entry in _walk(root) if (entry.is_file() or _is_store(entry)) and not is_sweep_table(path)]
 
 
+def is_store(path: Path) -> bool:
+    """Whether a ``path`` that was named is a Zarr group: by its ending, or by its metadata if it has none."""
+    if path.suffix:
+        return path.suffix.lower() == STORE
+    return any(os.path.exists(path / name) for name in (".zgroup", "zarr.json"))  # noqa: PTH110 (never raises)
+
+
 def _is_store(entry: os.DirEntry[str]) -> bool:
     return entry.name.lower().endswith(STORE)
 

@@ -111,8 +111,8 @@ def test_an_ome_zarr_plate(tmp_path, version):
     write_zarr(tmp_path / "a/x.ome.zarr", version, {"B/03": stacks[:2], "AA/7": stacks[2:]}, "tczyx")
     for given in ("a", "a/x.ome.zarr"):
         assert seen(found_in(tmp_path / given)) == {"Z1 B03 1": [1, 3], "Z1 B03 2": [11, 13], "Z1 AA07 1": [21, 23]}
-    write_zarr(tmp_path / "b.zarr", version, {"B/03": stacks[:2]}, "tczyx", acquisitions=2)
-    assert list(seen(found_in(tmp_path / "b.zarr"))) == ["Z1 acquisition 0 B03 1", "Z1 acquisition 1 B03 1"]
+    write_zarr(tmp_path / "b", version, {"B/03": stacks[:2]}, "tczyx", acquisitions=2)
+    assert list(seen(found_in(tmp_path / "b"))) == ["Z1 acquisition 0 B03 1", "Z1 acquisition 1 B03 1"]
 
 
 @pytest.mark.parametrize("version", ["0.4", "0.5"])

@@ -7,7 +7,7 @@ from tests.docs.saving import save, save_list, save_sets
 
 
 def make(folder="plate1", layout="layout.csv"):
-    plate = imaged_plate(Path(folder), side=200)
+    plate = imaged_plate(Path(folder), side=160)
     save(plate.layout, layout)
     known = [gene for gene, phenotype in plate.genes.items() if phenotype == "fragmented"]
     save_list(known, "known.txt")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack
 from hcs_torch.errors import InputError
 from hcs_torch.experiments.images.options import ImagesOptions
 from hcs_torch.io.files import MODEL_SUFFIXES, TABLE_SUFFIXES
-from hcs_torch.io.walk import STORE, files_below
+from hcs_torch.io.walk import STORE, files_below, is_store
 from hcs_torch.ledger import Ledger
 from hcs_torch.options import option
 from hcs_torch.run.config import Files, Outcome, RunConfig
@@ -57,7 +57,7 @@ class ImagesConfig(ImagesOptions, RunConfig):
         """The images and masks; also those that a table or an index lists, where the input is only that."""
         found = {key: files[key] for key in ("input", "masks") if key in files}
         given = files.get("input", [])
-        stores = [path for path in given if path.suffix.lower() == STORE]
+        stores = [path for path in given if is_store(path)]
         if chunks := [chunk for store in stores if store.is_dir() for chunk in files_below(store)]:
             found["chunks"] = chunks
         endings = {path.suffix.lower() for path in given}

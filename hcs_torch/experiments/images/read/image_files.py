@@ -19,7 +19,7 @@ from hcs_torch.experiments.images.read.rows import ABOUT, FIELD, INSIDE, Row, na
 from hcs_torch.io.files import TABLE_SUFFIXES, ending
 from hcs_torch.io.reader.sheets import read_sheets
 from hcs_torch.io.reader.table import read_table
-from hcs_torch.io.walk import STORE
+from hcs_torch.io.walk import is_store
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import WELL_NAMES
 from hcs_torch.tables.values import as_text, plain_number
@@ -53,7 +53,7 @@ def list_planes(
 def _from_files(
     paths: Sequence[Path], pattern: str | None, planes: str, channels: Sequence[str], ledger: Ledger
 ) -> list[Row]:
-    tables, stores = ([path for path in paths if ending(path) in endings] for endings in (TABLE_SUFFIXES, (STORE,)))
+    tables, stores = [path for path in paths if ending(path) in TABLE_SUFFIXES], [*filter(is_store, paths)]
     rows = _from_companions(paths)
     known = {*map(os.path.normpath, [*tables, *stores, *(row["path"] for row in rows)])}
     rows += _named([path for path in paths if os.path.normpath(path) not in known], pattern, planes, channels, ledger)
