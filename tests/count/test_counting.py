@@ -153,3 +153,17 @@ def test_with_every_pair_in_both_orders_the_first_guide_is_that_of_r1(tmp_path, 
     result = count(tmp_path, paired_library(library, pairs))
     assert result.counts["s"].tolist() == STEPS[:9]
     assert "100% of all pairs" in result.checks.set_index("name")["detail"]["Swapped pairs"]
+
+
+@pytest.mark.parametrize("cycle", [len(PROMOTER) + 1, len(PROMOTER) + 12])
+def test_a_failed_cycle_hides_no_stagger(counted, library, cycle):
+    reads = [misread(read, cycle, "N") for read in staircase(library["sequence"])]
+    assert counted(reads, library).counts["s"].tolist() == STEPS
+
+
+@pytest.mark.parametrize("mark", [";", "_", " + "])
+def test_one_column_may_name_both_genes_of_a_pair(counted, library, mark):
+    table = paired_library(library, [(first, (first + 5) % 12) for first in range(12)])
+    reads = [f"{PROMOTER}{row.seq_a}{SCAFFOLD[:12]}{row.seq_b}" for row in table.itertuples()]
+    joined = table[["id", "seq_a", "seq_b"]].assign(gene=table["gene_a"] + mark + table["gene_b"])
+    pd.testing.assert_frame_equal(counted(reads, joined).counts, counted(reads, table).counts)

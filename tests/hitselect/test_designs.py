@@ -240,3 +240,22 @@ def test_normalize_sets_the_zero_of_the_effects(normalize, quick):
     wanted = {"median": 0, "depth": -0.7, "controls": -0.5}[normalize]
     assert result.guides["effect"].median() == pytest.approx(wanted, abs=0.12)
     np.testing.assert_allclose(result.genes["log2_fold_change"] * np.log(2), result.genes["effect"], rtol=1e-5)
+
+
+def test_the_noise_of_a_shared_vehicle_is_no_common_profile(quick):
+    case = Case().add("vehicle", noise=0.4).add("A B C D E F")
+    shared, alone = (quick(case.counts, "vehicle", separate=True, share=share) for share in (True, False))
+    pd.testing.assert_frame_equal(shared.effects, alone.effects, check_exact=True)
+
+
+def test_lettered_models_split_a_sheet_and_sequencers_do_not(quick):
+    counts = Case(100).add("T0 a1 a2 b1 b2").counts
+    sheet = pd.DataFrame({"sample": counts.columns[2:], "condition": ["start", *["end"] * 4], "model": ["", *"AABB"]})
+    result = quick(counts, "start", design=sheet.assign(sequencer=["Nova", "Nova", "Next", "Nova", "Next"]))
+    assert [contrast.treated for contrast in result.contrasts] == [["a1", "a2"], ["b1", "b2"]]
+
+
+def test_the_pareto_score_keeps_a_ranking_of_its_own(counts, quick):
+    for _, genes in quick(counts, "control*").genes.groupby("direction"):
+        assert sorted(genes["pareto_rank"]) == list(range(1, 151))
+        assert genes.sort_values("pareto_rank")["score"].is_monotonic_decreasing

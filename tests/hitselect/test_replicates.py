@@ -147,3 +147,44 @@ def test_essential_genes_must_drop_out_of_a_dropout_screen(control, effect, stat
     counts = case.add(control).add("A B", case.change(LOST, effect)).counts
     counts["gene"] = counts["gene"].replace({f"G{gene}": f"Rps{gene}" for gene in LOST})
     assert quick(counts, control).checks.set_index("name")["status"].get("Essential genes") == status
+
+
+@pytest.mark.parametrize(("genes", "step"), [(range(540, 600), -0.7), (range(540, 600), 1), (range(400, 600), -2.3)])
+def test_a_small_or_far_fallen_sub_pool_shows_by_hits_of_its_own(genes, step, quick):
+    case, lost = Case(), range(3, 600, 15)
+    result = quick(case.add("T0").add("A B", case.change(genes, step) + case.change(lost, -1.5)).counts, "T0")
+    assert_found(hits(result), lost)
+    assert len(hits(result, "enriched")) <= 2
+
+
+def test_a_small_part_without_hits_of_its_own_is_tested_and_named(quick):
+    case = Case()
+    result = quick(case.add("T0").add("A B", case.change(range(60), -1)).counts, "T0")
+    assert_found(hits(result), range(60))
+    assert any("moved as one: 240 guides from g0_0" in note for note in result.ledger.notes)
+
+
+def test_a_sub_pool_may_hold_half_of_each_genes_guides(quick):
+    case = Case()
+    second_half = np.arange(2400) % 4 >= 2
+    result = quick(case.add("T0").add("A B", case.change(LOST, -1.5) - 1.2 * second_half).counts, "T0")
+    assert_found(hits(result), LOST)
+
+
+@pytest.mark.parametrize(("genes", "least"), [(range(200), 0.5), (range(0, 600, 3), 0.6), (range(0, 600, 5), 1)])
+def test_many_hits_of_one_size_are_no_sub_pool(genes, least, quick):
+    case = Case()
+    efficacy = case.rng.uniform(least, 1, 2400)
+    assert_found(hits(quick(case.add("T0").add("A B", case.change(genes, -1.5) * efficacy).counts, "T0")), genes)
+
+
+@pytest.mark.parametrize("cells", [0.1, 0.3, 0.6])
+def test_chance_survivors_of_a_selection_neither_make_nor_hide_hits(cells, quick):
+    resistant, true, false = set(range(0, 1000, 50)), 0, 0
+    for seed in range(4):
+        case = Case(1000, seed=seed).add("T0")
+        alive = case.rng.poisson(case.abundance * (cells + case.change([*resistant], 90)))
+        grown = alive * case.rng.lognormal(0, 0.7, 4000)
+        called = hits(quick(case.counts.assign(A=case.rng.poisson(400 * grown / grown.mean())), "T0"), "enriched")
+        true, false = true + len(called & resistant), false + len(called - resistant)
+    assert (true >= 76, false <= 8) == (True, True)

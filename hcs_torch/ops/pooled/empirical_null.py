@@ -27,6 +27,8 @@ FIRST_GUESS = 1.0  # widths of the peak of the gene effects. The null grows from
 FEWEST_NULL = 20  # guides; with fewer, all guides are the null
 EXTREME_ODDS = 10  # by the normal tail bound; in truth about one neutral guide in 40 has so extreme a sibling
 TIED = 0.1  # of the variance of sampling: only guides that have no reads at all differ so little
+OFTEN_TIED = 0.15  # of the null guides. Beyond that, the survivors among them would pass for hits if left out of it
+MANY_LOST = 0.4  # of the null guides: only a strong selection leaves so many without a read
 GENES_PER_FREEDOM = 2  # a spread that is fitted beside hits is as uncertain as a plain one of half the genes
 
 # Where hits are strong and many, genes that do nothing drift their way too, as their guides cut in several places.
@@ -101,13 +103,29 @@ def against_controls(
 def _standardise(effect: Tensor, level: Tensor, least_variance: Tensor, null: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The effects less the ``null`` guides' centre, their variances, and their normal scores (0 where absent)."""
     centre, variance = local_null(effect, level, null)
-    # Guides without reads are all but tied, and would thin out the others' tails. Where most guides are so, they stay,
-    # and an effect is the log of the reads that survived, whatever the guide began with.
+    # Guides without reads are all but tied, and would thin out the others' tails, so a few of them leave the null.
     tied = null & (variance < TIED * least_variance)
-    mostly_tied = 2 * tied.sum(1, keepdim=True) > null.sum(1, keepdim=True)
-    least_variance = least_variance.where(~mostly_tied, least_variance.nanmean(1, keepdim=True))
     centred, variance = effect - centre, variance.maximum(least_variance)
-    return centred, variance, normal_scores(centred * variance.rsqrt(), null & (mostly_tied | ~tied)).nan_to_num_()
+    selected = _share(tied, null) > OFTEN_TIED
+    selected |= _share(_without_reads(effect + level, null), null) > MANY_LOST
+    if not bool(selected.any()):
+        return centred, variance, normal_scores(centred * variance.rsqrt(), null & ~tied).nan_to_num_()
+    # After a strong selection they stay. A MAD then leaps between 0 and the gap to the survivors, so one scale serves
+    # all guides, and a score is bounded only by the noise of sampling.
+    variance = variance.where(~selected, median(variance.where(null, torch.nan))[:, None])
+    resolution = variance.minimum(least_variance.nanmean(1, keepdim=True)).where(selected, variance)
+    scores = normal_scores(centred * variance.rsqrt(), null & (selected | ~tied), centred.abs() * resolution.rsqrt())
+    return centred, variance, scores.nan_to_num_()
+
+
+def _share(marked: Tensor, null: Tensor) -> Tensor:
+    return marked.sum(1, keepdim=True).double() / null.sum(1, keepdim=True)
+
+
+def _without_reads(log_count: Tensor, null: Tensor) -> Tensor:
+    """The ``null`` guides that have the lowest ``log_count`` (rows, guides)."""
+    log_count = log_count.where(null, torch.inf)
+    return log_count <= log_count.amin(1, keepdim=True) + 1e-6
 
 
 def beyond_drift(z: Tensor, effect: Tensor, tested: Tensor) -> Tensor:

@@ -42,11 +42,11 @@ def local_null(effect: Tensor, level: Tensor, null: Tensor) -> tuple[Tensor, Ten
     return at_level(centres), at_level(variances)
 
 
-def normal_scores(z: Tensor, null: Tensor) -> Tensor:
+def normal_scores(z: Tensor, null: Tensor, bound: Tensor | None = None) -> Tensor:
     """The normal deviates that are as far out as ``z`` (rows, guides) is among the ``null`` guides. NaN stays NaN.
 
-    No score is further out than its z, or guides that are all but tied, as at a count of 0, would be drawn apart.
-    The null's mean score is 0 all the same.
+    No score is further out than its ``bound``, by default its z, or guides that are all but tied, as at a count of 0,
+    would be drawn apart. The null's mean score is 0 all the same.
 
     >>> z = torch.tensor([[-1.0, 0, 1, 30, 300]])
     >>> normal_scores(z, torch.tensor([[True, True, True, True, False]])).round(decimals=1)[:, 2:]
@@ -63,7 +63,7 @@ def normal_scores(z: Tensor, null: Tensor) -> Tensor:
     upper, lower = _tail(total - below, total, edges), _tail(below, total, -edges)
     table = torch.special.ndtri(lower).where(lower < upper, -torch.special.ndtri(upper))
     scores = torch.lerp(table.gather(1, cell), table.gather(1, cell + 1), place.sub_(cell))
-    bound = z.abs()
+    bound = z.abs() if bound is None else bound
     scores.clamp_(-bound, bound)
     return scores.sub_(scores.where(null, torch.nan).nanmean(1, keepdim=True))
 

@@ -17,6 +17,7 @@ from hcs_torch.ops.sort import median, quantile
 
 FEWEST_SCREENS = 4
 ALIKE, MOST = 0.5, 0.75  # this share of the screens must correlate so well with the rest. Unrelated drugs do not
+REAL_PROFILE = 2.0  # times the variance that its guides' disagreement alone would give the common profile
 STRONG = 0.5  # of the median strength: weaker screens have no say in the profile, as dividing by it would blow up noise
 SPREADS = (0.0, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)  # ln: the sd of each part of the mixture, at the median strength
 WIDE, LEAST_WEIGHT = 1.0, 1e-5  # a last part, and that of any: so a plain effect stays even in a screen that failed
@@ -37,12 +38,16 @@ def share_effects(effects: Tensor, guides: Tensor, gene: Tensor, genes: Segments
 
     NaN stays NaN. Screens without a common profile, and any that has more of its own than of it, stay as they are.
     """
+    unchanged = Shared(effects, effects.new_zeros(len(effects), dtype=torch.bool))
     if len(effects) < FEWEST_SCREENS or not bool(quantile(_agreement(effects), 1 - MOST) >= ALIKE):
-        return Shared(effects, effects.new_zeros(len(effects), dtype=torch.bool))
+        return unchanged
     rough = _median_profile(effects, torch.ones_like(effects[:, :1]))
     strength = (effects * rough).nansum(1, keepdim=True) / (effects.isfinite() * rough.square()).sum(1, keepdim=True)
     strong = strength.where(strength >= STRONG * median(strength[:, 0]), torch.nan)
     profile, guide_profile = _median_profile(effects, strong), _median_profile(guides, strong)
+    # Drugs that are set against one vehicle have its noise in common, on which a gene's guides do not agree.
+    if not bool(profile.square().mean() > REAL_PROFILE * _noise(guide_profile[None], gene, genes).nanmean()):
+        return unchanged
 
     def departures(rows: slice) -> tuple[Tensor, Tensor, Tensor]:
         """From the common profile; their noise; and their likelihood in each part of the mixture."""

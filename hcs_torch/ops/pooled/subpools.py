@@ -1,11 +1,13 @@
-"""Signs of a sub-pool of another depth: a step along the library, or a second cluster of genes."""
+"""Signs of a sub-pool: a step along the library, or a second cluster of genes, that scatters as the rest does."""
 
 import itertools
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from hcs_torch.ops.pooled.gene_mixture import near_peak, peak
+from hcs_torch.ops.segments import Segments, take
 from hcs_torch.ops.sort import median, robust_sd
 
 SHORTEST = 200  # guides of a sub-pool
@@ -16,6 +18,8 @@ APART = 3.0  # sd: the genes further from the first cluster are searched for a s
 HIT_SDS = 3.5  # a gene so far from a cluster may be a hit of it, and goes by its depth alone
 VALLEY = 0.7  # of the genes around the second cluster's centre: no more may lie midway, or it is only a shoulder
 CLUSTER_STEPS = 3
+UNLIKE = 3.0  # standard errors by which two parts' scatter must differ
+COUNTING_DOUBT = 0.25  # the share of the variance of counting that its formula may be off by, at a few reads
 
 
 def steps(values: Tensor) -> list[int]:
@@ -71,3 +75,38 @@ def second_cluster(depth: Tensor, ratios: Tensor) -> Tensor:
         first, second = ~(cost[1] < cost[0]), cost[1] < cost[0]
     midway, around = (((points[1] - at).abs() < spread[1] / 2).sum() for at in (centres[:, 1].mean(), centres[1, 1]))
     return second & (midway < VALLEY * around)
+
+
+class Scatter(NamedTuple):
+    """How the guides of a part of the library scatter about its level."""
+
+    centre: Tensor  # of its genes, as is their sd
+    spread: Tensor
+    hits: Tensor  # the means of the genes that stand out, with all their guides on one side
+    variances: Tensor  # (2, genes) between and within the other genes, beyond that of counting; NaN for the hits
+    counting: Tensor  # (2,) what counting adds to those
+
+
+def scatter_of(logs: Tensor, base: Tensor, direction: Tensor, gene: Tensor) -> Scatter:
+    """Of the ratios of log counts (samples, guides) to their ``base`` (guides,), along a ``direction`` (samples,)."""
+    genes, direction = Segments.of(gene), direction.to(logs.dtype)
+    values = (direction @ (logs - base))[None]
+    counting = (direction.square() @ (-logs).exp() + direction.sum().square() * (-base).exp())[None]
+    sizes, means, counting = genes.sum(values.isfinite()), genes.mean(values), genes.mean(counting)
+    centre, spread = median(means), robust_sd(means)
+    within = genes.sum((values - take(means, gene)).square_().nan_to_num_()) / (sizes - 1)
+    outlying = (means - centre).abs() > HIT_SDS * spread
+    agreed = genes.sum((values - centre).sign_().nan_to_num_()).abs() == sizes
+    counting = torch.cat([counting / sizes, counting]).masked_fill_(outlying, torch.nan)
+    variances = torch.cat([(means - centre).square_(), within]) - counting
+    return Scatter(centre, spread, means[outlying & agreed], variances, counting.nanmean(1))
+
+
+def scatter_alike(one: Scatter, other: Scatter) -> bool:
+    """Whether chance explains how two parts' variances differ, both between their genes and within them (Welch)."""
+    means, squared_errors = [], []
+    for variances in (one.variances, other.variances):
+        means.append(variances.nanmean(1))
+        squared_errors.append((variances - means[-1][:, None]).square_().nanmean(1) / variances.isfinite().sum(1))
+    difference = (means[0] - means[1]).abs_() - COUNTING_DOUBT * (one.counting - other.counting).abs_()
+    return not bool((difference > UNLIKE * (squared_errors[0] + squared_errors[1]).sqrt_()).any())

@@ -187,8 +187,12 @@ class _BestGuides:
         return Matches(guide=guide, exact=(penalty < _MISMATCH) & ~tied)
 
 
-def find_guides(index: GuideIndex, reads: Tensor) -> Sightings:
-    """Every exact copy of a guide, anywhere in ``reads`` (reads, letters padded with 0) and on either strand."""
+def find_guides(index: GuideIndex, reads: Tensor, *, near: bool = False) -> Sightings:
+    """Every exact copy of a guide, anywhere in ``reads`` (reads, letters padded with 0) and on either strand.
+
+    With ``near``, one mismatch is allowed if the ``index`` allows it.
+    """
+    look_up = index.near if near and index.allows_mismatch else index.exact
     offsets = tuple(range(max(reads.shape[1] - index.lengths[0], 0) + 1))
     anywhere = Matcher(index, [Cassette(offsets=offsets, reverse=reverse) for reverse in (False, True)])
     reads, places = widened(reads, anywhere.width), len(anywhere.offset)
@@ -196,7 +200,7 @@ def find_guides(index: GuideIndex, reads: Tensor) -> Sightings:
     for block in split(len(reads), QUERY_BYTES * places, budget(reads.device)):
         read = torch.arange(block.start, block.stop, device=reads.device).repeat_interleave(places)
         place = torch.arange(places, device=reads.device).repeat(block.stop - block.start)
-        query, guide = index.exact(anywhere.queries(reads, read, place))
+        query, guide = look_up(anywhere.queries(reads, read, place))
         found.append(torch.stack([read[query], guide, place[query]]))
     read, guide, place = torch.cat(found, 1)
     return Sightings(

@@ -160,7 +160,7 @@ def _wider_plan(plan: Plan, early: pd.DataFrame, done: _Pass, index: LibraryInde
     reads, unmapped = done.bins.sum(), done.bins[UNMAPPED]
     if unmapped <= WORTH_RECOUNTING * reads:
         return None
-    late = sight_guides(done.unmapped, index)
+    late = sight_guides(done.unmapped, index, near=True)  # a failed cycle leaves no exact guide at some staggers
     late = late.assign(read=late["read"] + SURVEYED, weight=unmapped / len(next(iter(done.unmapped.values()))))
     if late["weight"].sum() <= WORTH_RECOUNTING * reads:
         return None

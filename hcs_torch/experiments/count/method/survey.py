@@ -31,18 +31,18 @@ class Source(NamedTuple):
 Plan = dict[Source, list[Cassette]]
 
 
-def sight_guides(fragments: Fragments, index: LibraryIndex) -> pd.DataFrame:
-    """A row for each exact copy of a guide in ``fragments``, with its place and the letters on each side."""
+def sight_guides(fragments: Fragments, index: LibraryIndex, *, near: bool = False) -> pd.DataFrame:
+    """A row for each exact, or ``near``, copy of a guide in ``fragments``, with its place and the letters beside it."""
     tables = []
     for mate, block in fragments.items():
         letters = block.letters()
-        found = find_guides(index.guides, torch.as_tensor(letters, device=index.device))
+        found = find_guides(index.guides, torch.as_tensor(letters, device=index.device), near=near)
         columns = {name: part.cpu().numpy() for name, part in found._asdict().items()}
         padded = np.pad(letters & 0xDF, ((0, 0), (FLANK, FLANK)))  # in upper case
         read, around = columns["read"][:, None], columns["offset"][:, None] + np.arange(FLANK)
         flanks = np.hstack([padded[read, around], padded[read, around + FLANK + columns["length"][:, None]]])
         tables.append(pd.DataFrame({**columns, "mate": mate, **dict(zip(_BEFORE + _AFTER, flanks.T, strict=True))}))
-    return pd.concat(tables, ignore_index=True)
+    return pd.concat(tables).drop_duplicates(["mate", "read", "guide", "offset", "reverse"], ignore_index=True)
 
 
 def at_sites(sightings: pd.DataFrame, index: LibraryIndex) -> pd.DataFrame:

@@ -27,6 +27,7 @@ GUIDE_HEADERS = (
 
 _DNA = re.compile(rf"(?i)[ACGTUN]{{{SHORTEST},}}")
 _PAIRED_GENE = re.compile(r"(?:(?:target)?gene(?:symbol|name)?|symbol|target)(?:[12ab]|left|right)")
+_PAIR_MARKS = ";|,:+_"
 _COMPLEMENT = str.maketrans("ACGT", "TGCA")
 
 
@@ -86,9 +87,21 @@ def _in_standard_columns(table: pd.DataFrame, where: str, named: Mapping[str, st
         names = names.mask(unnamed, _joined(letters))
     if not genes:
         ledger.note(f"{where} has no column of genes, so each guide is its own gene; columns.gene= names one.")
-    headings = ["gene1", "gene2"] if len(genes) == 2 else ["gene"]
     gene_names = [as_text(table[name]).astype("str") for name in genes] or [names]
+    if len(sequences) == 2 and len(genes) == 1:
+        gene_names = _genes_of_pairs(gene_names[0])
+    headings = ["gene1", "gene2"] if len(gene_names) == 2 else ["gene"]
     return pd.DataFrame({"guide": names, **dict(zip(headings, gene_names, strict=True)), **letters})
+
+
+def _genes_of_pairs(cells: pd.Series) -> list[pd.Series]:
+    """Two columns of genes if every cell names two, as A;B or A_B does."""
+    for mark in _PAIR_MARKS:
+        if (cells.str.count(re.escape(mark)) == 1).all():
+            first, second = (cells.str.split(mark, regex=False).str[side].str.strip().astype("str") for side in (0, 1))
+            if first.isin(second).any() or mark != "_":  # GENE_1 is one gene
+                return [first, second]
+    return [cells]
 
 
 def _as_dna(column: pd.Series) -> pd.Series:

@@ -1,36 +1,48 @@
-"""Finding sub-pools that nobody declared: a large part of the library whose guides all moved by the same factor.
+"""Finding sub-pools that nobody declared: a part of the library whose guides all moved by the same factor.
 
-Hits do not look like that. They differ in size, and their guides work unequally well. A sub-pool's guides lie in a
-row, by the table's order or by their ids, or else its genes form a cluster of their own.
+A sub-pool's guides lie in a row, by the table's order or their ids, or they are half of each gene's, or else its
+genes form a cluster. Hits may do so too, so a part must also show that it is a small library like the rest.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from hcs_torch.errors import some
 from hcs_torch.experiments.hitselect.method.library import Library
 from hcs_torch.ledger import Ledger
-from hcs_torch.ops.pooled.subpools import SHORTEST, second_cluster, steps
+from hcs_torch.ops.pooled.subpools import HIT_SDS, SHORTEST, Scatter, scatter_alike, scatter_of, second_cluster, steps
 from hcs_torch.ops.segments import Segments
 from hcs_torch.ops.sort import median, robust_sd
 
 MOST_SAMPLES = 12  # those with the clearest steps are searched
-LARGE_SHARE, LARGE = 0.12, (400, 4000)  # a part with this share of the guides, within these limits, is no set of hits
-OTHER_DEPTH = 0.3  # ln. Nor is one of a third that size, if its depth already differs by so much in the control
+LARGE_SHARE, LARGE = 0.12, (400, 4000)  # a part is large with this share of the guides, within these limits
+CLEAR_STEP = 0.3  # ln. A part that differs so much in the control has a depth of its own; a small one must move as far
 SMALLEST_STEP = 0.12  # ln. A smaller one is no more than neutral genes differ by anyway
-LETHAL = -1.75  # ln. A part that began as the rest did and fell so far is taken for lethal genes, with a warning
+LETHAL = -1.75  # ln. A part that began as the rest did, and fell so far, must hold hits of its own to be a sub-pool
 NOISIER, UNEVEN = 1.5, 0.15  # a sub-pool's variance is at most so many times the least, plus that share of its step
 LEVEL_ERRORS = 5.0  # its two ends are level within so many standard errors, as those of a sorted table's part are not
+OWN_HITS = 2  # genes that stand out from a part, as some do in any library
+
+
+class _Kind(Enum):
+    """What a part is, beside the usual one."""
+
+    POOL = auto()  # it has another depth in the control, or the same genes, or the same scatter and hits of its own
+    DOUBTFUL = auto()  # it moved as one, but so might hits that are much alike
+    HITS = auto()
 
 
 @dataclass
 class _Part:
-    """Some of the guides. The arrays below the first have a value a sample, of its log ratio to the control."""
+    """Some of the guides. ``shift`` and ``variance`` have a value a sample, of its log ratio to the control."""
 
     guides: np.ndarray
     depth: float  # the median log count in the control
@@ -39,29 +51,54 @@ class _Part:
     level: bool
 
 
+class _Guess(NamedTuple):
+    pool: np.ndarray  # of each guide
+    doubtful: list[_Part]
+
+
 def with_found_pools(library: Library, counts: np.ndarray, control: int, ledger: Ledger) -> Library:
     """``library`` with the sub-pools that show in ``counts`` (samples, guides), beside the sample ``control``."""
     tested = ~library.control[library.gene]
     if library.pool.any() or library.pairs is not None or tested.sum() < 2 * SHORTEST:
         return library
-    base = torch.from_numpy(np.log1p(counts[control]))
-    logs = torch.from_numpy(np.log1p(counts[_clearest_samples(counts, control)]))
-    guesses = [pool for pool in _guesses(library, logs, base, tested) if pool.max() > 0]
-    if not guesses:
+    search = _Search(
+        gene=library.gene,
+        logs=torch.from_numpy(np.log1p(counts[_clearest_samples(counts, control)])),
+        base=torch.from_numpy(np.log1p(counts[control])),
+        large=float(np.clip(LARGE_SHARE * len(tested), *LARGE)),
+    )
+    guesses = [search.in_a_row(order, tested) for order in _orders(library)]
+    guesses += [search.across_genes(tested), search.by_cluster(tested)]
+    pools = [guess.pool for guess in guesses if guess.pool.max() > 0]
+    if not pools:
+        _tell_of_doubtful(next((guess.doubtful for guess in guesses if guess.doubtful), []), search, library, ledger)
         return library
-    splits = [[_part(np.flatnonzero(tested & (pool == at)), logs, base) for at in np.unique(pool)] for pool in guesses]
+    splits = [[search.part(np.flatnonzero(tested & (pool == at))) for at in np.unique(pool)] for pool in pools]
     # Clusters also take in hits, so runs come first unless they leave far more unexplained.
     left = np.array([sum(len(part.guides) * part.variance.sum() for part in parts) for parts in splits])
     best = int((left <= NOISIER * left.min()).argmax())
-    listed = some(f"{len(part.guides):,} guides from {library.guides[part.guides[0]]}" for part in splits[best])
-    detail = f"The library falls into parts within which all guides moved alike: {listed}. One such part is usual. "
-    if _may_be_lethal(splits[best]):
-        detail += "The lower one was taken for lethal genes. If it is a sub-pool, name it in a column called subpool."
-        ledger.check("Sub-pools", "warn", detail)
-        return library
-    detail += "Each was normalised by itself, as a sub-pool. If a whole part really responds, set subpools=declared."
+    detail = (
+        f"The library falls into parts within which all guides moved alike: {_listed(splits[best], library)}. One such "
+        "part is usual. Each was normalised by itself, as a sub-pool. If a whole part really responds, set "
+        "subpools=declared."
+    )
     ledger.check("Sub-pools", "warn", detail)
-    return replace(library, pool=guesses[best])
+    return replace(library, pool=pools[best])
+
+
+def _listed(parts: list[_Part], library: Library) -> str:
+    return some(f"{len(part.guides):,} guides from {library.guides[part.guides[0]]}" for part in parts)
+
+
+def _tell_of_doubtful(parts: list[_Part], search: "_Search", library: Library, ledger: Ledger) -> None:
+    detail = (
+        f"A part of the library moved as one: {_listed(parts, library)}. Its genes were tested as any are. If it is a "
+        "sub-pool, they are no hits: name it in a column called subpool."
+    )
+    if any(len(part.guides) >= search.large for part in parts):
+        ledger.check("Sub-pools", "warn", detail)
+    elif parts:
+        ledger.note(detail)
 
 
 def _clearest_samples(counts: np.ndarray, control: int) -> np.ndarray:
@@ -75,78 +112,129 @@ def _clearest_samples(counts: np.ndarray, control: int) -> np.ndarray:
     return others[np.ptp(walk, axis=1).argsort()[-MOST_SAMPLES:]]
 
 
-def _guesses(library: Library, logs: Tensor, base: Tensor, tested: np.ndarray) -> Iterator[np.ndarray]:
-    """Each guide's sub-pool by the order of the rows, by that of the ids, and by the clusters of the genes."""
-    large = float(np.clip(LARGE_SHARE * len(tested), *LARGE))
-    orders = [np.arange(len(tested))]
+def _orders(library: Library) -> Iterator[np.ndarray]:
+    """The guides by row, and by id."""
+    yield np.arange(len(library.gene))
     if not library.guides.is_monotonic_increasing and not library.guides[:50].str.fullmatch("[ACGT;_]+").all():
-        orders.append(library.guides.argsort())
-    for order in orders:
+        yield library.guides.argsort()
+
+
+@dataclass
+class _Search:
+    """The log counts of some samples (samples, guides), and those of the control (guides,) as their base."""
+
+    gene: np.ndarray
+    logs: Tensor
+    base: Tensor
+    large: float  # guides
+
+    def in_a_row(self, order: np.ndarray, tested: np.ndarray) -> _Guess:
+        """The sub-pools that are runs of guides in this ``order``."""
         guides = order[tested[order]]
-        cuts = steps(logs[:, guides] - base[guides])
-        runs = [_part(guides[start:stop], logs, base) for start, stop in pairwise([0, *cuts, len(guides)]) if cuts]
-        yield _controls_beside(_pools(runs, large, len(order)), order)
+        cuts = steps(self.logs[:, guides] - self.base[guides])
+        runs = [self.part(guides[start:stop]) for start, stop in pairwise([0, *cuts, len(guides)]) if cuts]
+        kinds = self._kinds(runs, in_a_row=True)
+        pool = _pools(runs, [at for at, kind in enumerate(kinds) if kind is _Kind.POOL], len(order))
+        return _Guess(_controls_beside(pool, order), _of_kind(_Kind.DOUBTFUL, runs, kinds))
 
-    genes = Segments.of(torch.from_numpy(library.gene))
-    second = second_cluster(genes.mean(base[None])[0], genes.mean(logs - base)).numpy()[library.gene]
-    members = [np.flatnonzero(tested & (second == which)) for which in (False, True)]
-    if min(map(len, members)) >= SHORTEST:
-        clusters = [replace(_part(guides, logs, base), level=True) for guides in members]
-        if len(_surely_pools(clusters, large)) == len(clusters):
-            yield second.astype(np.int64)
+    def across_genes(self, tested: np.ndarray) -> _Guess:
+        """The sub-pools that hold the first half of each gene's guides, and the second, as in GeCKO."""
+        place = pd.Series(self.gene).groupby(self.gene).cumcount().to_numpy()
+        sizes = np.bincount(self.gene)[self.gene]
+        usual = tested & (sizes == int(np.median(sizes)))
+        later, ratios = 2 * place >= sizes, self.logs - self.base
+        if min((usual & later).sum(), (usual & ~later).sum()) < self.large:
+            return _Guess(np.zeros_like(self.gene), [])
+        step = median(ratios[:, usual & later]) - median(ratios[:, usual & ~later])
+        sure = step.abs() > (LEVEL_ERRORS * robust_sd(ratios[:, usual]) * (6 / usual.sum()) ** 0.5).clamp_(
+            min=CLEAR_STEP
+        )
+        return _Guess(later.astype(np.int64) * bool(sure.any()), [])
+
+    def by_cluster(self, tested: np.ndarray) -> _Guess:
+        """The sub-pools that are two clusters of genes."""
+        genes = Segments.of(torch.from_numpy(self.gene))
+        second = second_cluster(genes.mean(self.base[None])[0], genes.mean(self.logs - self.base)).numpy()[self.gene]
+        members = [np.flatnonzero(tested & (second == which)) for which in (False, True)]
+        if min(map(len, members)) < SHORTEST:
+            return _Guess(np.zeros_like(self.gene), [])
+        clusters = [replace(self.part(guides), level=True) for guides in members]
+        kinds = self._kinds(clusters, in_a_row=False)
+        pool = second.astype(np.int64) * all(kind is _Kind.POOL for kind in kinds)
+        return _Guess(pool, _of_kind(_Kind.DOUBTFUL, clusters, kinds))
+
+    def part(self, guides: np.ndarray) -> _Part:
+        """What these ``guides`` did."""
+        logs, base = self.logs[:, guides], self.base[guides]
+        ratios, third = logs - base, max(len(guides) // 3, 1)
+        spread, depth = robust_sd(ratios), median(base)
+        tilt = (median(ratios[:, :third]) - median(ratios[:, -third:])).abs()
+        return _Part(
+            guides=guides,
+            depth=float(depth),
+            shift=median(ratios).nan_to_num().numpy(),
+            variance=(spread.square() - (-median(logs)).exp() - (-depth).exp()).nan_to_num().clamp(min=0).numpy(),
+            level=not bool((tilt > LEVEL_ERRORS * spread * (3 / third) ** 0.5).any()),
+        )
+
+    def _kinds(self, parts: list[_Part], in_a_row: bool) -> list[_Kind]:
+        """A part that is short, tilted or far more spread out than the others is hits. The largest other is usual."""
+        level = [part.level and len(part.guides) >= SHORTEST for part in parts]
+        large = [part for part, flat in zip(parts, level, strict=True) if flat and len(part.guides) >= self.large]
+        if not large:
+            return [_Kind.HITS] * len(parts)
+        step = np.ptp([part.shift for part, flat in zip(parts, level, strict=True) if flat], axis=0)
+        allowed = NOISIER * np.min([part.variance for part in large], axis=0) + (UNEVEN * step) ** 2 + 0.01
+        even = [flat and (part.variance <= allowed).all() for part, flat in zip(parts, level, strict=True)]
+        usual = parts[int(np.argmax([len(part.guides) for part in parts] * np.array(even)))]
+        return [self._kind(part, usual, in_a_row) if fit else _Kind.HITS for part, fit in zip(parts, even, strict=True)]
+
+    def _kind(self, part: _Part, usual: _Part, in_a_row: bool) -> _Kind:
+        step, large = part.shift - usual.shift, len(part.guides) >= self.large
+        if abs(part.depth - usual.depth) > CLEAR_STEP and len(part.guides) >= self.large / 3:
+            return _Kind.POOL
+        if np.abs(step).max() < (SMALLEST_STEP if large else CLEAR_STEP):
+            return _Kind.POOL if large else _Kind.HITS
+        if np.isin(self.gene[part.guides], self.gene[usual.guides]).mean() > 0.5:  # no gene's effect parts its guides
+            return _Kind.POOL if large else _Kind.HITS
+        return self._kind_by_scatter(part, usual, in_a_row)
+
+    def _kind_by_scatter(self, part: _Part, usual: _Part, in_a_row: bool) -> _Kind:
+        """Hits differ in size and their guides work unequally well, so they scatter more than the rest, if little."""
+        step, large = part.shift - usual.shift, len(part.guides) >= self.large
+        of_part, of_usual = (self._scatter(one, step / np.linalg.norm(step)) for one in (part, usual))
+        if not scatter_alike(of_part, of_usual):
+            return _Kind.DOUBTFUL if in_a_row and large else _Kind.HITS
+        if not in_a_row:  # its own hits may have been put in either cluster, so only those beyond both are sure
+            beyond = torch.cat([of_part.hits, of_usual.hits]) > of_part.centre + HIT_SDS * of_part.spread
+            return _Kind.POOL if large and beyond.sum() >= OWN_HITS else _Kind.DOUBTFUL
+        if min(len(of_part.hits), len(of_usual.hits)) >= OWN_HITS:
+            return _Kind.POOL
+        about_half = 1.2 * len(part.guides) > len(usual.guides)
+        lethal = step.min() < LETHAL or (about_half and step.max() > -LETHAL)
+        return _Kind.POOL if large and not lethal else _Kind.DOUBTFUL
+
+    def _scatter(self, part: _Part, direction: np.ndarray) -> Scatter:
+        gene = torch.from_numpy(pd.factorize(self.gene[part.guides])[0])
+        return scatter_of(self.logs[:, part.guides], self.base[part.guides], torch.from_numpy(direction), gene)
 
 
-def _part(guides: np.ndarray, logs: Tensor, base: Tensor) -> _Part:
-    logs, base = logs[:, guides], base[guides]
-    ratios, third = logs - base, max(len(guides) // 3, 1)
-    spread, depth = robust_sd(ratios), median(base)
-    tilt = (median(ratios[:, :third]) - median(ratios[:, -third:])).abs()
-    return _Part(
-        guides=guides,
-        depth=float(depth),
-        shift=median(ratios).nan_to_num().numpy(),
-        variance=(spread.square() - (-median(logs)).exp() - (-depth).exp()).nan_to_num().clamp(min=0).numpy(),
-        level=not bool((tilt > LEVEL_ERRORS * spread * (3 / third) ** 0.5).any()),
-    )
+def _of_kind(wanted: _Kind, parts: list[_Part], kinds: list[_Kind]) -> list[_Part]:
+    return [part for part, kind in zip(parts, kinds, strict=True) if kind is wanted]
 
 
-def _pools(runs: list[_Part], large: float, count: int) -> np.ndarray:
-    """Each guide's sub-pool, or -1. A run that is no sub-pool itself belongs to the nearer of its neighbours."""
-    pool, sure = np.full(count, -1), _surely_pools(runs, large)
-    kinds: list[_Part] = []
+def _pools(runs: list[_Part], sure: list[int], count: int) -> np.ndarray:
+    """Each guide's sub-pool, or -1. A run that is not ``sure`` to be one belongs to the nearer of its neighbours."""
+    pool = np.full(count, -1)
+    pools: list[_Part] = []
     for at, run in enumerate(runs if sure else ()):
         beside = [runs[k] for k in (*[k for k in sure if k <= at][-1:], *[k for k in sure if k >= at][:1])]
         distances = [abs(run.depth - other.depth) + np.abs(run.shift - other.shift).mean() for other in beside]
         nearer = beside[int(np.argmin(distances))]
-        same = [number for number, kind in enumerate(kinds) if np.abs(kind.shift - nearer.shift).max() < SMALLEST_STEP]
-        pool[run.guides] = same[0] if same else len(kinds)
-        kinds += [] if same else [nearer]
+        same = [number for number, one in enumerate(pools) if np.abs(one.shift - nearer.shift).max() < SMALLEST_STEP]
+        pool[run.guides] = same[0] if same else len(pools)
+        pools += [] if same else [nearer]
     return pool
-
-
-def _surely_pools(parts: list[_Part], large: float) -> list[int]:
-    """The ``parts`` that are level, large enough, and no more spread out than the others."""
-    usual_depth = max(parts, key=lambda part: len(part.guides)).depth if parts else 0
-    sizeable = [
-        at
-        for at, part in enumerate(parts)
-        if part.level and len(part.guides) >= (max(large / 3, SHORTEST) if _other_depth(part, usual_depth) else large)
-    ]
-    if not sizeable:
-        return []
-    step = np.ptp([parts[at].shift for at in sizeable], axis=0)
-    allowed = NOISIER * np.min([parts[at].variance for at in sizeable], axis=0) + (UNEVEN * step) ** 2 + 0.01
-    return [at for at in sizeable if (parts[at].variance <= allowed).all()]
-
-
-def _other_depth(part: _Part, depth: float) -> bool:
-    return abs(part.depth - depth) > OTHER_DEPTH
-
-
-def _may_be_lethal(parts: list[_Part]) -> bool:
-    lower, *_, upper = sorted(parts, key=lambda part: part.shift.mean())
-    minority = len(lower.guides) < 1.2 * len(upper.guides)  # or about half
-    return minority and (lower.shift - upper.shift).min() < LETHAL and not _other_depth(lower, upper.depth)
 
 
 def _controls_beside(pool: np.ndarray, order: np.ndarray) -> np.ndarray:

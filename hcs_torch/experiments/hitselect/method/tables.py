@@ -16,6 +16,7 @@ from hcs_torch.experiments.hitselect.method.library import Library
 from hcs_torch.experiments.hitselect.method.quality import free_name
 from hcs_torch.experiments.hitselect.method.scores import Scores
 from hcs_torch.experiments.hitselect.options import DIRECTIONS
+from hcs_torch.ops.pooled.hitselect import ranks_by
 from hcs_torch.ops.pooled.interactions import Interactions
 
 LN2 = math.log(2)
@@ -38,6 +39,9 @@ class Tables:
         columns |= {"list_overlap": scores.overlap} if scores.overlap.numel() else {}
         columns |= {f"{method}_rank": ranks[:, :, at] for at, method in enumerate(METHODS[: ranks.shape[2]]) if at}
         columns["log2_fold_change"] = scores.effect / LN2
+        if not scores.overlap.numel():  # the published variants' own rank is this one
+            by_score = ranks_by([-scores.score.flatten(0, 1)], scores.fdr.isfinite().flatten(0, 1))
+            columns["pareto_rank"] = by_score.view_as(scores.rank).int()
         if scores.correction.numel():
             columns["copy_number_shift"] = scores.correction[:, None].expand_as(scores.effect)
         return self._by_rank(columns, scores.fdr.isfinite() & torch.as_tensor(chosen), rows)

@@ -15,13 +15,13 @@ from hcs_torch.tables.doses import is_dose
 # Headers, as `plain` spells them.
 _TIME = re.compile(r"(time|day|week|hour|passage|doubling).*|.*(days?|time|timepoint)|tp")
 _BIOLOGY = re.compile(
-    r"(cell|line|donor|patient|genotype|strain|background|tissue|drug|compound|treatment|medium|media)(s|line|type)?"
-    r"(name|id)?"
+    r"(cell|line|donor|patient|subject|individual|model|organoid|genotype|strain|background|tissue|sex|drug|compound"
+    r"|treatment|medium|media)(s|line|type)?(name|id)?"
 )
 _TECHNICAL = re.compile(
     r"(bio|tech)?(logical|nical)?rep(licate|eat)?s?(id|name|no|number|\d)?|.*(batch|lane|file|fastq|path|barcode|index)"
     r".*|.*(run|flowcell|date|reads|depth|notes?|comments?|description|operator|qc|primer|well|plate|flask)(id)?"
-    r"|(mouse|animal|infection|transduction|r[12]|column\d+)(id)?"
+    r"|(mouse|animal|infection|transduction|sequencer|instrument|machine|pcr|(library)?prep|r[12]|column\d+)(id)?"
 )
 _PLASMID = re.compile(r"(pdna|plasmid).*")
 _REPLICATE_LABEL = re.compile(r"(?i)((bio|tech)?[ _.-]?rep(licate)?|[rbt]r?|batch|lane|run)?[ _.-]?(\d{1,2}|[a-h]|i+)")

@@ -23,6 +23,7 @@ COLUMNS: dict[str, Column | str] = {
     "se": Column("SE (ln)", "The standard error of the effect: the truth is usually within two of these."),
     "active": Column("Active guides", "How many of its guides moved clearly in this direction, each by itself."),
     "score": Column("Pareto score", "How many genes it beats in effect and in active guides; a draw counts half."),
+    "pareto_rank": Column("Pareto rank", "Its rank by the Pareto score alone, which favours genes with many guides."),
     "riger_rank": Column("RIGER rank", f"Its rank by RIGER. {TERMS['RIGER']}"),
     "rsa_rank": Column("RSA rank", f"Its rank by RSA. {TERMS['RSA']}"),
     "list_overlap": "What the authors' application prints as an FDR: how far the two directions' rankings overlap.",
