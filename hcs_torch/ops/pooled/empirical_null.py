@@ -27,7 +27,7 @@ FIRST_GUESS = 1.0  # widths of the peak of the gene effects. The null grows from
 FEWEST_NULL = 20  # guides; with fewer, all guides are the null
 EXTREME_ODDS = 10  # by the normal tail bound; in truth about one neutral guide in 40 has so extreme a sibling
 TIED = 0.1  # of the variance of sampling: only guides that have no reads at all differ so little
-OFTEN_TIED = 0.15  # of the null guides. Beyond that, the survivors among them would pass for hits if left out of it
+OFTEN_TIED = 0.35  # of the null guides. Beyond that, the survivors among them would pass for hits if left out of it
 MANY_LOST = 0.4  # of the null guides: only a strong selection leaves so many without a read
 GENES_PER_FREEDOM = 2  # a spread that is fitted beside hits is as uncertain as a plain one of half the genes
 

@@ -72,12 +72,7 @@ def library_of(tables: Mapping[str, pd.DataFrame], named: Mapping[str, str], led
 def _in_standard_columns(table: pd.DataFrame, where: str, named: Mapping[str, str], ledger: Ledger) -> pd.DataFrame:
     require_named(table.columns, named, where)
     chosen = {role: candidates(table.columns, (), name)[0] for role, name in named.items() if name != OFF}
-    peek = table.iloc[:: max(len(table) // PEEK, 1)].apply(as_text)
-    dna = [name for name in table if peek[name].str.replace(" ", "").str.fullmatch(_DNA.pattern).mean() > 0.5]
-    sequences = [chosen[role] for role in ("sequence", "sequence2") if role in chosen]
-    if "sequence" not in chosen:
-        free = [name for name in dna if name not in chosen.values()]
-        sequences = _guide_sequences(peek[free], where)[: 1 if "sequence2" in named else 2] + sequences
+    dna, sequences = _sequence_columns(table, where, chosen, most=1 if "sequence2" in named else 2)
     words = [name for name in table if name not in (*dna, *chosen.values())]
     guide, genes = _name_columns(table, words, len(sequences), chosen)
 
@@ -92,6 +87,19 @@ def _in_standard_columns(table: pd.DataFrame, where: str, named: Mapping[str, st
         gene_names = _genes_of_pairs(gene_names[0])
     headings = ["gene1", "gene2"] if len(gene_names) == 2 else ["gene"]
     return pd.DataFrame({"guide": names, **dict(zip(headings, gene_names, strict=True)), **letters})
+
+
+def _sequence_columns(
+    table: pd.DataFrame, where: str, chosen: Mapping[str, str], most: int
+) -> tuple[list[str], list[str]]:
+    """All columns of DNA, and those with the guides: the ``chosen`` ones, and at ``most`` so many that are found."""
+    peek = table.iloc[:: max(len(table) // PEEK, 1)].apply(as_text)
+    dna = [name for name in table if peek[name].str.replace(" ", "").str.fullmatch(_DNA.pattern).mean() > 0.5]
+    sequences = [chosen[role] for role in ("sequence", "sequence2") if role in chosen]
+    if "sequence" in chosen:
+        return dna, sequences
+    free = [name for name in dna if name not in chosen.values()]
+    return dna, _guide_sequences(peek[free], where)[:most] + sequences
 
 
 def _genes_of_pairs(cells: pd.Series) -> list[pd.Series]:

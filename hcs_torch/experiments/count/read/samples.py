@@ -63,16 +63,26 @@ def _names_fastq(cell: str) -> bool:
 
 def find_lanes(paths: Sequence[Path], table: pd.DataFrame | None, paired_library: bool, ledger: Ledger) -> list[Lane]:
     """Group the FASTQ files among ``paths``. Samples come in the order of ``table``, then in that of their names."""
-    reads = {path: is_fastq(path) for path in paths}
-    ledger.leave_out("file", "not FASTQ", [path for path in paths if not reads[path]])
-    files = [_File.of(path) for path in sorted(paths, key=lambda path: natural_key(path.name)) if reads[path]]
-    if not files:
-        raise InputError(f"input holds no FASTQ file ({some(paths)}); a table of counts goes to experiment=hitselect")
+    files = _fastq_files(paths, ledger)
     files = _without_extras(files if table is None else _renamed(files, table), ledger)
     _refuse_copies(files)
     groups = _named_apart(_with_mates(files, paired_library))
     if table is not None and (unlisted := [group[0] for group in groups if not group[0].is_listed]):
         ledger.note(f"samples does not list {some(file.path.name for file in unlisted)}, so they keep their own names.")
+    return _as_lanes(groups, files)
+
+
+def _fastq_files(paths: Sequence[Path], ledger: Ledger) -> list[_File]:
+    reads = {path: is_fastq(path) for path in paths}
+    ledger.leave_out("file", "not FASTQ", [path for path in paths if not reads[path]])
+    files = [_File.of(path) for path in sorted(paths, key=lambda path: natural_key(path.name)) if reads[path]]
+    if not files:
+        raise InputError(f"input holds no FASTQ file ({some(paths)}); a table of counts goes to experiment=hitselect")
+    return files
+
+
+def _as_lanes(groups: list[list[_File]], files: list[_File]) -> list[Lane]:
+    """A file is called by its name, or by its path if another has that name too."""
     repeated = {name for name, times in Counter(file.path.name for file in files).items() if times > 1}
     return [
         Lane(

@@ -188,7 +188,8 @@ def _check_null(tables: Tables, fdr: float, ledger: Ledger) -> None:
     status: Status = "pass"
     null = "the named controls" if by_controls.all() else "the genes that look neutral"
     null += ", or the named controls" if by_controls.any() and not by_controls.all() else ""
-    detail = f"Genes were tested against {null}, and {_span(share, '.1%')} are hits in the commoner direction."
+    detail = f"Genes were tested against {null}, and {_span(share, '.1%')} are hits in the commoner direction; "
+    detail += f"under {RICH:.0%} is usual."
     if (share[~by_controls] > RICH).any():
         status = "warn"
         detail += " So many that the neutral genes may have been mistaken: name some in control_genes, to be sure."

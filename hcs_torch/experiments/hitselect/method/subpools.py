@@ -40,7 +40,7 @@ class _Kind(Enum):
     HITS = auto()
 
 
-@dataclass
+@dataclass(eq=False)
 class _Part:
     """Some of the guides. ``shift`` and ``variance`` have a value a sample, of its log ratio to the control."""
 
@@ -179,15 +179,20 @@ class _Search:
 
     def _kinds(self, parts: list[_Part], in_a_row: bool) -> list[_Kind]:
         """A part that is short, tilted or far more spread out than the others is hits. The largest other is usual."""
-        level = [part.level and len(part.guides) >= SHORTEST for part in parts]
-        large = [part for part, flat in zip(parts, level, strict=True) if flat and len(part.guides) >= self.large]
-        if not large:
+        even = self._even_parts(parts)
+        if not even:
             return [_Kind.HITS] * len(parts)
-        step = np.ptp([part.shift for part, flat in zip(parts, level, strict=True) if flat], axis=0)
-        allowed = NOISIER * np.min([part.variance for part in large], axis=0) + (UNEVEN * step) ** 2 + 0.01
-        even = [flat and (part.variance <= allowed).all() for part, flat in zip(parts, level, strict=True)]
-        usual = parts[int(np.argmax([len(part.guides) for part in parts] * np.array(even)))]
-        return [self._kind(part, usual, in_a_row) if fit else _Kind.HITS for part, fit in zip(parts, even, strict=True)]
+        usual = max(even, key=lambda part: len(part.guides))
+        return [self._kind(part, usual, in_a_row) if part in even else _Kind.HITS for part in parts]
+
+    def _even_parts(self, parts: list[_Part]) -> list[_Part]:
+        level = [part for part in parts if part.level and len(part.guides) >= SHORTEST]
+        variances = [part.variance for part in level if len(part.guides) >= self.large]
+        if not variances:
+            return []
+        step = np.ptp([part.shift for part in level], axis=0)
+        allowed = NOISIER * np.min(variances, axis=0) + (UNEVEN * step) ** 2 + 0.01
+        return [part for part in level if (part.variance <= allowed).all()]
 
     def _kind(self, part: _Part, usual: _Part, in_a_row: bool) -> _Kind:
         step, large = part.shift - usual.shift, len(part.guides) >= self.large

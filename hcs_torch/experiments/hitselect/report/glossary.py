@@ -66,4 +66,5 @@ GUIDE_COLUMNS = {
     "treated": Column("Treated reads", "The guide's count in the treated samples, scaled likewise."),
     "active": Column("Active", "The direction in which this guide moved clearly by itself, if it did."),
 }
+RANK_BY_P = Column("Rank", "The place by p-value, and among equal ones by Pareto score; 1 is the strongest.")
 REPLICATE = "The guide's log2 fold change in this replicate alone."

@@ -52,7 +52,8 @@ def _robust(result: HitselectResult, options: HitselectOptions) -> list[str]:
             result.weights["weight"].eq(0).any()
         ),
         "A guide's effect was the natural logarithm of the ratio of its treated to its control count, after a "
-        "pseudo-count of the largest of 1, one read of the shallower side, and the reads of one cell.": True,
+        "pseudo-count of at least 1, which was raised where shallow sequencing or few cells made low counts noisier "
+        "than that (to the normalised count of one read or one cell).": True,
         "For the design matrix, the groups' log counts were combined by least squares.": any(
             one.further for one in contrasts
         ),

@@ -11,9 +11,10 @@ from hcs_torch.experiments.hitselect.method.quality import free_name
 from hcs_torch.experiments.hitselect.method.tables import LN2
 from hcs_torch.experiments.hitselect.options import DIRECTIONS, HitselectOptions
 from hcs_torch.experiments.hitselect.report.comparison import comparison
-from hcs_torch.experiments.hitselect.report.glossary import COLUMNS, GUIDE_COLUMNS, REPLICATE, TERMS
+from hcs_torch.experiments.hitselect.report.glossary import COLUMNS, GUIDE_COLUMNS, RANK_BY_P, REPLICATE, TERMS
 from hcs_torch.experiments.hitselect.report.methods import methods
 from hcs_torch.experiments.hitselect.report.summary import hits_of
+from hcs_torch.ops.pooled.pseudo_genes import SMALLEST_P
 from hcs_torch.report import Cards, Choice, Column, Figure, Menu, Plot, Points, Report, Section, Table, volcano
 from hcs_torch.report.figures import BLUE, ORANGE, named_ticks
 from hcs_torch.report.parts import Part
@@ -63,7 +64,8 @@ def sections(result: HitselectResult, options: HitselectOptions) -> Report:
         Section("Methods compared", by_contrast(comparison(result, len(contrasts), options))),
         Section("Samples", _quality(result)),
     ]
-    return Report(parts, methods(result, options), cards=cards, columns=COLUMNS, terms=TERMS)
+    columns = {**COLUMNS, "rank": RANK_BY_P} if options.variant == "robust" else COLUMNS
+    return Report(parts, methods(result, options), cards=cards, columns=columns, terms=TERMS)
 
 
 def _shown(result: HitselectResult, row: int, most: int, fdr: float) -> _Shown:
@@ -79,7 +81,7 @@ def _shown(result: HitselectResult, row: int, most: int, fdr: float) -> _Shown:
 
     used = scores.guide_effect[row].isfinite().numpy() & (kept & ~result.library.apart)[result.library.gene]
     guides = result.source.guides(rows, used[None])
-    guides = guides[["gene", "guide", "control", "treated", "log2_fold_change", "effect", "active"]]
+    guides = guides[["gene", "guide", "control", "treated", "log2_fold_change", "active"]]
     treated = result.contrasts[row].treated if scores.by_replicate.numel() else []
     names = [free_name(name, [*guides, "hit", "contrast"]) for name in treated]
     replicates = {name: scores.by_replicate[row, at].numpy()[used] / np.float32(LN2) for at, name in enumerate(names)}
@@ -87,9 +89,10 @@ def _shown(result: HitselectResult, row: int, most: int, fdr: float) -> _Shown:
 
 
 def _evidence(shown: _Shown) -> list[Part]:
-    columns = {**GUIDE_COLUMNS, **{name: Column(name, REPLICATE) for name in shown.replicates}}
+    columns = {**GUIDE_COLUMNS, **{name: Column(f"{name} (log2)", REPLICATE) for name in shown.replicates}}
     points = Points(shown.guides, shown.replicates or "log2_fold_change", "guide")
     caption = "Trust a gene whose guides, and replicates, lie on the same side of 0."
+    pooling = "A guide's change comes from its replicates' weighted mean count, without one that alone moved the gene."
     return [
         Plot(
             "Guides and replicates",
@@ -100,7 +103,9 @@ def _evidence(shown: _Shown) -> list[Part]:
             wide=True,
             file="guides.csv",
         ),
-        Table("Guides", shown.guides, wide=True, columns=columns, file="guides.csv"),
+        Table(
+            "Guides", shown.guides, pooling * (len(shown.replicates) > 1), wide=True, columns=columns, file="guides.csv"
+        ),
     ]
 
 
@@ -112,14 +117,14 @@ def _gene_table(genes: pd.DataFrame, whole: bool, fdr: float) -> Table:
         caption += " These are the hits and the next best genes; genes.csv and guides.csv have all."
     points = Points(genes, "log2_fold_change", "active", name="gene", colour="direction", hover=["fdr"], jitter=True)
     p_by_effect = volcano(genes, "log2_fold_change", fdr, colour="direction", colours=COLOURS, file="genes.csv")
-    both = genes.loc[genes["hit"], "direction"].nunique() > 1
+    remarks = {
+        "Each direction has its own FDR, and the line is the laxer one's.": (
+            genes.loc[genes["hit"], "direction"].nunique() > 1
+        ),
+        "P-values stop at 10⁻⁸, so the surest hits lie in a row.": (genes["p"] <= SMALLEST_P).sum() > 1,
+    }
     plots = [
-        replace(
-            p_by_effect,
-            caption=f"{p_by_effect.caption} Each direction has its own FDR, and the line is the laxer one's.",
-        )
-        if both
-        else p_by_effect,
+        replace(p_by_effect, caption=" ".join([p_by_effect.caption, *filter(remarks.get, remarks)])),
         Plot(
             "Active guides against effect",
             [points],
