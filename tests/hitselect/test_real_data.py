@@ -19,6 +19,10 @@ def test_essential_genes_and_replicates(screen, precision, called):
     assert sum(accuracy.replicate_hits(counts, [*counts.columns[3:5]])) <= 5
 
 
+def test_a_table_that_is_sorted_by_sequence_has_no_sub_pools(quick):
+    assert not quick(table(accuracy.A375), "pDNA").library.pool.any()
+
+
 def test_a_noisy_screen_and_its_drug(data):
     found = accuracy.essentials(ranked("depleted", data / designs.SHALEM, "plasmid", "D14_*"))
     assert (found["essential"] >= 0.22, found["non_essential"] <= 0.01) == (True, True)

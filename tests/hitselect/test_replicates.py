@@ -188,3 +188,10 @@ def test_chance_survivors_of_a_selection_neither_make_nor_hide_hits(cells, quick
         called = hits(quick(case.counts.assign(A=case.rng.poisson(400 * grown / grown.mean())), "T0"), "enriched")
         true, false = true + len(called & resistant), false + len(called - resistant)
     assert (true >= 76, false <= 8) == (True, True)
+
+
+def test_genes_that_differ_widely_make_no_sub_pool_by_chance(quick):
+    case = Case(300, guides=10).add("T0")
+    for sample in "ABCDEFGH":
+        case.add(sample, case.rng.standard_t(3, 300)[case.gene] / 2)
+    assert not quick(case.counts, "T0", separate=True).library.pool.any()

@@ -86,6 +86,11 @@ class Scatter(NamedTuple):
     variances: Tensor  # (2, genes) between and within the other genes, beyond that of counting; NaN for the hits
     counting: Tensor  # (2,) what counting adds to those
 
+    def surely_beyond(self, other: "Scatter") -> bool:
+        """Whether the step from the ``other`` part is sure even if each gene's guides count as one."""
+        squared_error = sum(part.spread.square() / part.variances.shape[1] for part in (self, other))
+        return bool(self.centre - other.centre > SURE_STEP * squared_error**0.5)
+
 
 def scatter_of(logs: Tensor, base: Tensor, direction: Tensor, gene: Tensor) -> Scatter:
     """Of the ratios of log counts (samples, guides) to their ``base`` (guides,), along a ``direction`` (samples,)."""

@@ -58,7 +58,7 @@ class _Guess(NamedTuple):
 
 def with_found_pools(library: Library, counts: np.ndarray, control: int, ledger: Ledger) -> Library:
     """``library`` with the sub-pools that show in ``counts`` (samples, guides), beside the sample ``control``."""
-    tested = ~library.control[library.gene]
+    tested = ~library.control[library.gene] & (counts > 0).any(0)
     if library.pool.any() or library.pairs is not None or tested.sum() < 2 * SHORTEST:
         return library
     search = _Search(
@@ -200,14 +200,17 @@ class _Search:
             return _Kind.POOL
         if np.abs(step).max() < (SMALLEST_STEP if large else CLEAR_STEP):
             return _Kind.POOL if large else _Kind.HITS
-        if np.isin(self.gene[part.guides], self.gene[usual.guides]).mean() > 0.5:  # no gene's effect parts its guides
-            return _Kind.POOL if large else _Kind.HITS
+        if np.isin(self.gene[part.guides], self.gene[usual.guides]).mean() > 0.5:
+            # No gene's effect parts its guides. Their first letters do, slightly, which shows if they are sorted.
+            return _Kind.POOL if large and np.abs(step).max() > CLEAR_STEP else _Kind.HITS
         return self._kind_by_scatter(part, usual, in_a_row)
 
     def _kind_by_scatter(self, part: _Part, usual: _Part, in_a_row: bool) -> _Kind:
         """Hits differ in size and their guides work unequally well, so they scatter more than the rest, if little."""
         step, large = part.shift - usual.shift, len(part.guides) >= self.large
         of_part, of_usual = (self._scatter(one, step / np.linalg.norm(step)) for one in (part, usual))
+        if not of_part.surely_beyond(of_usual):
+            return _Kind.HITS
         if not scatter_alike(of_part, of_usual):
             return _Kind.DOUBTFUL if in_a_row and large else _Kind.HITS
         if not in_a_row:  # its own hits may have been put in either cluster, so only those beyond both are sure
@@ -231,7 +234,7 @@ def _of_kind(wanted: _Kind, parts: list[_Part], kinds: list[_Kind]) -> list[_Par
 def _pools(runs: list[_Part], sure: list[int], count: int) -> np.ndarray:
     """Each guide's sub-pool, or -1. A run that is not ``sure`` to be one belongs to the nearer of its neighbours."""
     pool = np.full(count, -1)
-    pools: list[_Part] = []
+    pools = sorted((runs[at] for at in sure), key=lambda run: len(run.guides))[-1:]
     for at, run in enumerate(runs if sure else ()):
         beside = [runs[k] for k in (*[k for k in sure if k <= at][-1:], *[k for k in sure if k >= at][:1])]
         distances = [abs(run.depth - other.depth) + np.abs(run.shift - other.shift).mean() for other in beside]
