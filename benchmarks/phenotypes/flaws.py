@@ -17,9 +17,17 @@ FLAWS: dict[str, dict[str, Any]] = {
     "single wells of 65 cells, 384-well plate": LARGE | {"cells": 65},
     "outer wells shifted by 0.6 SD, single wells, 384-well plate": LARGE | {"edge": 0.6},
     "a drift of 2 SD, controls in the first columns": {"drift": 2, "controls_lie": "left"},
+    "the same drift, 8 treatments in 10 scattered wells": {
+        "drift": 2,
+        "controls_lie": "left",
+        "replicates": 10,
+        "mixed": True,
+        "planted": 2,
+    },
     "every fourth row shifted by 0.8 SD, single wells": {"stripe": 0.8, "replicates": 1},
     "a tenth of all wells spoilt": {"spoilt": 0.1},
     "two control wells, wells shifted by 0.3 SD": {"controls": 2, "well_sd": 0.3},
+    "four control wells, single wells shifted by 0.2 SD": {"controls": 4, "replicates": 1, "well_sd": 0.2},
 }
 
 
@@ -29,6 +37,7 @@ def flawed_plate(
     controls: int = 16,
     controls_lie: str = "scattered",
     replicates: int = 4,
+    mixed: bool = False,
     planted: int = 4,
     same_phenotype: bool = False,
     cells: int = 100,
@@ -39,10 +48,12 @@ def flawed_plate(
     spoilt: float = 0,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """One plate of cells with an SD of 1. With controls on the left, replicates lie next to each other."""
+    """One plate of cells with an SD of 1. With controls on the left, replicates are neighbours unless ``mixed``."""
     rng, count = np.random.default_rng(seed), shape[0] * shape[1]
     column, row = np.divmod(rng.permutation(count) if controls_lie == "scattered" else np.arange(count), shape[0])
     number = (np.arange(count) - controls).clip(-1) // replicates
+    if mixed:
+        rng.shuffle(number[controls:])
     active = np.append(rng.permutation(number.max() + 1) < planted, False)
     names = [*(f"{'planted' if is_active else 'inert'} {at}" for at, is_active in enumerate(active[:-1])), CONTROL]
     phenotype = rng.permuted(np.tile(np.arange(FEATURES) < MOVED, (len(active), 1)), axis=1)

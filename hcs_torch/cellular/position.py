@@ -1,6 +1,7 @@
 """What plate position adds to many features at once, and the check that says what was done about it."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,8 @@ CONTROLS_VETO = 1.5  # a correction that multiplies the controls' variance by th
 ALONG = 0.7  # correlation of dose with row or column, at which the two cannot be told apart
 IN_BLOCKS = 0.15  # more than chance of neighbouring wells share their treatment
 FEWEST_PLACES = 3  # of a treatment whose wells can be said to be scattered
+FEWEST_CONTRASTS = 12  # on a plate: wells beyond each treatment's first, which show position whatever it does
+SWEEPS = 3  # between the treatments' means and the surface; scattered wells make the two nearly independent
 FAINT_SHARE = 0.01  # of the variance
 NOTABLE_SHARE = 0.03  # of the variance; the fit finds up to so much in small screens that have none
 MOSTLY = 0.5
@@ -47,10 +50,14 @@ MOSTLY = 0.5
 
 @dataclass(frozen=True)
 class PlatePositions:
-    """The wells of a screen by their place. Only plates with enough treatments can show what position does."""
+    """The wells of a screen by their place.
 
-    wells: pd.DataFrame  # plate, row, column, treatment, compound, dose and role
+    A plate can show what position does if it has many treatments, or if the replicates of its few are scattered.
+    """
+
+    wells: pd.DataFrame  # plate, well, row, column, treatment, compound, dose and role
     fitted: np.ndarray  # (wells,) on a plate that is corrected
+    by_replicates: np.ndarray  # (wells,) on one where only the differences between replicates serve for that
 
     @classmethod
     def of(cls, wells: pd.DataFrame) -> "PlatePositions":
@@ -58,7 +65,17 @@ class PlatePositions:
         samples = wells[~wells["role"].isin([CONTROL, POSITIVE])]
         counts = samples.groupby("plate", sort=False)[["treatment", "compound"]].nunique()
         varied = counts.index[(counts["treatment"] >= FEWEST_TREATMENTS) & (counts["compound"] >= FEWEST_COMPOUNDS)]
-        return cls(wells, (wells["plate"].isin(varied) & (wells["row"] > 0)).to_numpy())
+        contrasts = samples.groupby("plate", sort=False).size() - counts["treatment"]
+        replicated = wells["plate"].isin(contrasts.index[contrasts >= FEWEST_CONTRASTS].difference(varied))
+        placed = wells["row"] > 0
+        by_replicates = replicated & placed & (replicated.any() and _treated_are_scattered(wells[replicated]))
+        fitted = (wells["plate"].isin(varied) & placed) | by_replicates
+        return cls(wells=wells, fitted=fitted.to_numpy(), by_replicates=by_replicates.to_numpy())
+
+    def _peers(self) -> np.ndarray:
+        """A code for the wells that should be alike but for position: a plate's, or else a treatment's on it."""
+        treatment = self.wells["treatment"].where(self.by_replicates, "")
+        return self.wells.groupby([self.wells["plate"], treatment], sort=False).ngroup().to_numpy()
 
     def joint_effects(self, scores: Tensor) -> Tensor | None:
         """The effects on ``scores`` (wells, features), which share one scale and may hold NaN; None if there are none.
@@ -92,9 +109,9 @@ class PlatePositions:
         return in_features.addmm_(patterns.T, self._slopes(scores - in_features, patterns, ordinary))
 
     def _lengths(self, residual: Tensor) -> Tensor:
-        """How far each well of ``residual`` (measures, wells) lies from its plate's median; the usual well has 1."""
-        plate = torch.tensor(pd.factorize(self.wells["plate"])[0], device=residual.device)
-        lengths = torch.linalg.vector_norm(residual - _medians(residual, plate), dim=0)
+        """How far each well of ``residual`` (measures, wells) lies from its peers' median; the usual well has 1."""
+        peers = _tensor(self._peers(), residual.device)
+        lengths = torch.linalg.vector_norm(residual - _medians(residual, peers), dim=0)
         return lengths / median(lengths)
 
     def _slopes(self, residual: Tensor, patterns: Tensor, ordinary: Tensor) -> Tensor:
@@ -103,7 +120,7 @@ class PlatePositions:
         Once a pattern is known, it can be measured in features where it was too faint to be found. Controls keep a
         level of their own, so that what all treatments share is not taken for it.
         """
-        codes = 2 * pd.factorize(self.wells["plate"])[0] + (self.wells["role"] == CONTROL).to_numpy()
+        codes = 2 * self._peers() + (self.wells["role"] == CONTROL).to_numpy()
         group = torch.tensor(codes, device=residual.device).where(ordinary, -1)
         centred = (patterns.T - group_means(patterns.T, group, int(codes.max()) + 1)[group]) * ordinary[:, None]
         gram = centred.T @ centred
@@ -115,28 +132,17 @@ class PlatePositions:
         effects = torch.zeros_like(values)
         if not self.fitted.any():
             return effects
-        wells, device = self.wells[self.fitted], values.device
-
-        def tensor(column: pd.Series | np.ndarray) -> Tensor:
-            return torch.tensor(np.asarray(column), device=device)
-
-        plate, control = tensor(pd.factorize(wells["plate"])[0]), tensor(wells["role"] == CONTROL)
-        place = (plate, tensor(wells["row"] - 1), tensor(wells["column"] - 1))
-        treatment = tensor(pd.factorize(wells["treatment"].where(~wells["role"].isin([CONTROL, POSITIVE])))[0])
-        replicates = tensor(wells.groupby(["plate", "treatment"], sort=False)["row"].transform("size"))
-        weight = ((treatment >= 0) / replicates).where(~control, 1)
-        rows = tensor(np.flatnonzero(self.fitted))
+        wells, by_replicates, device = self.wells[self.fitted], self.by_replicates[self.fitted], values.device
+        rows, plate = _tensor(np.flatnonzero(self.fitted), device), _tensor(pd.factorize(wells["plate"])[0], device)
         observed = take(values, rows)
         observed = observed - _medians(observed, plate)
         if (step := _dose_steps(wells)).any():  # what high doses share is biology, wherever they lie
-            observed -= _medians(observed, tensor(pd.factorize(step)[0]))
-        found = torch.zeros_like(observed)
-        if wells["plate"].nunique() > 1:  # a trend too faint for any one plate shows in all together
-            copies = tensor(wells.groupby("treatment", sort=False)["plate"].transform("nunique"))
-            found += trend_effects(observed, plate * 0, *place[1:], weight / copies.where(~control, 1), apart=control)
-        found += trend_effects(observed - found, *place, weight, apart=control)
-        found += position_effects(observed - found, *place, treatment)
-        found *= _credible(observed, found, plate, control)
+            observed -= _medians(observed, _tensor(pd.factorize(step)[0], device))
+        if by_replicates.any():
+            observed, found = _fit_between_replicates(observed, wells, by_replicates)
+        else:
+            found = _fit_surface(observed, wells)
+        found *= _credible(observed, found, plate, _tensor(wells["role"] == CONTROL, device))
         return effects.index_copy_(1, rows, found)
 
     def check(self, share: float, corrected: bool, hit_share: float, ledger: Ledger) -> None:
@@ -190,6 +196,41 @@ def share_of_variance(scores: Tensor, effects: Tensor | None) -> float:
     return min(float((effects - effects.mean(0)).square_().mean() / total), 1.0)
 
 
+def _tensor(column: pd.Series | np.ndarray, device: torch.device) -> Tensor:
+    return torch.tensor(np.asarray(column), device=device)
+
+
+def _fit_surface(observed: Tensor, wells: pd.DataFrame) -> Tensor:
+    """The effects on ``observed`` (measures, wells). A treatment counts once, however many ``wells`` it has."""
+    tensor = partial(_tensor, device=observed.device)
+    plate, control = tensor(pd.factorize(wells["plate"])[0]), tensor(wells["role"] == CONTROL)
+    place = (plate, tensor(wells["row"] - 1), tensor(wells["column"] - 1))
+    treatment = tensor(pd.factorize(wells["treatment"].where(~wells["role"].isin([CONTROL, POSITIVE])))[0])
+    replicates = tensor(wells.groupby(["plate", "treatment"], sort=False)["row"].transform("size"))
+    weight = ((treatment >= 0) / replicates).where(~control, 1)
+    found = torch.zeros_like(observed)
+    if wells["plate"].nunique() > 1:  # a trend too faint for any one plate shows in all together
+        copies = tensor(wells.groupby("treatment", sort=False)["plate"].transform("nunique"))
+        found += trend_effects(observed, plate * 0, *place[1:], weight / copies.where(~control, 1), apart=control)
+    found += trend_effects(observed - found, *place, weight, apart=control)
+    return found + position_effects(observed - found, *place, treatment)
+
+
+def _fit_between_replicates(observed: Tensor, wells: pd.DataFrame, by_replicates: np.ndarray) -> tuple[Tensor, Tensor]:
+    """``observed`` less the treatments' own means in the wells ``by_replicates``, and the effects on what is left.
+
+    Those wells then say nothing of their treatment, so each counts in full.
+    """
+    group = _tensor(wells.groupby(["plate", "treatment"], sort=False).ngroup(), observed.device)
+    members, chosen = padded_members(group, int(group.max()) + 1), _tensor(by_replicates, observed.device)
+    apart = wells.assign(treatment=wells["treatment"].mask(by_replicates, wells["plate"] + " " + wells["well"]))
+    levelled, found = observed, torch.zeros_like(observed)
+    for _ in range(SWEEPS):
+        levelled = observed - take(take_padded(observed - found, members).nanmean(2), group).where(chosen, 0)
+        found = _fit_surface(levelled, apart)
+    return levelled, found
+
+
 def _no_longer_than_usual(rows: Tensor) -> Tensor:
     """``rows`` cut to the median length, so that hits count for no more than other wells."""
     lengths = torch.linalg.vector_norm(rows, dim=1, keepdim=True)
@@ -240,6 +281,12 @@ def _controls_lie_apart(wells: pd.DataFrame) -> bool:
     control = wells["role"] == CONTROL
     shares = [control.groupby([wells["plate"], wells[axis]]).transform("mean") for axis in ("row", "column")]
     return bool((np.maximum(*shares)[control] > MOSTLY).mean() > MOSTLY)
+
+
+def _treated_are_scattered(wells: pd.DataFrame) -> bool:
+    """The controls may have a block of their own, if there are enough treatments to mix."""
+    treated = wells[wells["role"] != CONTROL]
+    return _are_scattered(treated if treated["treatment"].nunique() > 2 else wells)
 
 
 def _are_scattered(wells: pd.DataFrame) -> bool:

@@ -17,6 +17,7 @@ from hcs_torch.tables.values import map_distinct
 from hcs_torch.tables.vocabulary import yes_or_no
 
 NAMING = ("treatment", "gene", "reagent")
+DOSES = ("dose", "second_dose", "third_dose")  # a table may give molarity, mass and step
 CONTROL = "control"
 MOST_NAMES = 100_000  # a column with more values names cells or files
 POOLED = "Wells of one treatment differ in {} and were pooled as replicates; if they are not, set columns.condition."
@@ -31,8 +32,7 @@ def column_of_controls(
 ) -> None:
     """Where no column with a usual name holds the control, give a role to the one that does."""
     holds, pairs = partial(_holds_control, control=control), list(zip(tables, roles, strict=True))
-    naming = [table[found[role]] for table, found in pairs for role in NAMING if role in found]
-    labels = [table[found["role"]] for table, found in pairs if "role" in found]
+    naming, labels = _columns_in(NAMING, pairs), _columns_in(["role"], pairs)
     if any(map(holds, naming)) or any(map(holds, labels) if control else [bool(labels)]):
         return
     role = "role" if any(column.nunique() > 1 for column in naming) else "treatment"
@@ -40,6 +40,10 @@ def column_of_controls(
         if name := next((name for name in _free_columns(table, found) if holds(table[name])), None):
             _reassign(found, role, name, ledger)
             return
+
+
+def _columns_in(roles: Sequence[str], tables: Sequence[tuple[pd.DataFrame, dict[str, str]]]) -> list[pd.Series]:
+    return [table[found[role]] for table, found in tables for role in roles if role in found]
 
 
 def _holds_control(column: pd.Series, control: Sequence[str]) -> bool:
@@ -92,19 +96,15 @@ def name_treatments(about: pd.DataFrame, explicit: bool, every_dose: bool, ledge
     if not (treatment.any() or gene.any() or reagent.any()):
         ledger.note("No treatment is named, so each well counts as its own; give a layout, or set columns.treatment.")
         compound = compound.where(_roles_of(pd.DataFrame({"role": label})).isin([NEGATIVE, POSITIVE]), about["well"])
-    role = _roles_of(pd.DataFrame({"gene": gene.where(gene != "", compound), "role": label}))
-    if gene.any():
-        role = role.mask((role == SAMPLE) & (label == ""), _roles_of(compound.to_frame("gene")))
+    role = _roles_by_name(gene, compound, label)
 
-    dose = _doses(said).mask(role == NEGATIVE, "")
+    dose = _doses(said, compound).mask(role == NEGATIVE, "")
     qualifiers = {"reagent": reagent} if not explicit else {}
     qualifiers |= {"second treatment": treatment} if crossed else {}
     qualifiers |= {"dose": dose, "condition": said["condition"]}
     qualifiers |= {"time": map_distinct(said["time"], lambda time: time and f"at {time}")}
     name, condition = _qualified(compound, qualifiers, every_dose, ledger)
-    spare = [column for column in about if column.startswith(UNUSED)]
-    if split := [column.removeprefix(UNUSED) for column in spare if _varies(about[column], name).mean() > 0.5]:
-        ledger.note(POOLED.format(some(split)))
+    _note_pooling(about, name, ledger)
 
     named = about[["plate", "well", "field", "source"]].assign(
         treatment=name,
@@ -127,10 +127,23 @@ def name_treatments(about: pd.DataFrame, explicit: bool, every_dose: bool, ledge
     return named[~empty]
 
 
+def _roles_by_name(gene: pd.Series, compound: pd.Series, label: pd.Series) -> pd.Series:
+    """Each row's role by its label, or else its gene, or else its compound."""
+    role = _roles_of(pd.DataFrame({"gene": gene.where(gene != "", compound), "role": label}))
+    return role.mask((role == SAMPLE) & (label == ""), _roles_of(compound.to_frame("gene"))) if gene.any() else role
+
+
+def _note_pooling(about: pd.DataFrame, treatment: pd.Series, ledger: Ledger) -> None:
+    """Name the columns without a role in which most treatments' wells differ."""
+    spare = [column for column in about if column.startswith(UNUSED)]
+    if split := [column.removeprefix(UNUSED) for column in spare if _varies(about[column], treatment).mean() > 0.5]:
+        ledger.note(POOLED.format(some(split)))
+
+
 def _said(about: pd.DataFrame) -> dict[str, pd.Series]:
     """What each row says in each role; blank where it says nothing. "none" is a treatment, but no gene."""
     blank = pd.Series("", about.index, dtype=object)
-    roles = (*NAMING, "role", "dose", "dose_unit", "condition", "time", "replicate", "mechanism", "batch")
+    roles = (*NAMING, "role", *DOSES, "dose_unit", "condition", "time", "replicate", "mechanism", "batch")
     said = {role: about.get(role, blank) for role in roles}
     nothing = {"gene": BLANKS, "reagent": BLANKS, "role": BLANKS - {"-"}, "mechanism": BLANKS | _NO_MECHANISM}
     for role, words in nothing.items():
@@ -155,8 +168,11 @@ def _base_names(said: Mapping[str, pd.Series], label: pd.Series, crossed: bool) 
     return base
 
 
-def _doses(said: Mapping[str, pd.Series]) -> pd.Series:
-    """Each dose as it was written, with its unit where a column gives several."""
+def _doses(said: Mapping[str, pd.Series], compound: pd.Series) -> pd.Series:
+    """Each dose as it was written, with its unit where a column gives several.
+
+    A further column of doses serves for the compounds whose doses it alone tells apart.
+    """
 
     def short(dose: str) -> str:
         """A float32's 0.1 is 0.10000000149011612 as text."""
@@ -164,7 +180,12 @@ def _doses(said: Mapping[str, pd.Series]) -> pd.Series:
         return str(np.float32(dose)) if narrow else dose
 
     dose, unit = map_distinct(said["dose"], short), said["dose_unit"]
-    return dose.mask((dose != "") & (unit != ""), dose + " " + unit) if unit[unit != ""].nunique() > 1 else dose
+    if unit[unit != ""].nunique() > 1:
+        dose = dose.mask((dose != "") & (unit != ""), dose + " " + unit)
+    for role in DOSES[1:]:
+        further = map_distinct(said[role], short)
+        dose = dose.mask(_varies(further, compound) & ~_varies(dose, compound), further)
+    return dose
 
 
 def _qualified(

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from hcs_torch.cellular.treatments import NAMING, POOLED, column_of_controls, name_treatments
+from hcs_torch.cellular.treatments import DOSES, NAMING, POOLED, column_of_controls, name_treatments
 from hcs_torch.errors import InputError, some
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.cell_table import BATCH_NAMES, CELL_NAMES, MECHANISM_NAMES, is_label, is_place
+from hcs_torch.tables.cell_table import BATCH_NAMES, CELL_NAMES, MECHANISM_NAMES, is_label, is_place, may_be_dose
 from hcs_torch.tables.columns import OFF, SOURCE, candidates, find_well_columns, plain, require_named
 from hcs_torch.tables.doses import dose_columns, unit_column
 from hcs_torch.tables.identify import describe, identify
@@ -20,7 +20,7 @@ from hcs_torch.tables.values import as_text, map_distinct, natural_key, plain_nu
 from hcs_torch.tables.wells import positions, split_wells
 
 PLACING = ("plate", "well", "row", "column", "library_plate")
-DESCRIBING = (*NAMING, "role", "dose", "dose_unit", "condition", "time", "replicate", "mechanism", "batch")
+DESCRIBING = (*NAMING, "role", *DOSES, "dose_unit", "condition", "time", "replicate", "mechanism", "batch")
 PLACE = ["plate", "well"]
 MOST_ABSENT = 0.5  # of a plate's wells in the layout; where more have no cell, they were not imaged
 
@@ -94,8 +94,8 @@ def _sites(
 
 def _roles(table: pd.DataFrame, named: Mapping[str, str]) -> dict[str, str]:
     """The column of ``table`` that serves in each role."""
-    found = find_well_columns(table.columns, named)
-    found["dose"] = dose_columns(table.columns, named.get("dose"))
+    found = find_well_columns(table.columns, named) | {"dose": []}
+    found |= {role: [name] for role, name in zip(DOSES, _dose_columns(table, named.get("dose")), strict=False)}
     found["dose_unit"] = [*filter(None, [unit_column(table.columns)])]
     for role, usual in (("cell", CELL_NAMES), ("mechanism", MECHANISM_NAMES), ("batch", BATCH_NAMES)):
         found[role] = [] if named.get(role) == OFF else candidates(table.columns, usual, named.get(role))
@@ -103,6 +103,14 @@ def _roles(table: pd.DataFrame, named: Mapping[str, str]) -> dict[str, str]:
     found["role"] = [name for name in values if role_labels(values[name], "role" in named) is not None]
     filled = {role: next((name for name in names if (table[name] != "").any()), None) for role, names in found.items()}
     return {role: name for role, name in filled.items() if name}
+
+
+def _dose_columns(table: pd.DataFrame, named: str | None) -> list[str]:
+    """The columns that give doses, best first. One with a single dose comes last, as it may be the stock's."""
+    usual = dose_columns(table.columns, named)
+    names = dict.fromkeys([*usual, *filter(may_be_dose, table.columns if named is None else ())])
+    doses = {name: set(table[name].unique()) - {""} for name in names}
+    return sorted(filter(doses.get, names), key=lambda name: len(doses[name] - {"0"}) < 2)
 
 
 def _spare(table: pd.DataFrame, roles: Mapping[str, str], placing: list[str]) -> dict[str, str]:
@@ -241,7 +249,7 @@ def _keys(sites: pd.DataFrame) -> pd.MultiIndex:
 
 
 def _with_plain_numbers(about: pd.DataFrame) -> pd.DataFrame:
-    roles = about.columns.intersection(["time", "replicate", "dose"])
+    roles = about.columns.intersection(["time", "replicate", *DOSES])
     return about.assign(**{role: map_distinct(about[role], plain_number) for role in roles})
 
 
@@ -261,17 +269,28 @@ def _tell_plates_apart(about: pd.DataFrame, has_plates: bool, ledger: Ledger) ->
         rename(about["batch"] if nameless else about["batch"] + " " + about["plate"], "in each batch")
     if recur("replicate", PLACE):
         rename(about["replicate"] if nameless else about["plate"] + " " + about["replicate"], "in each replicate")
-    elif not has_plates and "replicate" in about:
-        pairs = about[["plate", "replicate"]].drop_duplicates()
-        if pairs["plate"].is_unique and pairs["replicate"].is_unique and pairs["replicate"].str.match(r"\D").all():
-            about["plate"] = about["replicate"]
-    if "time" in about and about.groupby("time")["well"].nunique().median() < about["well"].nunique() / 10 + 1:
-        del about["time"]  # a clock
+    elif not has_plates and _replicates_name_plates(about):
+        about["plate"] = about["replicate"]
+    if _time_is_a_clock(about):
+        del about["time"]
     if recur("time", PLACE):
         rename(about["plate"] + " at " + about["time"], "at each time")
     if recur("source", ["plate", "well", "field"]):
         rename(about["plate"] + " (" + about["source"] + ")", "in several files")
     return about
+
+
+def _replicates_name_plates(about: pd.DataFrame) -> bool:
+    """Whether each plate has a replicate of its own, whose name is more than a number."""
+    if "replicate" not in about:
+        return False
+    pairs = about[["plate", "replicate"]].drop_duplicates()
+    return pairs["plate"].is_unique and pairs["replicate"].is_unique and pairs["replicate"].str.match(r"\D").all()
+
+
+def _time_is_a_clock(about: pd.DataFrame) -> bool:
+    """Whether the time says when each well was imaged, and so is shared by few."""
+    return "time" in about and about.groupby("time")["well"].nunique().median() < about["well"].nunique() / 10 + 1
 
 
 def _one_row_a_well(about: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:

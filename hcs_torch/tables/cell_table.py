@@ -26,6 +26,12 @@ CELL_NAMES = (
 )
 MECHANISM_NAMES = ("mechanism", "moa", "mechanismofaction", "modeofaction", "mechanisms", "moas")
 BATCH_NAMES = ("batch", "batchid", "batchname", "batchnumber")
+# Looser than the usual headers of a dose. Outside metadata, a concentration may be measured in each cell.
+_DOSE_WORD = re.compile(
+    r"(?i)(?<![a-z])(dos(es?|age)|dilution|titration|molarity|moi)(?![a-z])"
+    r"|^((image[\W_])?metadata.*|log\d*|sirna)[\W_]conc(entration)?s?(?![a-z])|metadata[\W_][nm]m$"
+)
+_NO_DOSE = re.compile(r"(?i)stock|source|units?$|count|time|date")
 _ROLES = {name: role for role, names in WELL_COLUMNS.items() for name in names}
 _UNNAMED = re.compile(r"column \d+")
 _FILES = re.compile(r"(?i)(^|_)(file|path) ?name|(^|_)(url|md5digest)_")
@@ -51,7 +57,17 @@ def is_label(name: str) -> bool:
         is_bookkeeping(name)
         or plain(name) in (*CELL_NAMES, *MECHANISM_NAMES, *BATCH_NAMES)
         or bool(_FILES.search(name))
+        or may_be_dose(name)
     )
+
+
+def may_be_dose(name: str) -> bool:
+    """Whether a header speaks of a dose in any way.
+
+    >>> [may_be_dose(name) for name in ("log10_dose", "Metadata_siRNA_conc", "GFP_concentration", "stock dilution")]
+    [True, True, False, False]
+    """
+    return bool(_DOSE_WORD.search(name)) and not _NO_DOSE.search(name)
 
 
 def is_place(name: str) -> bool:

@@ -167,7 +167,7 @@ def test_all_cells_show_a_shift_that_stays_inside_the_boundary(run, plate):
     large = rng.random(len(cells)) < cells["treatment"].map({"DMSO": 0.5, "drug": 0.1, "other": 0.9})
     cells[["a", "b", "c"]] = rng.standard_normal((len(cells), 3)) + 8 * large.to_numpy()[:, None]
     none = run(cells)
-    assert "no treated well of 50 cells or more reaches 10%" in none.stopped
+    assert "no treated well of 40 cells or more reaches 10%" in none.stopped
     assert none.signatures.empty
     assert none.edges.empty
     shares = run(cells, signature_cells="all", max_clusters=3).signatures.query("cluster == 1")["share"]

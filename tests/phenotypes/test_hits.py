@@ -18,6 +18,8 @@ def check(result, name):
         {"edge": 0.8, "controls_lie": "left", "replicates": 2},
         {"spoilt": 0.1},
         {"controls": 2, "well_sd": 0.3},
+        {"controls": 4, "well_sd": 0.2, "replicates": 1},
+        {"replicates": 10, "planted": 2, "drift": 1.5, "controls_lie": "left", "mixed": True},
     ],
     ids=str,
 )
@@ -93,12 +95,35 @@ def test_missing_values_are_named_only_if_they_differ_between_treatments(run):
         assert (found["status"], "inert 2" in found["detail"]) == (status, status == "warn")
 
 
-@pytest.mark.parametrize("header", ["Metadata_mg_per_ml", "dose_step", "Metadata_umol"])
+def test_loss_of_cells_is_found_beside_two_control_wells(run, plate):
+    layout = pd.concat([plate[["well", "treatment"]], pd.DataFrame({"well": ["C07", "C08"], "treatment": "lethal"})])
+    found = run(plate[60:].drop(columns="treatment"), layout[60:].drop_duplicates(), **QUICK).treatments
+    assert found["treatment"][found["cell_loss"]].tolist() == ["lethal"]
+
+
+def test_a_column_of_few_cells_is_named_as_position(run):
+    cells = flawed_plate(planted=0, replicates=1, cells=60)
+    found = run(cells[~cells["well"].str.endswith("06") | (cells.index % 5 == 0)], **QUICK)
+    assert any("put down to position" in note and "B06" in note for note in found.ledger.notes)
+
+
+def test_a_plate_given_twice_counts_once(run, plate, left_out):
+    copy = plate.assign(plate="again").sample(frac=1, random_state=0)
+    once, twice = run(plate), run(pd.concat([plate, copy]))
+    pd.testing.assert_frame_equal(once.treatments, twice.treatments)
+    assert left_out(twice, "a copy") == ["again"]
+    assert (twice.cells["left_out"] == "a copy of another plate").sum() == len(plate)
+    assert check(run(pd.concat([plate, copy.replace("drug", "other")])), "Repeated plates")["status"] == "fail"
+
+
+@pytest.mark.parametrize("header", ["Metadata_mg_per_ml", "dose_step", "log10_dose", "Metadata_siRNA_conc"])
 def test_doses_are_never_pooled(run, plate, header):
     dose = plate["well"].map({"C04": 0.1, "C05": 0.1, "C06": 3}).fillna(0).astype(np.float32)
     assert set(run(plate.assign(**{header: dose})).treatments["treatment"]) == {CONTROL, "drug 0.1", "drug 3"}
 
 
 def test_edges_grow_in_step_with_the_treatments(run, result, screen, drawn):
-    found = run(drawn[0], screen.layout, model=result, max_neighbours=1)
+    found = run(drawn[0], screen.layout, model=result, max_neighbours=1, max_distances=3)
+    assert found.distances.empty
+    assert len(result.distances) == len(result.nodes)
     assert len(found.nodes) / 2 <= len(found.edges) < len(found.nodes) < len(result.edges)

@@ -171,6 +171,26 @@ def test_too_few_controls_give_no_p_value_and_a_plate_without_any_is_named(scree
     assert len(set(found.activity["treatment"][: len(screen.active)]) - screen.active) <= 3
 
 
+def test_a_plate_given_twice_is_no_replicate(screen):
+    plate = screen.wells[screen.wells["Metadata_Plate"] == "P1"]
+    found = profiles(pd.concat([plate, plate.assign(Metadata_Plate="again")]))
+    assert (len(found.profiles), status(found, "Repeated plates")) == (len(plate), "warn")
+    assert found.activity["p"].isna().all()
+
+
+def test_doses_are_taken_from_whichever_column_tells_them_apart(screen, result):
+    wells, dose = screen.wells.drop(columns="Metadata_Concentration"), screen.wells["Metadata_Concentration"]
+    by_mass = wells["Metadata_Compound"] < "compound10"
+    for doses in (
+        {"Metadata_Concentration": 10, "Metadata_dose_step": dose},
+        {"Metadata_umol": dose.mask(by_mass), "Metadata_mg_per_ml": dose.where(by_mass)},
+        {"dilution": dose},
+    ):
+        found = profiles(wells.assign(**doses), **AS_THEY_ARE)
+        assert found.profiles["treatment"].tolist() == result.profiles["treatment"].tolist()
+        assert found.features == result.features
+
+
 def test_batches_that_shape_the_profiles_are_named():
     wells = profile_screen(**SMALL | {"compounds": 80}, replicates=2).wells
     wells["run"] = np.where(wells["Metadata_Plate"].isin(["P1", "P2"]), 1, 2)

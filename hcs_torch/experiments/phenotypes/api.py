@@ -67,6 +67,7 @@ class PhenotypesKeys(RunKeys, total=False):
     replicate_distance: float
     edge_distance: float
     max_neighbours: int
+    max_distances: int
 
 
 @with_settings(PhenotypesConfig)

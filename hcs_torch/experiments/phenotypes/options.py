@@ -41,7 +41,7 @@ class PhenotypesOptions(Options):
     control_cells: int = option(20_000, "most control cells that the boundary is fitted to", least=20)
     fdr: float = option(0.05, "false discovery rate of hits, and of losses of cells", least=0, most=1)
     min_penetrance: float = option(0.1, "share of cells outside that a hit needs, besides the FDR", least=0, most=1)
-    min_cells: int = option(50, "fewest cells for which a hit is called", least=1)
+    min_cells: int = option(40, "fewest cells for which a hit is called", least=1)
     min_reagents: int = option(2, "hit reagents that validate a gene", least=1)
     signature_cells: Literal["outside", "all"] = option(
         "outside", "cluster the outside cells of hit wells, or all cells of all treated wells"
@@ -56,3 +56,4 @@ class PhenotypesOptions(Options):
     replicate_distance: float = option(0.3, "largest Hellinger distance from a well to its replicates", least=0, most=1)
     edge_distance: float = option(0.2, "treatments closer than this Hellinger distance are linked", least=0, most=1)
     max_neighbours: int = option(20, "a treatment is linked to at most so many of its nearest", least=1)
+    max_distances: int = option(1000, "most treatments in distances.csv, which grows as their square", least=0)

@@ -240,16 +240,26 @@ def _image_names(piece: pd.DataFrame, export: str) -> pd.Series:
 
 def _compartments(name: str, piece: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     """The objects of a table, which may hold several kinds side by side, without their columns' prefixes."""
-    marks = (f"_{NUMBER}", "_ObjectNumber", "_AreaShape_Area", "_Location_Center_X")
-    owners = {column.removesuffix(mark) for column in piece for mark in marks if column.endswith(mark)}
-    owners = {owner for owner in owners if not re.search(r"(^|_)(Mean|Median|StDev|Neighbors)(_|$)", owner)}
+    owners = _object_names(piece)
     shared = next((column for column in piece if column.endswith("ObjectNumber") and "Closest" not in column), NUMBER)
     for owner in sorted(owners) or [""]:
-        prefix = f"{owner}_" if owner else ""
-        longer = tuple(f"{other}_" for other in owners if other != owner and other.startswith(prefix))
-        measured = piece[[column for column in piece if column.startswith(prefix) and not column.startswith(longer)]]
-        measured = measured.rename(columns=lambda column, prefix=prefix: column.removeprefix(prefix))
+        measured = _columns_of(owner, owners, piece)
         if NUMBER not in measured and shared in piece:
             measured = pd.concat([measured, piece[shared].rename(NUMBER)], axis=1)
         if NUMBER in measured:
             yield owner or name, measured.drop(columns="ObjectNumber", errors="ignore")
+
+
+def _object_names(piece: pd.DataFrame) -> set[str]:
+    """The kinds of object whose names the columns have as a prefix."""
+    marks = (f"_{NUMBER}", "_ObjectNumber", "_AreaShape_Area", "_Location_Center_X")
+    owners = {column.removesuffix(mark) for column in piece for mark in marks if column.endswith(mark)}
+    return {owner for owner in owners if not re.search(r"(^|_)(Mean|Median|StDev|Neighbors)(_|$)", owner)}
+
+
+def _columns_of(owner: str, owners: set[str], piece: pd.DataFrame) -> pd.DataFrame:
+    """The columns of one of the ``owners``, without its prefix: Cells has none of those of Cells_Large."""
+    prefix = f"{owner}_" if owner else ""
+    longer = tuple(f"{other}_" for other in owners if other != owner and other.startswith(prefix))
+    measured = piece[[column for column in piece if column.startswith(prefix) and not column.startswith(longer)]]
+    return measured.rename(columns=lambda column: column.removeprefix(prefix))

@@ -18,7 +18,7 @@ from hcs_torch.experiments.phenotypes.method import (
     quality,
     replicates,
 )
-from hcs_torch.experiments.phenotypes.method.cells import Cells, choose_features, drop_incomplete
+from hcs_torch.experiments.phenotypes.method.cells import Cells, choose_features, drop_incomplete, without_copies
 from hcs_torch.experiments.phenotypes.method.model import Examples, PhenotypeModel
 from hcs_torch.experiments.phenotypes.method.result import PhenotypesResult
 from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
@@ -42,6 +42,7 @@ def analyse(
     result = PhenotypesResult(ledger, fitted=model is None)
     with ledger.stage("arrange"):
         cells, measured = _arrange(table, layout, model, options, ledger)
+        cells = without_copies(cells, measured)
         wanted = model.control.features if model else measured
         result.features, lacking = drop_incomplete(cells, wanted, keep_all=model is not None)
         cells.sort(result.features)
@@ -101,7 +102,7 @@ def _count(
     result.wells = penetrance.well_table(cells, outside)
     treatments = penetrance.treatment_table(result.wells, cells.ledger)
     result.treatments = hits.call_cell_loss(
-        result.wells, treatments, positions if options.position else None, options.fdr
+        result.wells, treatments, positions if options.position else None, options.fdr, cells.ledger
     )
 
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from hcs_torch.cellular.copies import COPIED, copied_wells, without_wells
 from hcs_torch.cellular.features import A_PLACE, feature_columns
 from hcs_torch.errors import InputError
 from hcs_torch.ledger import Ledger
@@ -21,7 +23,7 @@ MISSING_LIMITS = (0.05, 0.01, 0.002, 0.0)  # shares of cells that a feature may 
 MOST_INCOMPLETE = 0.1  # ... until no more cells than this lack any
 NEARLY_ALWAYS = 0.9  # a feature that more cells lack would hide what the others show
 MOST_LISTED = 50_000  # cells left out for one reason; beyond that they are counted by well
-SAMPLE_CELLS = 20_000  # enough to see that a column never changes within a well
+SAMPLE_CELLS = 20_000  # enough to see that most columns change within a well
 COUNTING = 0.8  # a column that rises by 1 in this share of its rows numbers them, whatever it is called
 HOST_SHARE = 8  # keeps the copy of a GPU's largest block to about 300 MB
 Z_LIMIT = 100.0  # beyond it a cell is as far outside as can be, and float32 loses its distance to itself
@@ -164,11 +166,19 @@ def some_rows(rows: np.ndarray, most: int, seed: int) -> np.ndarray:
 def choose_features(table: CellTable, cells: Cells, wanted: Sequence[str], unwanted: Sequence[str]) -> list[str]:
     """The ``wanted`` columns (default: all) that measure what a cell is like."""
     sample = some_rows(cells.rows(), SAMPLE_CELLS, 0)
-    _, first, well = np.unique(cells.well[sample], return_index=True, return_inverse=True)
+
+    @cache
+    def by_well(every: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The sampled cells or all, and for each the first of them in its well."""
+        rows = cells.rows() if every else sample
+        _, first, well = np.unique(cells.well[rows], return_index=True, return_inverse=True)
+        return rows, rows[first][well]
 
     def of_the_well(name: str) -> bool:
-        values = table.numbers[name][sample]
-        return len(sample) > 2 * len(first) and bool((values == values[first][well]).all() and np.ptp(values) > 0)
+        """The sample rules out most columns; only all cells can show that a rare count is no such column."""
+        values = table.numbers[name]
+        steady = all((values[rows] == values[first]).all() for rows, first in map(by_well, (False, True)))
+        return steady and len(cells.well) > 2 * len(cells.wells) and bool(np.ptp(values[by_well(True)[0]]) > 0)
 
     def counts_rows(name: str) -> bool:
         values = table.numbers[name][:SAMPLE_CELLS]
@@ -176,6 +186,18 @@ def choose_features(table: CellTable, cells: Cells, wanted: Sequence[str], unwan
 
     rules = {A_PLACE: lambda name: is_place(name) or counts_rows(name), "the same for all cells of a well": of_the_well}
     return feature_columns(table, wanted, unwanted, rules, cells.ledger)
+
+
+def without_copies(cells: Cells, features: Sequence[str]) -> Cells:
+    """The same cells, but that those of a plate which was given twice are in no well."""
+    copied = copied_wells(cells.wells, cells.well, [cells.numbers[name] for name in features], cells.ledger)
+    if not copied.any():
+        return cells
+    wells, well = without_wells(cells.wells, cells.well, copied)
+    kept = replace(cells, wells=wells, about=cells.about.assign(well=well))
+    kept.reason[(well < 0) & (cells.well >= 0)] = len(kept.reasons)
+    kept.reasons.append(COPIED)
+    return kept
 
 
 def drop_incomplete(cells: Cells, features: list[str], keep_all: bool) -> tuple[list[str], np.ndarray]:

@@ -1,6 +1,6 @@
 """Phenotypes: clusters of cells in the space of their principal components, and what sets each apart."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -36,6 +36,14 @@ class Clustered(NamedTuple):
     bic: pd.DataFrame
 
 
+class _Attempt(NamedTuple):
+    """The cells as one of the fitted mixtures assigns them."""
+
+    fit: int
+    found: Clustered
+    cells: np.ndarray  # in each component
+
+
 def fit_clusters(scores: Tensor, sizes: Sequence[int], starts: int, seed: int) -> MixtureFits:
     """Mixtures of principal-component ``scores``."""
     ridge = RIDGE * float(scores.var(0, correction=0).mean()) or RIDGE
@@ -59,17 +67,13 @@ def find_clusters(
     sizes = [min(options.clusters, len(x))] if options.clusters else range(1, max(most, 1) + 1)
     fits = fit_clusters(components.project(x), sizes, options.starts, options.seed)
 
-    def attempt(at: int) -> tuple[int, Clustered, np.ndarray]:
+    def attempt(at: int) -> _Attempt:
         model = ClusterModel(components, fits.model(at), torch.arange(1, fits.sizes[at] + 1, device=cells.device))
         found = assign_clusters(cells, rows, features, scale, model)
-        return at, found, np.bincount(found.cluster[rows], minlength=fits.sizes[at] + 1)[1:]
+        count = np.bincount(found.cluster[rows], minlength=fits.sizes[at] + 1)[1:]
+        return _Attempt(fit=at, found=found, cells=count)
 
-    ranked = fits.bic.argsort(stable=True).tolist()
-    best, found, count = attempt(ranked[0])
-    if (count >= least).sum() < 2 and count[count < least].sum() >= least:  # fewer components may pool the small ones
-        better_than_one = takewhile(lambda at: fits.sizes[at] > 1, ranked)
-        coarser = (attempt(at) for at in better_than_one if fits.sizes[at] < len(count))
-        best, found, count = next((one for one in coarser if (one[2] >= least).sum() > 1), (best, found, count))
+    best, found, count = _best_attempt(fits, attempt, least)
     bic = pd.DataFrame({"components": fits.sizes, "start": np.arange(len(fits.sizes)) % options.starts + 1})
     bic = bic.assign(bic=fits.bic.cpu().numpy(), converged=fits.converged, chosen=bic.index == best)
     if not options.clusters and fits.sizes[best] == options.max_clusters:
@@ -85,6 +89,17 @@ def find_clusters(
     )
     model = found.model._replace(cluster=torch.tensor(number, device=cells.device))
     return Clustered(model, np.append(0, number).astype(np.int16)[found.cluster], found.density, bic)
+
+
+def _best_attempt(fits: MixtureFits, attempt: Callable[[int], _Attempt], least: int) -> _Attempt:
+    """The fit of the lowest BIC; or, if that leaves no two clusters, one whose fewer components pool the small ones."""
+    ranked = fits.bic.argsort(stable=True).tolist()
+    best = attempt(ranked[0])
+    if (best.cells >= least).sum() > 1 or best.cells[best.cells < least].sum() < least:
+        return best
+    better_than_one = takewhile(lambda at: fits.sizes[at] > 1, ranked)
+    coarser = (attempt(at) for at in better_than_one if fits.sizes[at] < len(best.cells))
+    return next((other for other in coarser if (other.cells >= least).sum() > 1), best)
 
 
 def assign_clusters(

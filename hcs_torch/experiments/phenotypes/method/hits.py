@@ -5,8 +5,10 @@ import pandas as pd
 
 from hcs_torch.cellular.position import PlatePositions
 from hcs_torch.cellular.treatments import CONTROL
+from hcs_torch.errors import some
 from hcs_torch.experiments.phenotypes.method.null import Measure, Null, false_discovery_rates, fit_null
 from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
+from hcs_torch.ledger import Ledger
 
 FEWEST_CELLS = 10  # of a control well that can show how wells vary
 LOST = 0.5  # a treatment with fewer than this share of the controls' cells has lost cells
@@ -20,7 +22,7 @@ def call_hits(
     is_control = (wells["role"] == CONTROL).to_numpy()
     measure = _logits(outside, cells, cells >= np.where(is_control, FEWEST_CELLS, 1))
     kept_by_qc = wells["in_model"].to_numpy()
-    null = fit_null(measure, wells, positions, ~kept_by_qc, options.scale == "pooled")
+    null = fit_null(measure, wells, positions, ~kept_by_qc, pooled=options.scale == "pooled")
     if null is None:
         return treatments, None
     tested = treatments["treatment"][(treatments["role"] != CONTROL) & (treatments["cells"] >= options.min_cells)]
@@ -39,22 +41,36 @@ def _logits(count: np.ndarray, cells: np.ndarray, known: np.ndarray) -> Measure:
 
 
 def call_cell_loss(
-    wells: pd.DataFrame, treatments: pd.DataFrame, positions: PlatePositions | None, fdr: float
+    wells: pd.DataFrame, treatments: pd.DataFrame, positions: PlatePositions | None, fdr: float, ledger: Ledger
 ) -> pd.DataFrame:
     """``treatments`` with their `cell_ratio` to the controls of their plates, and whether that is a `cell_loss`."""
     cells = wells["cells_read"].to_numpy(float)
     usual = wells.groupby("plate")["cells_read"].transform("median").to_numpy()
     measure = Measure(-np.log1p(cells), 1 / (usual + 1))
     is_control = (wells["role"] == CONTROL).to_numpy()
-    null = fit_null(measure, wells, positions, cells < LOST * usual) if is_control.any() else None
+    null = (
+        fit_null(measure, wells, positions, cells < LOST * usual, replicates_suffice=True) if is_control.any() else None
+    )
     if null is None:
+        ledger.note("Loss of cells was not tested: that needs controls, and either three of them or replicates.")
         return treatments.assign(cell_ratio=np.nan, cell_loss=False)
+    _note_sparse_places(wells, np.expm1(-null.baseline), ledger)
     counts = pd.DataFrame({"found": cells, "expected": np.expm1(-null.baseline)}).dropna()
     sums = counts.groupby(wells["treatment"]).sum()
     ratio = treatments["treatment"].map(sums["found"] / sums["expected"]).astype(float)
     p = null.test(null.z(measure), measure, wells["treatment"].mask(is_control))
     lost = treatments["treatment"].map(false_discovery_rates(p)).lt(fdr) & (ratio < LOST)
     return treatments.assign(cell_ratio=ratio, cell_loss=lost)
+
+
+def _note_sparse_places(wells: pd.DataFrame, expected: np.ndarray, ledger: Ledger) -> None:
+    """A line of wells with few cells may have been badly seeded, or may all be toxic."""
+    usual = pd.Series(expected, wells.index).groupby(wells["plate"]).transform("median")
+    if len(sparse := wells[(expected < LOST * usual) & (wells["role"] != CONTROL)]):
+        ledger.note(
+            f"Some parts of the plates have under half the usual cells ({some(sparse['plate'] + ' ' + sparse['well'])})"
+            ". That was put down to position, not to the treatments there; position=false counts it as cell_loss."
+        )
 
 
 def uneven_gaps(wells: pd.DataFrame, lacking: np.ndarray, fdr: float) -> pd.Series | None:

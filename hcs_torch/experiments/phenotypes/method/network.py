@@ -17,7 +17,6 @@ from hcs_torch.ops.segments import Segments
 from hcs_torch.ops.sort import sort
 
 NOISY_CELLS = 100  # with fewer in a signature, sampling alone comes near both cut-offs
-MOST_SQUARE = 500  # treatments in distances.csv, which grows as their square
 MOST_COMPARED = 200  # treatments whose distances are compared between replicates
 LANDMARKS = 200
 
@@ -115,7 +114,7 @@ def link_treatments(
         "edges": edges[confirmed].reset_index(drop=True),
         "unconfirmed_edges": edges[~confirmed].reset_index(drop=True),
     }
-    if len(names) <= MOST_SQUARE:
+    if len(names) <= options.max_distances:
         floors = in_blocks(
             lambda rows: sampling_floor(*torch.broadcast_tensors(whole[rows, None], whole)),
             len(whole),
@@ -126,7 +125,8 @@ def link_treatments(
         tables |= {"distances": _square(distances, names), "floors": _square(torch.cat(floors), names)}
     else:
         cells.ledger.note(
-            f"distances.csv is empty for over {MOST_SQUARE:,} treatments; treatment_signatures.csv gives any distance."
+            f"distances.csv and floors.csv are empty for over {options.max_distances:,} treatments; "
+            f"max_distances={len(names)} writes them."
         )
     return tables, _distance_pairs(parts, names, replicates, options.seed)
 

@@ -19,7 +19,8 @@ from hcs_torch.ops.sort import MAD_TO_SD
 from hcs_torch.tables.roles import POSITIVE
 
 FEWEST_FREEDOM = 2  # of the control wells about their plates' means: three wells on one plate
-AMPLE_FREEDOM = 12  # with fewer, replicates help to measure the variation, for at most as many again
+AMPLE_FREEDOM = 12  # with fewer, treated wells add at most as many again
+TREATED_WEIGHT = 30  # in control wells, with which the treated ones may widen a null that is narrow by chance
 FEWEST_IN_BULK = 8  # treatments whose majority can stand in for the controls
 SPOILT_Z, BULK_Z = (
     5.0,
@@ -27,6 +28,7 @@ SPOILT_Z, BULK_Z = (
 )  # robust SDs beyond which a control is a faulty well, and a treated well no part of the bulk
 HIGH_Z, GROSS_Z = 2.0, 4.0  # a well that supports its treatment; one that might be a faulty well
 SECOND_WELL_P = 0.05  # what a treatment must still reach without its strongest well
+MOST_ACTIVE = 0.25  # of the treated wells may stand out, if the others are to help the controls
 STEPS = 48  # between a well's share and its baseline, at which the likelihood is tried
 
 Source = Literal["controls", "bulk"]
@@ -100,21 +102,26 @@ def false_discovery_rates(p: pd.Series) -> pd.Series:
 
 
 def fit_null(
-    measure: Measure, wells: pd.DataFrame, positions: PlatePositions | None, suspect: np.ndarray, pooled: bool = False
+    measure: Measure,
+    wells: pd.DataFrame,
+    positions: PlatePositions | None,
+    suspect: np.ndarray,
+    *,
+    pooled: bool = False,
+    replicates_suffice: bool = False,
 ) -> Null | None:
     """The null from the control wells; if they are too few, from the bulk of the treatments; or else none.
 
-    Only a ``suspect`` control may be set aside as spoilt. With ``pooled``, plates may share their controls.
+    Only a ``suspect`` control may be set aside as spoilt. With ``pooled``, plates may share their controls. With
+    ``replicates_suffice``, the measure is one that a single control well cannot bias, as it can a boundary.
     """
     known, plate = np.isfinite(measure.value), pd.factorize(wells["plate"])[0]
     controls = known & (wells["role"] == CONTROL).to_numpy()
     if pooled and (_freedom(plate[controls]) < FEWEST_FREEDOM or not np.isin(plate[known], plate[controls]).all()):
         plate = np.zeros_like(plate)
-    source: Source = "controls" if _freedom(plate[controls]) >= FEWEST_FREEDOM else "bulk"
-    candidates = controls if source == "controls" else known & (wells["role"] != POSITIVE).to_numpy()
-    too_few = wells["treatment"][candidates & ~controls].nunique() < FEWEST_IN_BULK
-    if source == "bulk" and (too_few or _freedom(plate[candidates]) < FEWEST_IN_BULK - 1):
+    if (source := _source(wells[known], plate[known], replicates_suffice)) is None:
         return None
+    candidates = controls if source == "controls" else known & (wells["role"] != POSITIVE).to_numpy()
     place = positions.effects(torch.tensor(measure.value[None], device="cpu"))[0].numpy() if positions else 0.0
     level = Measure(measure.value - place, measure.sampling)
     far = _robust_z(level, plate, candidates)
@@ -122,11 +129,11 @@ def fit_null(
     reference = candidates & ~aside if _freedom(plate[candidates & ~aside]) >= FEWEST_FREEDOM else candidates
 
     variance, freedom = _variance_within(level, plate, reference)
-    if freedom < AMPLE_FREEDOM and source == "controls":
-        treatment = pd.factorize(wells["treatment"])[0]
-        more, added = _variance_within(level, treatment, known & ~controls, robust=True)
-        added = min(added, AMPLE_FREEDOM)
-        variance, freedom = max(variance, (freedom * variance + added * more) / (freedom + added)), freedom + added
+    if source == "controls":
+        more, added = _variance_of_treated(level, wells, plate, reference, variance)
+        weight = min(added, TREATED_WEIGHT)
+        variance = max(variance, (freedom * variance + weight * more) / (freedom + weight))
+        freedom += min(added, AMPLE_FREEDOM) if freedom < AMPLE_FREEDOM else 0
     by_plate = pd.DataFrame({"value": level.value, "variance": variance + level.sampling})[reference]
     by_plate = by_plate.groupby(plate[reference])
     return Null(
@@ -139,6 +146,33 @@ def fit_null(
         variance=variance,
         freedom=freedom,
     )
+
+
+def _source(wells: pd.DataFrame, plate: np.ndarray, replicates_suffice: bool) -> Source | None:
+    """Which of the measured ``wells`` can give the baseline."""
+    controls, ordinary = (wells["role"] == CONTROL).to_numpy(), (wells["role"] != POSITIVE).to_numpy()
+    if _freedom(plate[controls]) >= FEWEST_FREEDOM:
+        return "controls"
+    treatments = wells["treatment"][ordinary & ~controls].nunique()
+    if treatments >= FEWEST_IN_BULK and _freedom(plate[ordinary]) >= FEWEST_IN_BULK - 1:
+        return "bulk"
+    replicated = _freedom(wells["treatment"][~controls].to_numpy()) >= FEWEST_FREEDOM
+    return "controls" if replicates_suffice and replicated and controls.any() else None
+
+
+def _variance_of_treated(
+    measure: Measure, wells: pd.DataFrame, plate: np.ndarray, controls: np.ndarray, variance: float
+) -> tuple[float, int]:
+    """What the treated wells add to the ``controls`` of this ``variance``: their replicates, or else their bulk."""
+    treated = np.isfinite(measure.value) & (wells["role"] != CONTROL).to_numpy()
+    of_replicates = _variance_within(measure, pd.factorize(wells["treatment"])[0], treated, robust=True)
+    if of_replicates[1] >= FEWEST_IN_BULK or wells["treatment"][treated].nunique() < FEWEST_IN_BULK:
+        return of_replicates
+    baseline = pd.Series(measure.value[controls]).groupby(plate[controls]).mean().reindex(plate).to_numpy()
+    stand_out = measure.value - baseline > BULK_Z * np.sqrt(variance + measure.sampling)
+    if stand_out[treated].mean() > MOST_ACTIVE:
+        return of_replicates
+    return _variance_within(measure, plate, treated & (np.abs(_robust_z(measure, plate, treated)) <= BULK_Z))
 
 
 def _freedom(group: np.ndarray) -> int:

@@ -121,6 +121,6 @@ def position_share(positions: PlatePositions, profiles: Tensor) -> float:
     """The share of variance that position makes in ``profiles`` that were not corrected, on some of the plates."""
     plate = pd.factorize(positions.wells["plate"])[0]
     rows = np.flatnonzero(plate % -(-len(plate) // CHECKED_WELLS) == 0)
-    some_plates = PlatePositions(positions.wells.iloc[rows], positions.fitted[rows])
+    some_plates = PlatePositions.of(positions.wells.iloc[rows])
     scores = profiles[torch.tensor(rows, device=profiles.device)]
     return share_of_variance(scores, some_plates.joint_effects(scores))

@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from hcs_torch.cellular.copies import copied_wells, without_wells
 from hcs_torch.cellular.features import A_PLACE, feature_columns
 from hcs_torch.cellular.treatments import CONTROL, mark_controls
 from hcs_torch.cellular.wells import find_wells
@@ -67,6 +68,8 @@ def well_table(
         ledger.note(f"A well's profile is the {options.aggregate} of its cells or fields, typically {typical}.")
     rules = {A_PLACE: is_place} if options.select or aggregated else {}
     features = feature_columns(table, options.features, options.exclude_features, rules, ledger)
+    copied = copied_wells(wells, well, [table.numbers[name] for name in features], ledger)
+    wells, well = without_wells(wells, well, copied)
     values = _aggregate([table.numbers.pop(name) for name in features], well, options.aggregate, device)
     return _without_gaps(WellTable(wells, values, features), options.select, ledger)
 
