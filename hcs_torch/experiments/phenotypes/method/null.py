@@ -128,12 +128,11 @@ def fit_null(
     aside = candidates & ((far > SPOILT_Z) & suspect if source == "controls" else np.abs(far) > BULK_Z)
     reference = candidates & ~aside if _freedom(plate[candidates & ~aside]) >= FEWEST_FREEDOM else candidates
 
-    variance, freedom = _variance_within(level, plate, reference)
-    if source == "controls":
-        more, added = _variance_of_treated(level, wells, plate, reference, variance)
-        weight = min(added, TREATED_WEIGHT)
-        variance = max(variance, (freedom * variance + weight * more) / (freedom + weight))
-        freedom += min(added, AMPLE_FREEDOM) if freedom < AMPLE_FREEDOM else 0
+    variance, freedom = (
+        _variance_with_treated(level, wells, plate, reference)
+        if source == "controls"
+        else _variance_within(level, plate, reference)
+    )
     by_plate = pd.DataFrame({"value": level.value, "variance": variance + level.sampling})[reference]
     by_plate = by_plate.groupby(plate[reference])
     return Null(
@@ -160,19 +159,28 @@ def _source(wells: pd.DataFrame, plate: np.ndarray, replicates_suffice: bool) ->
     return "controls" if replicates_suffice and replicated and controls.any() else None
 
 
-def _variance_of_treated(
-    measure: Measure, wells: pd.DataFrame, plate: np.ndarray, controls: np.ndarray, variance: float
+def _variance_with_treated(
+    measure: Measure, wells: pd.DataFrame, plate: np.ndarray, controls: np.ndarray
 ) -> tuple[float, int]:
-    """What the treated wells add to the ``controls`` of this ``variance``: their replicates, or else their bulk."""
-    treated = np.isfinite(measure.value) & (wells["role"] != CONTROL).to_numpy()
-    of_replicates = _variance_within(measure, pd.factorize(wells["treatment"])[0], treated, robust=True)
-    if of_replicates[1] >= FEWEST_IN_BULK or wells["treatment"][treated].nunique() < FEWEST_IN_BULK:
-        return of_replicates
+    """The ``controls``' variance and degrees of freedom, with what replicates add, or else the bulk of single wells.
+
+    Replicates may share a place, and so can only widen it. The bulk may also narrow the guess of a few controls.
+    """
+    variance, freedom = _variance_within(measure, plate, controls)
+    treated, few = np.isfinite(measure.value) & (wells["role"] != CONTROL).to_numpy(), freedom < AMPLE_FREEDOM
     baseline = pd.Series(measure.value[controls]).groupby(plate[controls]).mean().reindex(plate).to_numpy()
-    stand_out = measure.value - baseline > BULK_Z * np.sqrt(variance + measure.sampling)
-    if stand_out[treated].mean() > MOST_ACTIVE:
-        return of_replicates
-    return _variance_within(measure, plate, treated & (np.abs(_robust_z(measure, plate, treated)) <= BULK_Z))
+    stand_out = treated & (measure.value - baseline > BULK_Z * np.sqrt(variance + measure.sampling))
+    has_bulk = wells["treatment"][treated].nunique() >= FEWEST_IN_BULK and stand_out[treated].mean() <= MOST_ACTIVE
+
+    more, added = _variance_within(measure, pd.factorize(wells["treatment"])[0], treated, robust=True)
+    least = variance
+    if added < FEWEST_IN_BULK and has_bulk:
+        bulk = treated & (np.abs(_robust_z(measure, plate, treated)) <= BULK_Z)
+        more, added = _variance_within(measure, plate, bulk)
+        least = 0.0 if few else variance
+    weight = min(added, TREATED_WEIGHT)
+    pooled = (freedom * variance + weight * more) / (freedom + weight)
+    return max(least, pooled), freedom + few * min(added, AMPLE_FREEDOM)
 
 
 def _freedom(group: np.ndarray) -> int:
