@@ -94,7 +94,8 @@ def _sites(
 
 def _roles(table: pd.DataFrame, named: Mapping[str, str]) -> dict[str, str]:
     """The column of ``table`` that serves in each role."""
-    found = find_well_columns(table.columns, named) | {"dose": []}
+    found = find_well_columns(table.columns, named)
+    found.pop("dose", None)
     found |= {role: [name] for role, name in zip(DOSES, _dose_columns(table, named.get("dose")), strict=False)}
     found["dose_unit"] = [*filter(None, [unit_column(table.columns)])]
     for role, usual in (("cell", CELL_NAMES), ("mechanism", MECHANISM_NAMES), ("batch", BATCH_NAMES)):
