@@ -16,8 +16,8 @@ MOSTLY = 0.5  # of a plate's wells
 def copied_wells(wells: pd.DataFrame, well: np.ndarray, features: Sequence[np.ndarray], ledger: Ledger) -> np.ndarray:
     """Which ``wells`` lie on a plate that repeats another, and are to be left out.
 
-    ``well`` (rows,) gives each row of the ``features`` its well, or -1. A copy with other treatments stays, since
-    either plate's may be the right ones, and fails a check.
+    ``well`` (rows,) gives each row of the ``features`` its well, or -1. A copy with other treatments, or of a part
+    alone, is more likely a mix-up of names than a file given twice: it stays, and fails a check.
     """
     if wells["plate"].nunique() == 1:
         return np.zeros(len(wells), bool)
@@ -30,9 +30,12 @@ def copied_wells(wells: pd.DataFrame, well: np.ndarray, features: Sequence[np.nd
     pairs = measured[measured["plate"] != measured["original"]].groupby(["plate", "original"], as_index=False)
     copies = pairs.agg(shared=("well", "size"), size=("size", "first"), alike=("alike", "all"))
     copies = copies[copies["shared"] > (MOSTLY * copies["size"]).clip(lower=1)]
-    if len(copies):
-        _check(copies, ledger)
-    return wells["plate"].isin(copies["plate"][copies["alike"].astype(bool)]).to_numpy()
+    if copies.empty:
+        return np.zeros(len(wells), bool)
+    whole = copies["shared"] > MOSTLY * copies["original"].map(measured["plate"].value_counts())
+    copies = copies.assign(left_out=copies["alike"] & whole)
+    _check(copies, ledger)
+    return wells["plate"].isin(copies["plate"][copies["left_out"]]).to_numpy()
 
 
 def _fingerprints(well: np.ndarray, wells: int, features: Sequence[np.ndarray]) -> np.ndarray:
@@ -43,15 +46,15 @@ def _fingerprints(well: np.ndarray, wells: int, features: Sequence[np.ndarray]) 
 
 
 def _check(copies: pd.DataFrame, ledger: Ledger) -> None:
-    ledger.leave_out("plate", COPIED, copies["plate"][copies["alike"]])
+    ledger.leave_out("plate", COPIED, copies["plate"][copies["left_out"]])
     listed = some(copies["plate"] + " repeats " + copies["original"], 3)
     done = (
         "Each copy was left out."
-        if copies["alike"].all()
-        else "A copy with other treatments was kept, so some results are wrong: remove the wrong plate and run again."
+        if copies["left_out"].all()
+        else "A part of a plate, or a copy with other treatments, was kept and may make false hits: remove it."
     )
     detail = f"No two real plates have the very same measurements, but {listed}. {done}"
-    ledger.check("Repeated plates", "warn" if copies["alike"].all() else "fail", detail)
+    ledger.check("Repeated plates", "warn" if copies["left_out"].all() else "fail", detail)
 
 
 def without_wells(wells: pd.DataFrame, well: np.ndarray, dropped: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:

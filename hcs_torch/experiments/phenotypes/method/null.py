@@ -20,7 +20,7 @@ from hcs_torch.tables.roles import POSITIVE
 
 FEWEST_FREEDOM = 2  # of the control wells about their plates' means: three wells on one plate
 AMPLE_FREEDOM = 12  # with fewer, treated wells add at most as many again
-TREATED_WEIGHT = 30  # in control wells, with which the treated ones may widen a null that is narrow by chance
+BULK_WEIGHT = 30  # in control wells, with which single treated ones may widen a null that is narrow by chance
 FEWEST_IN_BULK = 8  # treatments whose majority can stand in for the controls
 SPOILT_Z, BULK_Z = (
     5.0,
@@ -164,7 +164,8 @@ def _variance_with_treated(
 ) -> tuple[float, int]:
     """The ``controls``' variance and degrees of freedom, with what replicates add, or else the bulk of single wells.
 
-    Replicates may share a place, and so can only widen it. The bulk may also narrow the guess of a few controls.
+    Replicates help few controls, but may share a place, and so can only widen it. The bulk widens that of any
+    number, and may also narrow the guess of a few.
     """
     variance, freedom = _variance_within(measure, plate, controls)
     treated, few = np.isfinite(measure.value) & (wells["role"] != CONTROL).to_numpy(), freedom < AMPLE_FREEDOM
@@ -173,13 +174,12 @@ def _variance_with_treated(
     has_bulk = wells["treatment"][treated].nunique() >= FEWEST_IN_BULK and stand_out[treated].mean() <= MOST_ACTIVE
 
     more, added = _variance_within(measure, pd.factorize(wells["treatment"])[0], treated, robust=True)
-    least = variance
+    least, weight = variance, few * min(added, AMPLE_FREEDOM)
     if added < FEWEST_IN_BULK and has_bulk:
         bulk = treated & (np.abs(_robust_z(measure, plate, treated)) <= BULK_Z)
         more, added = _variance_within(measure, plate, bulk)
-        least = 0.0 if few else variance
-    weight = min(added, TREATED_WEIGHT)
-    pooled = (freedom * variance + weight * more) / (freedom + weight)
+        least, weight = 0.0 if few else variance, min(added, BULK_WEIGHT)
+    pooled = (freedom * variance + weight * more) / max(freedom + weight, 1)
     return max(least, pooled), freedom + few * min(added, AMPLE_FREEDOM)
 
 
