@@ -34,7 +34,7 @@ function crosses(label, other) {
 
 /**
  * The first ``most`` of ``points`` ({x, y, text} in pixels) that have room, each with its label's centre (dx, dy) and
- * the nearest of the ``gaps`` at which the label covers no other, nor a line to one, and if possible no point.
+ * the nearest of the ``gaps`` at which the label covers no other, nor a line to one, and the fewest points.
  */
 export function placeLabels(points, width, height, gaps, most) {
   const inside = points
@@ -50,8 +50,9 @@ export function placeLabels(points, width, height, gaps, most) {
         (box) => Math.abs(box.x + box.dx - x) >= box.half + half || Math.abs(box.y + box.dy - y) >= HEIGHT,
       );
     };
-    const coversNoPoint = ({ dx, dy }) =>
-      inside.every(({ x, y }) => Math.abs(point.x + dx - x) > half || Math.abs(point.y + dy - y) > HEIGHT / 2);
+    const covered = ({ dx, dy }) =>
+      inside.filter(({ x, y }) => Math.abs(point.x + dx - x) <= half && Math.abs(point.y + dy - y) <= HEIGHT / 2)
+        .length;
     const isUncrossed = (spot) => {
       const label = { ...point, half, ...spot };
       return placed.every(
@@ -59,7 +60,8 @@ export function placeLabels(points, width, height, gaps, most) {
       );
     };
     const free = gaps.flatMap((gap) => spotsAround(half, gap)).filter((spot) => isFree(spot) && isUncrossed(spot));
-    if (free.length) placed.push({ ...point, half, ...(free.find(coversNoPoint) ?? free[0]) });
+    const counts = free.map(covered);
+    if (free.length) placed.push({ ...point, half, ...free[counts.indexOf(Math.min(...counts))] });
   }
   return placed;
 }
