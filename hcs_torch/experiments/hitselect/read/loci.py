@@ -51,7 +51,8 @@ def slots_of(table: pd.DataFrame, library: Library, ledger: Ledger) -> np.ndarra
     places = places[(places["gene"] >= 0) & places["position"].notna() & (places["chromosome"] != "")]
     if not len(places):
         raise InputError(
-            f"positions ({some(table[ids[0]], 3)}) names no gene or guide of the input; use the same names"
+            f"positions ({some(table[ids[0]], 3)}) names no gene or guide of the input with its place; use the same "
+            "names, and give each a chromosome and a position"
         )
     # A gene whose guides also cut elsewhere lies where most of them do.
     by_locus = places.groupby(["gene", "chromosome"], as_index=False)["position"].agg(["median", "size"])
@@ -96,7 +97,7 @@ def _numbers(column: pd.Series, key: str) -> np.ndarray:
     values, stray = as_numbers(column)
     if (stray := stray | np.isinf(values)).any():
         row, cell = column.index[stray.argmax()], column.iloc[stray.argmax()]
-        raise InputError(f"{key}, row {row}, column {column.name!r}: {cell!r} is not a number; write one")
+        raise InputError(f"{key}, row {row}, column {column.name!r}: {str(cell)!r} is not a number; write one")
     return values
 
 
