@@ -93,6 +93,12 @@ def test_bright_specks_are_no_cells_and_a_lump_hides_none_from_the_wavelets(tmp_
         assert fields["debris"].tolist() == [False, False, False, True]
 
 
+@pytest.mark.parametrize(("stain", "faint"), [(25, True), (200, False)])
+def test_nuclei_near_the_noise_are_said_to_be_faint(tmp_path, stain, faint):
+    result = measure(tmp_path, [camera(stain * (draw_field(np.random.default_rng(3), 200, 18)[1] > 0))])
+    assert (check(result, "Nuclear contrast").status != "pass") == faint
+
+
 def test_long_bent_and_speckled_nuclei_stay_whole(tmp_path):
     y, x = np.indices((240, 240)) % 80 - 40
     shapes = np.hypot(y / 30, x / 7) < 1, (np.abs(np.hypot(y, x + 12) - 20) < 8) & (x > -6), np.hypot(y, x) < 16

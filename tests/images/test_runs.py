@@ -49,6 +49,7 @@ def test_a_clean_plate_passes_its_checks_but_for_its_few_cells(whole):
         "Flagged fields": "pass",
         "Cells in a well": "warn",
         "Nuclear size": "pass",
+        "Nuclear contrast": "pass",
     }
 
 

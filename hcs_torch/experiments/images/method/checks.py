@@ -14,6 +14,7 @@ LOST_SHARES = {"warn": 0.0, "fail": 0.1}
 FEW_CELLS = {"warn": 20, "fail": 5}  # in the median well: a mean of 20 is still uncertain by a fifth of the cells' SD
 SMALL_NUCLEI = 7.0  # pixels across: too few for a shape or a texture
 SIZE_RATIO = 1.6  # between the diameter looked for and that found, or between two plates'
+FAINT_NUCLEI = {"warn": 5.0, "fail": 3.5}  # noise SDs; with noise added to labelled fields, a quarter are missed at 3
 
 
 def check(result: ImagesResult, listed: int, options: ImagesOptions, origin: Origin) -> None:
@@ -23,7 +24,10 @@ def check(result: ImagesResult, listed: int, options: ImagesOptions, origin: Ori
         _check_flags(result.fields, result.ledger)
         _check_cells(result.wells, result.ledger)
         guessed = origin == "wavelet" and options.diameter is None
-        _check_size(result.plates.drop_duplicates("plate").set_index("plate"), guessed, result.ledger)
+        plates = result.plates.drop_duplicates("plate").set_index("plate")
+        _check_size(plates, guessed, result.ledger)
+        if origin != "masks" and plates["found_diameter"].notna().any():
+            _check_contrast(plates.dropna(subset="found_diameter"), result.ledger)
 
 
 def _check_reading(read: int, listed: int, ledger: Ledger) -> None:
@@ -82,6 +86,17 @@ def _check_size(plates: pd.DataFrame, by_wavelets: bool, ledger: Ledger) -> None
     raised = [(status, f"On plate {some(plates.index[on], 3)}, {doubt}") for on, status, doubt in doubts if on.any()]
     sentences += [sentence for _, sentence in raised] or ["From 10 to 150 is usual."]
     ledger.check("Nuclear size", worst(status for status, _ in raised), " ".join(sentences))
+
+
+def _check_contrast(plates: pd.DataFrame, ledger: Ledger) -> None:
+    contrast = plates["brightness"] / plates["noise"]
+    where = f" on plate {contrast.idxmin()}, the faintest," if len(plates) > 1 else ""
+    detail = f"The typical nucleus{where} stands {contrast.min():.1f} times the camera's noise above the background; "
+    detail += "10 or more is usual."
+    status = grade(contrast.min(), **FAINT_NUCLEI)
+    if status != "pass":
+        detail += " Fainter nuclei may have been missed. Look at the outlines, and expose or stain for longer."
+    ledger.check("Nuclear contrast", status, detail)
 
 
 def _unlike(sizes: pd.Series, others: pd.Series | float) -> pd.Series:
