@@ -149,6 +149,40 @@ def test_duplicates_do_not_predict_each_other(settings):
     assert statuses(result)["Duplicate samples"] == "warn"
 
 
+@pytest.mark.parametrize(("runs", "noise", "batch"), [("ab", 0.7, 0), ("abc", 0.6, 0), ("ab", 0.3, 1.5)])
+def test_noisy_repeats_and_repeats_in_other_batches_share_a_fold(runs, noise, batch):
+    people = Population()
+    once, normal = people.cohort(10, 0, noise=1), people.rng.normal
+    measured = [(once + normal(0, noise, once.shape) + normal(0, batch, (GENES, 1))).add_suffix(run) for run in runs]
+    folds = scudo(pd.concat(measured, axis=1), groups(*measured)).cross_validation
+    assert folds.groupby(folds["sample"].str[:-1])["fold"].nunique().max() == 1
+
+
+def test_repeats_count_once_against_chance():
+    once = Population().cohort(3)
+    result = scudo(repeats := pd.concat([once.add_suffix(run) for run in "abcd"], axis=1), groups(repeats))
+    assert result.evaluation.loc[0, "accuracy"] == 1
+    assert statuses(result)["Accuracy against chance"] == "warn"
+
+
+@pytest.mark.parametrize("evaluate", [True, False])
+def test_always_naming_the_larger_group_is_never_sure(evaluate, tmp_path):
+    people = Population()
+    train, test = pd.concat([people.draw("A", 56, 0, 0), people.draw("B", 4, 0, 0)], axis=1), people.cohort(20, 0)
+    scudo(train, groups(train), evaluate=evaluate, out=tmp_path, report=False)
+    calls = scudo(test, model=tmp_path).predictions
+    assert "sure" not in set(calls["status"])
+    assert calls["reason"].str.contains("no better than guessing").any()
+
+
+@pytest.mark.parametrize("odd", [["noise_000"], ["noise_000", "noise_001", "shifted_000", "noise_002"]])
+def test_failed_training_samples_do_not_let_strangers_pass(study, odd):
+    train = study[0].join(study[2][odd].add_prefix("A "))
+    result = scudo(train, groups(train), study[2].drop(columns=odd))
+    assert result.predictions["predicted"].tolist() == ["A"] * 18 + [""] * (18 - len(odd))
+    assert statuses(result)["Outlying training samples"] == "warn"
+
+
 def test_a_tight_group_is_no_set_of_duplicates():
     train = Population().cohort(10, effect=4, noise=0.05)
     result = scudo(train.assign(A000b=train["A000"]), groups(train, ["A000b"]))

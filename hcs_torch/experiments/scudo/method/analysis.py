@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hcs_torch.errors import some
 from hcs_torch.experiments.scudo.method import checks
-from hcs_torch.experiments.scudo.method.calls import Calls, call, call_table, evaluate
+from hcs_torch.experiments.scudo.method.calls import Calls, call, call_table, doubted_at_chance, evaluate
 from hcs_torch.experiments.scudo.method.clusters import DiseaseGenes
 from hcs_torch.experiments.scudo.method.cohorts import Cohort
 from hcs_torch.experiments.scudo.method.labels import respelt
@@ -123,9 +123,8 @@ def _call(model: ScudoModel, scores: Tensor, test: Cohort, options: ScudoOptions
         getattr(options, key) == model.options[key] for key in deciding
     )
     reasons = model.reference and novelty_of(test, model.reference).reasons(model.reference.limits)
-    return call(
-        scores, options.rule == "learned", model.sharpness if as_trained else math.nan, reasons, options.rejects
-    )
+    sharpness = model.sharpness if as_trained else math.nan
+    return doubted_at_chance(call(scores, options.rule == "learned", sharpness, reasons, options.rejects), model.lead)
 
 
 def _against_labels(called: Calls, test: Cohort, groups: list[str], ledger: Ledger) -> list[dict[str, Any]]:

@@ -12,9 +12,12 @@ from hcs_torch.ops.signatures.beliefs import METRICS, beliefs, quality
 
 SURE, DOUBTFUL, UNLIKE = "sure", "doubtful", "unlike"
 SURE_CONFIDENCE = 0.9
+# Standard errors above chance. Cross-validated calls are not independent, so noise passes 2 more often than 1 in 40.
+CLEAR_LEAD, NO_LEAD = 3.0, 2.0
 DECIMALS = 10  # beyond these, probabilities differ between devices
 NO_SCORE = "it has no edge to a training sample, or too few values"
 CLOSE_CALL = "another group is possible too"
+AT_CHANCE = "the model did no better than guessing in cross-validation"
 NOT_CALIBRATED = "the model's confidence was calibrated for other settings"
 
 
@@ -56,6 +59,20 @@ def call(scores: Tensor, learned: bool, sharpness: float, reasons: np.ndarray | 
         status = np.select([unlike, reason != ""], [UNLIKE, DOUBTFUL], SURE).astype(object)
         predicted, confidence = np.where(unlike, -1, predicted), np.where(unlike, 0, confidence)
     return Calls(shares=shares.cpu().numpy(), predicted=predicted, confidence=confidence, status=status, reason=reason)
+
+
+def lead_over_chance(balanced_accuracy: float, sizes: np.ndarray) -> float:
+    """By how many standard errors that exceeds guessing, in groups of ``sizes`` distinct specimens."""
+    chance = 1 / len(sizes)
+    return float((balanced_accuracy - chance) / (chance * np.sqrt(chance * (1 - chance) * (1 / sizes).sum())))
+
+
+def doubted_at_chance(calls: Calls, lead: float) -> Calls:
+    """No call is sure if the model has no ``lead`` over chance: always naming the largest group is often right too."""
+    doubted = (calls.status == SURE) & (lead < NO_LEAD)
+    return calls._replace(
+        status=np.where(doubted, DOUBTFUL, calls.status), reason=np.where(doubted, AT_CHANCE, calls.reason)
+    )
 
 
 def call_table(samples: pd.DataFrame, calls: Calls, groups: list[str]) -> pd.DataFrame:

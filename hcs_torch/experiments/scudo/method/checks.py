@@ -1,46 +1,31 @@
 """Whether the samples can carry a map and a diagnosis."""
 
-import math
-
 import pandas as pd
 
 from hcs_torch.errors import counted, some
-from hcs_torch.experiments.scudo.method.calls import UNLIKE
+from hcs_torch.experiments.scudo.method.calls import CLEAR_LEAD, NO_LEAD, UNLIKE
 from hcs_torch.experiments.scudo.method.cohorts import MOST_MISSING, Cohort
-from hcs_torch.experiments.scudo.method.folds import DUPLICATE_R
 from hcs_torch.experiments.scudo.method.model import ScudoModel
 from hcs_torch.experiments.scudo.method.novelty import FOREIGN, NO_GROUP, SHIFTED
 from hcs_torch.experiments.scudo.method.result import ScudoResult
 from hcs_torch.experiments.scudo.method.training import Training
 from hcs_torch.ledger import Ledger, grade
 
-# Standard errors above chance. Cross-validated calls are not independent, so noise passes 2 more often than 1 in 40.
-CLEAR_LEAD, NO_LEAD = 3.0, 2.0
 FEW_UNLIKE, MOSTLY_UNLIKE = 0.05, 0.5  # of the new samples; a sound batch loses up to the first
 FEW_MISSING = 0.05  # of the model's genes
 FEW_TIED, MOSTLY_TIED = 0.2, 0.8  # of the samples
 FEW_FAILED, MANY_FAILED = 0.0, 0.25  # of the samples
 
 
-def lead_over_chance(model: ScudoModel) -> float:
-    """By how many standard errors the cross-validated balanced accuracy exceeds guessing; NaN if it is not known."""
-    if not model.evaluation:
-        return math.nan
-    chance = 1 / len(model.groups)
-    sizes = model.group.cpu().bincount().double() * model.evaluation["samples"] / len(model.group)
-    error = chance * math.sqrt(chance * (1 - chance) * float((1 / sizes).sum()))
-    return (model.evaluation["balanced_accuracy"] - chance) / error
-
-
 def check_accuracy(model: ScudoModel, ledger: Ledger) -> None:
     """Whether left-out training samples get their group more often than by guessing."""
     if not model.evaluation:
         return
-    figures, status = model.evaluation, grade(lead_over_chance(model), warn=CLEAR_LEAD, fail=NO_LEAD)
+    figures, status = model.evaluation, grade(model.lead, warn=CLEAR_LEAD, fail=NO_LEAD)
     verdict = {
         "pass": "That is clearly better than chance.",
         "warn": "With so few samples that could be luck, so confirm it on new samples.",
-        "fail": "That is not clearly better than chance: do not rely on the predictions, or on the training map.",
+        "fail": "That is not clearly better than chance: no call counts as sure, and the training map may mislead.",
     }
     ledger.check(
         "Accuracy against chance",
@@ -58,8 +43,8 @@ def check_training(training: Training, ledger: Ledger) -> None:
     if training.duplicates:
         sets = some((" = ".join(same) for same in training.duplicates), 4)
         detail = (
-            f"{sum(map(len, training.duplicates)):,} training samples are near-copies of each other ({sets}): their "
-            f"departures from the average sample correlate above {DUPLICATE_R}, as repeats of one specimen do. "
+            f"{sum(map(len, training.duplicates)):,} training samples are near-copies of each other ({sets}): they "
+            "share much that no other sample has, as repeats of one specimen do. "
             "Cross-validation never predicted a sample from its copy. Check that they are meant, and share a label."
         )
     else:
@@ -67,11 +52,11 @@ def check_training(training: Training, ledger: Ledger) -> None:
     ledger.check("Duplicate samples", "warn" if training.duplicates else "pass", detail)
     if training.outliers:
         detail = (
-            f"Over all genes, {counted(len(training.outliers), 'training sample')} ({some(training.outliers)}) "
-            "correlated with no other even half as well as is usual. They were kept; remove any that failed."
+            f"{counted(len(training.outliers), 'training sample')} ({some(training.outliers)}) lay at least twice as "
+            "far from the rest as is usual, over all genes or in the markers. They were kept; remove any that failed."
         )
     else:
-        detail = "Over all genes, every cross-validated sample resembles some other."
+        detail = "Every cross-validated sample resembles some other, over all genes and in the markers."
     ledger.check("Outlying training samples", "warn" if training.outliers else "pass", detail)
 
 

@@ -1,5 +1,6 @@
 """The folds of a run. Samples are taken in the order of their names, so a file's order changes nothing."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,10 @@ from hcs_torch.ledger import Ledger
 SMALL_GROUP = 10  # samples that a group keeps, if it has them, when only some are cross-validated
 DUPLICATE_R = 0.8  # of gene-centred normal scores; different patients seldom reach it ...
 DUPLICATE_GAP = 1.5  # ... and if they do, others are nearly as close: their 1 - r is less than this factor larger
+# Noisier repeats, and repeats in different batches, show in the partial correlation, given all other samples.
+PARTIAL_LINKS = (0.5, 0.25)  # that join a pair, and three or four repeats, which divide the correlation among them
+PARTIAL_SUM = 0.5  # of each sample's partial correlations with its repeats; patients of the public studies reach 0.45
+PARTIAL_GAP = 2  # times any with another sample
 
 
 class Folds(NamedTuple):
@@ -48,25 +53,51 @@ def turns(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def specimens(covariance: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """A number for each sample, which its near-duplicates share, from the ``covariance`` of the profiles.
+    """A number for each sample, which its near-duplicates share, from the ``covariance`` of the profiles."""
+    specimen = np.arange(len(labels))
+    for found in (*_correlated_sets(covariance, labels), *_partially_correlated_sets(covariance, labels)):
+        specimen[np.isin(specimen, specimen[found])] = specimen[found[0]]
+    return pd.factorize(specimen)[0]
+
+
+def _correlated_sets(covariance: np.ndarray, labels: np.ndarray) -> Iterator[np.ndarray]:
+    """The sets of samples that depart alike from the average sample.
 
     A set that holds most of a group, or that other samples nearly belong to, is a tight group or a batch, not one
     specimen. It is searched again, with the genes centred on its own mean.
     """
-    specimen, group_sizes = np.arange(len(labels)), np.bincount(labels)
     waiting = [np.arange(len(labels))]
     while waiting:
         members = waiting.pop()
         r = _gene_centred_r(covariance[np.ix_(members, members)])
         for linked in _linked_sets(r > DUPLICATE_R):
             found = members[linked]
-            is_small = (2 * np.bincount(labels[found], minlength=len(group_sizes)) <= group_sizes).all()
             inside, outside = r[linked][:, linked].max(1).mean(), r[linked][:, ~linked].max(initial=-1)
-            if is_small and 1 - outside > DUPLICATE_GAP * (1 - inside):
-                specimen[found] = found[0]
+            if _is_small(found, labels) and 1 - outside > DUPLICATE_GAP * (1 - inside):
+                yield found
             elif len(found) < len(members):
                 waiting.append(found)
-    return pd.factorize(specimen)[0]
+
+
+def _partially_correlated_sets(covariance: np.ndarray, labels: np.ndarray) -> Iterator[np.ndarray]:
+    """The sets of samples that share much which no other sample has. Groups and batches then play no part."""
+    ridge = 1e-4 * covariance.diagonal().mean()  # exact copies would leave no inverse
+    precision = np.linalg.inv(covariance + ridge * np.eye(len(labels)))
+    spread = np.sqrt(precision.diagonal())
+    partial = -precision / spread / spread[:, None]
+    np.fill_diagonal(partial, 0)
+    for link in PARTIAL_LINKS:
+        for linked in _linked_sets(partial > link):
+            inside, outside = partial[linked][:, linked], partial[linked][:, ~linked].max(initial=0)
+            stands_out = inside.sum(1).min() > PARTIAL_SUM and inside.max(1).mean() > PARTIAL_GAP * outside
+            if stands_out and _is_small(linked, labels):
+                yield np.flatnonzero(linked)
+
+
+def _is_small(members: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether the ``members`` are at most half of each group."""
+    sizes = np.bincount(labels)
+    return bool((2 * np.bincount(labels[members], minlength=len(sizes)) <= sizes).all())
 
 
 def _gene_centred_r(covariance: np.ndarray) -> np.ndarray:

@@ -45,6 +45,7 @@ class ScudoModel:
     panels: Panels | None = None  # of the learned rule
     reference: Reference | None = None  # formats 1 and 2 have none ...
     sharpness: float = math.nan  # ... nor this factor, at which a softmax of the scores is calibrated
+    lead: float = math.nan  # standard errors by which its cross-validated balanced accuracy exceeds guessing
 
     @property
     def compared_genes(self) -> pd.Index:

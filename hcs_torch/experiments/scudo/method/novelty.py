@@ -23,6 +23,8 @@ BATCH_POWER = 1.5  # a batch's effect on a few markers varies more than its mean
 LEAST_OF_MEDIAN = 0.5  # of the left-out samples' best correlation, below which a profile is of another kind ...
 LEAST_OF_LOW = 0.75  # ... if it is also below this share of their low end, which centred data can have near 0
 SHIFT_GAIN = 0.75  # a profile is out of step with its identifiers if moving it by a row leaves less of its distance
+ODD_SDS = 6  # robust SDs, beyond which a training sample has failed and sets no limit; the public studies' reach 5
+ODD_RATIO = 2  # it is also this many times as far as the median sample, as a few samples give no steady SD
 MARKER_PANELS = slice(1, 4)  # of 25, 50 and 100 genes
 
 SHIFTED = "its values fit the neighbouring rows' identifiers better than their own"
@@ -91,13 +93,30 @@ def left_out_novelty(
     return Novelty(overall=1 - best.cpu().numpy(), markers=in_markers.cpu().numpy(), shifted=np.zeros(len(fold), bool))
 
 
-def limits_of(left_out: Novelty) -> Limits:
-    """The limits that ``left_out`` training samples set."""
-    median, overall = np.quantile(left_out.overall, [0.5, USUAL]).tolist()
+def failed_samples(left_out: Novelty, labels: np.ndarray) -> np.ndarray:
+    """Which ``left_out`` samples lie far beyond both their own group and the whole set, such as a failed array."""
+
+    def beyond(distances: np.ndarray, among: np.ndarray) -> np.ndarray:
+        median = pd.Series(distances).groupby(among).transform("median")
+        robust_sd = 1.4826 * (distances - median).abs().groupby(among).transform("median")
+        return distances > np.maximum(median + ODD_SDS * robust_sd, ODD_RATIO * median).to_numpy()
+
+    def far(distances: np.ndarray) -> np.ndarray:
+        return beyond(distances, labels) & beyond(distances, np.zeros_like(labels))
+
+    uncorrelated = 1 - left_out.overall < LEAST_OF_MEDIAN * np.median(1 - left_out.overall)
+    return far(left_out.markers) | (far(left_out.overall) & uncorrelated)
+
+
+def limits_of(left_out: Novelty, labels: np.ndarray) -> Limits:
+    """The limits that ``left_out`` training samples set. One that failed would widen them until anything passed."""
+    sound = ~failed_samples(left_out, labels)
+    median, overall = np.quantile(left_out.overall[sound], [0.5, USUAL]).tolist()
+    in_markers = left_out.markers[sound]
     return Limits(
         least_r=min(LEAST_OF_MEDIAN * (1 - median), LEAST_OF_LOW * (1 - overall)),
         overall=max(overall, 1e-6),
-        markers=max(float(left_out.markers.mean() + USUAL_SDS * left_out.markers.std()), 1e-6),
+        markers=max(float(in_markers.mean() + USUAL_SDS * in_markers.std()), 1e-6),
     )
 
 

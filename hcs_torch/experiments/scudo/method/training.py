@@ -86,13 +86,20 @@ def fit(train: Cohort, options: ScudoOptions, ledger: Ledger) -> Training:
     samples = train.samples.iloc[folds.samples]
     names = samples["sample"].groupby(folds.specimen)
     training.duplicates = [same.tolist() for _, same in names if len(same) > 1]
-    training.outliers = samples["sample"][reasons == novelty.FOREIGN].tolist()
+    truth = study.group.cpu().numpy()[folds.samples]
+    odd = (reasons == novelty.FOREIGN) | novelty.failed_samples(left_out, truth)
+    training.outliers = samples["sample"][odd].tolist()
+
+    # These samples set the limits, and their groups are known, so each gets a call.
+    called = calls.call(scores, options.rule == "learned", training.model.sharpness, reasons, rejects=False)
+    figures = calls.evaluate(called, truth)
+    distinct = np.array([len(np.unique(folds.specimen[truth == group])) for group in range(len(groups))])
+    training.model.lead = calls.lead_over_chance(figures["balanced_accuracy"], distinct)
     if options.evaluate:
-        # These samples set the limits, and their groups are known, so each gets a call.
-        called = calls.call(scores, options.rule == "learned", training.model.sharpness, reasons, rejects=False)
+        called = calls.doubted_at_chance(called, training.model.lead)
         table = calls.call_table(samples.assign(fold=folds.fold + 1), called, groups)
         training.cross_validation = table.iloc[np.argsort(folds.samples)].reset_index(drop=True)
-        training.model.evaluation = calls.evaluate(called, study.group.cpu().numpy()[folds.samples])
+        training.model.evaluation = figures
     return training
 
 
@@ -149,7 +156,7 @@ def _prepare(
         markers=final.markers.raised[0],
         means=final.markers.means[0],
         sizes=compared,
-        limits=novelty.limits_of(left_out),
+        limits=novelty.limits_of(left_out, labels[samples]),
     )
     study = _Study(train=train, groups=groups, group=group, choices=choices, folds=folds, by_fold=by_fold, final=final)
     return study, reference, left_out

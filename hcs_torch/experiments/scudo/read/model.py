@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from hcs_torch.experiments.scudo.method.calls import lead_over_chance
 from hcs_torch.experiments.scudo.method.model import ScudoModel, Setting
 from hcs_torch.experiments.scudo.method.novelty import Limits, Reference
 from hcs_torch.experiments.scudo.method.panels import Panels
@@ -42,7 +43,7 @@ def write_model(model: ScudoModel, path: Path) -> None:
             "sizes": reference.sizes,
             "limits": reference.limits._asdict(),
         }
-        details["sharpness"] = model.sharpness
+        details |= {"sharpness": model.sharpness, "lead": model.lead}
     save_model(path, "scudo", VERSION, {name: array.cpu().numpy() for name, array in arrays.items()}, details)
 
 
@@ -71,7 +72,15 @@ def read_model(paths: Sequence[Path]) -> ScudoModel:
         panels=_panels(arrays, details["panels"]) if "panels" in details else None,
         reference=_reference(arrays, details["reference"]) if "reference" in details else None,
         sharpness=details.get("sharpness", math.nan),
+        lead=details["lead"] if "lead" in details else _lead(stored["group"], details["evaluation"]),
     )
+
+
+def _lead(group: np.ndarray, evaluation: Mapping[str, Any]) -> float:
+    """The lead over chance of a model that stores only its figures."""
+    if not evaluation:
+        return math.nan
+    return lead_over_chance(evaluation["balanced_accuracy"], np.bincount(group) * evaluation["samples"] / len(group))
 
 
 def _panels(arrays: Mapping[str, torch.Tensor], sizes: list[int]) -> Panels:

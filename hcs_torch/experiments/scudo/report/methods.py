@@ -3,7 +3,7 @@
 from hcs_torch.errors import some
 from hcs_torch.experiments.scudo.method import novelty
 from hcs_torch.experiments.scudo.method.calls import SURE_CONFIDENCE
-from hcs_torch.experiments.scudo.method.folds import DUPLICATE_R
+from hcs_torch.experiments.scudo.method.folds import DUPLICATE_R, PARTIAL_SUM
 from hcs_torch.experiments.scudo.method.maps import LANDMARKS
 from hcs_torch.experiments.scudo.method.model import ScudoModel
 from hcs_torch.experiments.scudo.method.panels import LONGEST_END, end_sizes
@@ -85,7 +85,7 @@ def _cross_validation(result: ScudoResult, options: ScudoOptions) -> str:
     return (
         f"Accuracy was estimated on {len(table):,} samples by {table['fold'].max()}-fold cross-validation, with "
         f"{steps} repeated in each fold (seed {options.seed}); {kept}, and no sample was predicted from a "
-        f"near-duplicate (gene-centred r > {DUPLICATE_R})."
+        f"near-duplicate (gene-centred r > {DUPLICATE_R}, or partial r > {PARTIAL_SUM} given all other samples)."
     )
 
 

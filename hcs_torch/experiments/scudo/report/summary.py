@@ -6,8 +6,7 @@ from typing import Any
 import pandas as pd
 
 from hcs_torch.errors import counted, some
-from hcs_torch.experiments.scudo.method.calls import DOUBTFUL, SURE, UNLIKE
-from hcs_torch.experiments.scudo.method.checks import NO_LEAD, lead_over_chance
+from hcs_torch.experiments.scudo.method.calls import DOUBTFUL, NO_LEAD, SURE, UNLIKE
 from hcs_torch.experiments.scudo.method.model import ScudoModel
 from hcs_torch.experiments.scudo.method.result import ScudoResult
 from hcs_torch.experiments.scudo.options import ScudoOptions
@@ -81,7 +80,7 @@ def _trained(result: ScudoResult) -> str:
 
 
 def _at_chance(model: ScudoModel | None) -> bool:
-    return model is not None and lead_over_chance(model) < NO_LEAD
+    return model is not None and model.lead < NO_LEAD
 
 
 def _cross_validated(result: ScudoResult, options: ScudoOptions) -> str:
