@@ -175,12 +175,21 @@ def test_always_naming_the_larger_group_is_never_sure(evaluate, tmp_path):
     assert calls["reason"].str.contains("no better than guessing").any()
 
 
-@pytest.mark.parametrize("odd", [["noise_000"], ["noise_000", "noise_001", "shifted_000", "noise_002"]])
+@pytest.mark.parametrize("odd", [["noise_0"], ["noise_0", "noise_1", "shifted_000", "noise_2"]])
 def test_failed_training_samples_do_not_let_strangers_pass(study, odd):
     train = study[0].join(study[2][odd].add_prefix("A "))
     result = scudo(train, groups(train), study[2].drop(columns=odd))
     assert result.predictions["predicted"].tolist() == ["A"] * 18 + [""] * (18 - len(odd))
     assert statuses(result)["Outlying training samples"] == "warn"
+
+
+def test_a_diverse_small_group_has_its_own_limit():
+    people = Population()
+    train = people.draw("A", 50, 0).join(people.draw("B", 6, 1, noise=1.1))
+    test = pd.concat([people.draw("b", 20, 1, noise=1.1), people.draw("c", 20, 2)], axis=1)
+    calls = scudo(train, groups(train), test).predictions
+    assert (calls["predicted"][:20] == "B").sum() >= 19
+    assert not (calls[20:].eval("predicted == 'A' and status == 'sure'")).any()
 
 
 def test_a_tight_group_is_no_set_of_duplicates():

@@ -23,6 +23,7 @@ BATCH_POWER = 1.5  # a batch's effect on a few markers varies more than its mean
 LEAST_OF_MEDIAN = 0.5  # of the left-out samples' best correlation, below which a profile is of another kind ...
 LEAST_OF_LOW = 0.75  # ... if it is also below this share of their low end, which centred data can have near 0
 SHIFT_GAIN = 0.75  # a profile is out of step with its identifiers if moving it by a row leaves less of its distance
+UNEQUAL_SPREAD = 3  # the ratio of two groups' median distances from which each has its own limit
 ODD_SDS = 6  # robust SDs, beyond which a training sample has failed and sets no limit; the public studies' reach 5
 ODD_RATIO = 2  # it is also this many times as far as the median sample, as a few samples give no steady SD
 MARKER_PANELS = slice(1, 4)  # of 25, 50 and 100 genes
@@ -38,7 +39,7 @@ class Limits(NamedTuple):
 
     least_r: float  # with the most alike training sample, over all genes
     overall: float  # the usual distance to it
-    markers: float  # the usual distance to the nearest group's mean
+    markers: list[float]  # for each group, the usual distance to its mean
 
 
 class Reference(NamedTuple):
@@ -57,17 +58,19 @@ class Novelty(NamedTuple):
 
     overall: np.ndarray
     markers: np.ndarray
+    nearest: np.ndarray  # the group, in the markers
     shifted: np.ndarray
 
     def reasons(self, limits: Limits) -> np.ndarray:
         """What is wrong with each sample, or nothing. All reasons but UNUSUAL make it unlike the training set."""
         # A new batch is further away in all genes, and is allowed as much more in the markers.
         batch_factor = np.maximum(self.overall / limits.overall, 1) ** BATCH_POWER
+        usual = np.take(limits.markers, self.nearest, mode="clip")
         findings = {
             SHIFTED: self.shifted & (batch_factor > 1),
             FOREIGN: 1 - self.overall < limits.least_r,
-            NO_GROUP: self.markers / batch_factor > MARKER_MARGIN * limits.markers,
-            UNUSUAL: self.markers > limits.markers,
+            NO_GROUP: self.markers / batch_factor > MARKER_MARGIN * usual,
+            UNUSUAL: self.markers > usual,
         }
         return np.select(list(findings.values()), list(findings), "").astype(object)
 
@@ -87,37 +90,61 @@ def left_out_novelty(
 
     def measure(block: slice) -> Tensor:
         profiles = scores[block].gather(1, markers.raised[fold[block]]).double()
-        return _marker_distance(profiles[:, None], markers.means[fold[block]], sizes)[:, 0]
+        return _marker_distance(profiles[:, None], markers.means[fold[block]], sizes)[..., 0]
 
-    in_markers = torch.cat(in_blocks(measure, len(fold), 24 * markers.means[0].numel(), fold.device, "Comparing"))
-    return Novelty(overall=1 - best.cpu().numpy(), markers=in_markers.cpu().numpy(), shifted=np.zeros(len(fold), bool))
+    parts = in_blocks(measure, len(fold), 24 * markers.means[0].numel(), fold.device, "Comparing")
+    in_markers, nearest = torch.cat(parts, 1).cpu().numpy()
+    overall = 1 - best.cpu().numpy()
+    return Novelty(overall=overall, markers=in_markers, nearest=nearest.astype(int), shifted=np.zeros(len(fold), bool))
 
 
-def failed_samples(left_out: Novelty, labels: np.ndarray) -> np.ndarray:
-    """Which ``left_out`` samples lie far beyond both their own group and the whole set, such as a failed array."""
+def _far(distances: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Which ``distances`` lie far beyond those of both their own group and the whole set."""
 
-    def beyond(distances: np.ndarray, among: np.ndarray) -> np.ndarray:
+    def beyond(among: np.ndarray) -> np.ndarray:
         median = pd.Series(distances).groupby(among).transform("median")
         robust_sd = 1.4826 * (distances - median).abs().groupby(among).transform("median")
         return distances > np.maximum(median + ODD_SDS * robust_sd, ODD_RATIO * median).to_numpy()
 
-    def far(distances: np.ndarray) -> np.ndarray:
-        return beyond(distances, labels) & beyond(distances, np.zeros_like(labels))
+    return beyond(labels) & beyond(np.zeros_like(labels))
 
-    uncorrelated = 1 - left_out.overall < LEAST_OF_MEDIAN * np.median(1 - left_out.overall)
-    return far(left_out.markers) | (far(left_out.overall) & uncorrelated)
+
+def _uncorrelated(best_r: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return _far(1 - best_r, labels) & (best_r < LEAST_OF_MEDIAN * np.median(best_r))
+
+
+def failed_profiles(covariance: Tensor, labels: np.ndarray) -> np.ndarray:
+    """Which samples resemble no other over all genes, such as a failed array."""
+    spread = covariance.diagonal().sqrt()
+    return _uncorrelated((covariance / spread / spread[:, None]).fill_diagonal_(-1).amax(1).cpu().numpy(), labels)
+
+
+def failed_samples(left_out: Novelty, labels: np.ndarray) -> np.ndarray:
+    """Which ``left_out`` samples are far from the rest, over all genes or in the markers."""
+    return _far(left_out.markers, labels) | _uncorrelated(1 - left_out.overall, labels)
 
 
 def limits_of(left_out: Novelty, labels: np.ndarray) -> Limits:
     """The limits that ``left_out`` training samples set. One that failed would widen them until anything passed."""
     sound = ~failed_samples(left_out, labels)
     median, overall = np.quantile(left_out.overall[sound], [0.5, USUAL]).tolist()
-    in_markers = left_out.markers[sound]
     return Limits(
         least_r=min(LEAST_OF_MEDIAN * (1 - median), LEAST_OF_LOW * (1 - overall)),
         overall=max(overall, 1e-6),
-        markers=max(float(in_markers.mean() + USUAL_SDS * in_markers.std()), 1e-6),
+        markers=_marker_limits(left_out.markers[sound].clip(min=1e-6), labels[sound]),
     )
+
+
+def _marker_limits(distances: np.ndarray, labels: np.ndarray) -> list[float]:
+    """Each group's limit. Where groups differ much in spread, as tumours and controls may, it follows the spread."""
+    spread = pd.Series(distances).groupby(labels).median().to_numpy()
+    pooled = float(distances.mean() + USUAL_SDS * distances.std())
+    if spread.max() < UNEQUAL_SPREAD * spread.min():
+        return [pooled] * len(spread)
+    relative = distances / spread[labels]
+    by_group = spread * (relative.mean() + USUAL_SDS * relative.std())
+    # A tight group's limit goes only halfway there, as new samples of it are seldom as tight.
+    return np.maximum(by_group, np.sqrt(by_group * pooled)).tolist()
 
 
 def novelty_of(test: Cohort, reference: Reference) -> Novelty:
@@ -131,16 +158,16 @@ def novelty_of(test: Cohort, reference: Reference) -> Novelty:
         values = test.values[block]
         profiles = normal_scores(values).double().masked_fill_(values.isnan(), torch.nan)
         overall = 1 - correlations(profiles, known).amax(1)
-        in_markers = _marker_distance(take(profiles, reference.markers), reference.means, reference.sizes)
+        in_markers, nearest = _marker_distance(take(profiles, reference.markers), reference.means, reference.sizes)
         by_shift = 1 - correlations(take(profiles, in_file_order), shifts)
-        return torch.stack([overall, in_markers, by_shift[:, 1:].amin(1) - SHIFT_GAIN * by_shift[:, 0]])
+        return torch.stack([overall, in_markers, nearest, by_shift[:, 1:].amin(1) - SHIFT_GAIN * by_shift[:, 0]])
 
     parts = in_blocks(measure, len(test.values), 16 * known.shape[1], known.device, "Comparing")
-    overall, in_markers, shift_balance = torch.cat(parts, 1).cpu().numpy()
-    return Novelty(overall=overall, markers=in_markers, shifted=shift_balance < 0)
+    overall, in_markers, nearest, shift_balance = torch.cat(parts, 1).cpu().numpy()
+    return Novelty(overall=overall, markers=in_markers, nearest=nearest.astype(int), shifted=shift_balance < 0)
 
 
 def _marker_distance(profiles: Tensor, means: Tensor, sizes: list[int]) -> Tensor:
-    """1 - r (..., samples) to the nearest group's mean, averaged over the panels."""
-    nearest = [correlations(profiles[..., :size], means[..., :size]).amax(-1) for size in sizes]
-    return 1 - torch.stack(nearest).mean(0)
+    """(2, ..., samples): 1 - r to the nearest group's mean, averaged over the panels, and that group's number."""
+    r = torch.stack([correlations(profiles[..., :size], means[..., :size]) for size in sizes])
+    return torch.stack([1 - r.amax(-1).mean(0), r.mean(0).argmax(-1).double()])

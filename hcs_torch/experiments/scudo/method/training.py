@@ -137,13 +137,16 @@ def _prepare(
             f"with fold_by={options.fold_by}, one batch has a near-duplicate of every sample; drop fold_by"
         )
 
+    failed = samples[novelty.failed_profiles(covariance, labels[samples])]  # these choose no markers
+
     def fits(places: np.ndarray, fitted: np.ndarray) -> _Fits:
         rows, chosen = torch.tensor(places, device=device), torch.tensor(fitted, device=device)
         belongs = membership(group[rows].where(chosen, -1), len(groups))
+        sound = belongs * torch.tensor(~np.isin(places, failed), device=device)[:, None]
         if len(places) < len(scores):
-            markers = select_markers(tried, belongs, choices[-1][-1], compared[-1])
+            markers = select_markers(tried, sound, choices[-1][-1], compared[-1])
         else:  # the scores of a cohort are not copied into another order
-            markers = select_markers(scores, belongs[:, rows.argsort()], choices[-1][-1], compared[-1])
+            markers = select_markers(scores, sound[:, rows.argsort()], choices[-1][-1], compared[-1])
         turn = torch.tensor(turns(labels[places], rng), device=device)
         return _Fits(samples=rows, belongs=belongs, markers=markers, landmarks=panels.choose_landmarks(chosen, turn))
 
