@@ -63,7 +63,7 @@ def test_responses_of_all_sizes_are_judged_by_the_quieter_experiments(noise, dev
     assert (len(model.topics), len(model.experiments)) == (5, 60)
 
 
-@pytest.mark.parametrize(("noise", "mixing"), [("squared", 0.1), ("gamma", 0.1), ("gamma", 0.3)])
+@pytest.mark.parametrize(("noise", "mixing"), [("squared", 0.1), ("exponential", 0.3), ("gamma", 0.1), ("gamma", 0.3)])
 def test_weak_responses_of_most_genes_in_every_experiment(noise, mixing):
     scores, effects = weak_panel(noise, 5, mixing, seed=3)
     result = llda(scores, sensitive="high", restarts=2)
@@ -74,17 +74,32 @@ def test_weak_responses_of_most_genes_in_every_experiment(noise, mixing):
     assert len(result.topics) == 5
 
 
-def test_weak_responses_that_mix_in_every_experiment_need_a_cutoff():
-    with pytest.raises(InputError, match="set cutoff"):
-        llda(weak_panel("squared", 5, 0.6, seed=3)[0], sensitive="high")
+def test_weak_responses_that_mix_in_every_experiment_need_no_cutoff():
+    assert len(llda(weak_panel("squared", 5, 0.6, seed=3)[0], sensitive="high").topics) == 5
 
 
-def test_a_panel_with_too_few_unaffected_genes_needs_a_cutoff():
+@pytest.mark.parametrize("differing", ["floors", "noise"])
+def test_the_quietest_strains_do_not_set_the_noise(differing):
+    rng = np.random.default_rng(0)
+    effects = np.eye(4, 30).repeat(20, 1).repeat(6, 0) * rng.uniform(15, 30, 600)
+    if differing == "floors":
+        scores = effects + rng.gamma(9, 1, 600) + rng.exponential(1, effects.shape)
+    else:
+        scores = (effects + rng.normal(0, rng.lognormal(0, 0.4, 600), effects.shape)).clip(0) ** 2 / 2
+    hits = llda(pd.DataFrame(scores.T), sensitive="high").hits
+    assert (hits["gene"].astype(int) >= 80).sum() < 0.02 * effects.size
+
+
+@pytest.mark.parametrize("floor", ["common", "of each gene"])
+def test_a_panel_with_very_few_unaffected_genes_needs_a_cutoff_if_their_floors_differ(floor):
     rng = np.random.default_rng(0)
     planted = np.repeat(np.eye(4), 50, 1) * rng.gamma(4, 8, 200)
     scores = pd.DataFrame((rng.dirichlet(np.full(4, 0.6), 40) @ planted + rng.exponential(1, (40, 200))).T)
+    if floor == "common":
+        assert llda(scores, sensitive="high").experiments["hits"].min() > 0
+        return
     with pytest.raises(InputError, match="for the noise to show; set cutoff"):
-        llda(scores, sensitive="high")
+        llda(scores.add(rng.uniform(0, 12, 200), axis=0), sensitive="high")
     assert len(llda(scores, sensitive="high", cutoff=5, topics=4, restarts=1).model.experiments) == 40
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.llda.quality import related_drugs
@@ -65,6 +66,24 @@ def test_noise_gives_no_topics_and_a_model_that_places_nothing(noise, mixed, tmp
     assert statuses(result)["Hits"] == ("fail" if noise == "normal" else "pass")
     placed = llda(-mixed.iloc[:, :2], model=tmp_path, device=device)
     assert placed.experiments[["topic", "nearest"]].isna().all(axis=None)
+
+
+ONE_ENDED = {
+    "defects": lambda z: z.clip(lower=0) ** 2 / 2,
+    "clipped": lambda z: z.clip(lower=0),
+    "counts": lambda z: z.where(z > 3, 0),
+    "log p": lambda z: -np.log10(2 * z.abs().apply(stats.norm.sf)),
+}
+
+
+@pytest.mark.parametrize("kind", ONE_ENDED)
+def test_noisy_strains_make_no_mechanism_in_scores_with_one_end(kind, mixed, device):
+    rng, scored = np.random.default_rng(1), ONE_ENDED[kind]
+    noise = table(rng.standard_normal((2000, 24)) * rng.lognormal(0, 0.4, (2000, 1)))
+    result = llda(scored(noise), sensitive="high", device=device)
+    assert len(result.hits) > 24
+    assert result.experiments[["topic", "nearest"]].isna().all(axis=None)
+    assert llda(scored(mixed), sensitive="high").experiments["topic"].notna().tolist() == [True] * 12 + [False] * 6
 
 
 def test_inert_compounds_in_batches_get_no_hits_and_no_topics():

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from hcs_torch.ops.sort import MAD_TO_SD, median, quantile, sort
+from hcs_torch.ops.topics.profiles import correlation_distances
 
 HIT_Z = 3.0
 FALSE_ALARMS = 0.01  # the chance that the top gene of an experiment without any effect passes for a real hit
@@ -19,6 +20,7 @@ GROUP_SHARES = tuple(fortieths / 40 for fortieths in range(8, 33))
 GAP_SDS = 4.0  # from a group's centre to the next gene
 SMALL_GROUP = 16  # genes, at which the gap must be twice as wide, as the sd of so few may be small by chance
 GROWTH_STEPS = 6  # of a group without a gap; noise alone is all taken in after three
+PEERS = 3  # experiments whose scores say which of another's genes are unaffected
 ONE_SD_ABOVE = 0.8413  # the normal quantile
 
 
@@ -56,6 +58,17 @@ def noise_of(scores: Tensor, signed: bool, graded: bool = True) -> Noise:
         # Such noise is skewed, or clipped at a floor that narrows the MAD. Hits must stand clear of its upper side.
         sd = sd.maximum(quantile(deviations, ONE_SD_ABOVE)[:, None])
     return Noise(centre, sd)
+
+
+def noise_by_peers(scores: Tensor, signed: bool) -> Noise:
+    """One noise (1, 1) for all experiments, from the tenth of each one's genes that its most alike others score lowest.
+
+    An experiment's own scores do not choose these genes, so their spread is not narrowed by the choice.
+    """
+    filled = scores.where(scores.isfinite(), median(scores)[:, None])
+    peers = correlation_distances(filled.float()).fill_diagonal_(2).topk(PEERS, largest=False).indices
+    expected = filled[peers].sum(1)
+    return noise_of(scores[expected <= quantile(expected, 0.1)[:, None]][None], signed)
 
 
 def at_low_end(scores: Tensor) -> Tensor:

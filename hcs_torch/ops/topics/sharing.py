@@ -8,16 +8,17 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
 from hcs_torch import progress
-from hcs_torch.ops.blocks import budget, split
+from hcs_torch.ops.blocks import budget, in_blocks, split
 from hcs_torch.ops.products import inner
 from hcs_torch.ops.sort import quantile
 
 # A null's price grows with the square of the number of experiments, and so does the number of pairs that it shows.
 SHUFFLES = (3, 200)  # the fewest and the most
 SHUFFLED_PRODUCTS = 2e9  # of two scores, over all shuffles: under a second on a CPU
-OWN_QUANTILE, TABLE_QUANTILE = 0.99, 0.95  # of the shuffles' best similarities: of one experiment, and of all
+CHANCE_QUANTILE = 0.99  # of the shuffles' best similarities: of one experiment, and of all
 OWN_MARGIN, TABLE_MARGIN = 1.5, 2.0  # times the decoy, which is a single draw of its null
 MANY_SHARE, MANY = 0.25, 6  # so many experiments do not pass their own nulls by chance
+MOST_BY_NOISY_STRAINS = 0.64  # 2 / pi, the cosine of the sizes of two independent normal draws
 
 
 class Sharing(NamedTuple):
@@ -51,13 +52,38 @@ def find_sharing(tails: Tensor, known: Tensor | None, neighbours: int, seed: int
         similarity.fill_diagonal_(-1)
     index, similarity = most_similar(similarity.clamp_(max=1), min(neighbours, len(others) - among_themselves))
     best, decoy, shuffled = similarity[:, 0], decoys.amax(1), _best_by_chance(profiles, sensitive, seed)
-    chance = torch.maximum(quantile(shuffled.T, OWN_QUANTILE), OWN_MARGIN * decoy)
+    chance = torch.maximum(quantile(shuffled.T, CHANCE_QUANTILE), OWN_MARGIN * decoy)
     shares = best > chance
     if among_themselves:
         high_decoy = decoy.maximum(quantile(decoy, 0.75))  # some row's own is low by luck
-        outstanding = (best > quantile(shuffled.amax(1), TABLE_QUANTILE)) & (best > TABLE_MARGIN * high_decoy)
+        outstanding = (best > quantile(shuffled.amax(1), CHANCE_QUANTILE)) & (best > TABLE_MARGIN * high_decoy)
         shares &= outstanding.any() | (shares.sum() >= max(MANY, MANY_SHARE * len(shares)))
     return Sharing(index=index, similarity=similarity, chance=chance, shares=shares, shuffles=len(shuffled))
+
+
+def beyond_noisy_strains(tails: Tensor, best: float, seed: int) -> bool:
+    """Whether a table's ``best`` similarity is more than strains that are noisy everywhere would give it.
+
+    This stands in for the decoy where scores have no opposite end. Each gene's tails are dealt out to other
+    experiments, so the gene stays as noisy as it was.
+
+    >>> beyond_noisy_strains(torch.eye(8).repeat_interleave(30, 1).repeat(2, 1), 0.6, seed=0)
+    True
+    """
+    if best > MOST_BY_NOISY_STRAINS:  # the shuffles would keep a response that every experiment has
+        return True
+    profiles, (rows, genes), device = normalize(tails.clamp(min=0)), tails.shape, tails.device
+    shuffles = int(np.clip(SHUFFLED_PRODUCTS / (rows * rows * genes), *SHUFFLES))
+    rng, itself = np.random.default_rng(seed), torch.eye(rows, dtype=torch.bool, device=device)
+
+    def best_of(block: slice) -> Tensor:
+        orders = rng.permuted(np.tile(np.arange(rows), (block.stop - block.start, genes, 1)), axis=2)
+        source = torch.from_numpy(orders).to(device).mT
+        dealt = normalize(profiles.expand(len(source), -1, -1).gather(1, source), dim=2)
+        return (dealt @ dealt.mT).masked_fill_(itself, 0).amax((1, 2))
+
+    by_chance = torch.cat(in_blocks(best_of, shuffles, rows * (24 * genes + 4 * rows), device, "Shuffling experiments"))
+    return best > float(by_chance.max())
 
 
 def most_similar(similarity: Tensor, count: int) -> tuple[Tensor, Tensor]:

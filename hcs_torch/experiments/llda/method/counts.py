@@ -10,14 +10,21 @@ import torch
 from torch import Tensor
 
 from hcs_torch.errors import InputError, some
-from hcs_torch.experiments.llda.method.recipe import UNSIGNED, Recipe, choose_recipe, has_both_signs, log_unit
+from hcs_torch.experiments.llda.method.recipe import (
+    UNSIGNED,
+    Recipe,
+    choose_recipe,
+    has_both_signs,
+    is_clipped_normal,
+    log_unit,
+)
 from hcs_torch.experiments.llda.method.screen import Screen
 from hcs_torch.experiments.llda.options import LldaOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.sort import median, quantile
 from hcs_torch.ops.topics.defects import filled_zeros, log_of_ratios, normal_scores
-from hcs_torch.ops.topics.noise import HIT_Z, Noise, beyond_chance, noise_of
+from hcs_torch.ops.topics.noise import HIT_Z, PEERS, Noise, beyond_chance, noise_by_peers, noise_of
 from hcs_torch.ops.topics.profiles import correlation_distances
 
 TOTAL = 1000.0  # of each experiment's counts, so that a noisy high dose weighs no more than a clean low one
@@ -27,6 +34,10 @@ DEFECT_Z = (
     4.0  # the roots of defects are still skewed, so their noise is as often above this as normal noise is above 3
 )
 REPEATED = 0.25  # the correlation from which two experiments without hits hold more than noise
+PANEL_GENES = 2000  # at most, in a focused panel; in a genome-wide screen most genes never respond
+WIDENED = 1.25  # times the noise of the unaffected genes, from which an experiment's own is put down to responses
+FLOOR_Z = 1.0  # nine genes in ten fall below this in a tenth of the experiments, if all have one floor
+BROAD = 0.02  # of all scores; fewer responses hardly move a median and a MAD
 SAMPLED = 256  # experiments that are enough to tell what kind of table this is
 WORK_BYTES = 64  # of temporaries for each score
 
@@ -42,6 +53,7 @@ class Profiles:
     tail_rows: np.ndarray  # of all genes, in the screen
     noise: pd.Series  # the sd of every experiment with scores, also without a hit; NaN where it was not estimated
     recipe: Recipe
+    two_ended: bool  # whether the scores have an insensitive end that mirrors their noise
 
 
 class _Judged(NamedTuple):
@@ -59,15 +71,18 @@ class _Scale:
     recipe: Recipe
     signed: bool  # whether 0 on that scale means no effect, with noise on both sides
     log_unit: float  # of log_p: 1 for natural logarithms
+    rooted: bool  # whether the scores are squares, as defects are unless they are z-scores clipped at 0
 
     @classmethod
     def of(cls, sample: Tensor, recipe: Recipe) -> "_Scale":
         signed = has_both_signs(sample) if recipe.scores == "log_p" else recipe.scores not in UNSIGNED
-        return cls(recipe=recipe, signed=signed, log_unit=log_unit(sample) if recipe.scores == "log_p" else 1.0)
+        unit = log_unit(sample) if recipe.scores == "log_p" else 1.0
+        rooted = recipe.scores == "defect" and (recipe.plain_defects or not is_clipped_normal(sample))
+        return cls(recipe=recipe, signed=signed, log_unit=unit, rooted=rooted)
 
     def __call__(self, scores: Tensor) -> Tensor:
         sign = 1 if self.recipe.sensitive == "high" else -1
-        if self.recipe.scores == "defect":
+        if self.rooted:
             return (scores - scores.nan_to_num(torch.inf).amin(1, keepdim=True)).sqrt_()
         if self.recipe.scores == "log_p":
             size = scores.abs() / self.log_unit
@@ -87,6 +102,7 @@ def to_counts(
 
     judged = _judge_all(table, scale, device)
     if recipe.cutoff is None and not trained:
+        judged = _with_panel_noise(judged, table, scale, ledger)
         judged = _with_borrowed_noise(judged, table, names, scale, ledger)
     counts, tails, _, sd, filled = judged
     if len(with_gaps := names[filled.cpu().numpy()]):
@@ -107,6 +123,7 @@ def to_counts(
         tail_rows=order,
         noise=noise,
         recipe=recipe,
+        two_ended=recipe.scores in ("signed", "ratio") or scale.signed,
     )
 
 
@@ -142,7 +159,7 @@ def _judge(scores: Tensor, scale: _Scale, noise: Noise | None) -> _Judged:
         values = scale(scores)
         noise = noise or noise_of(values, scale.signed, graded=not recipe.plain_defects)
         z, sd = noise.z(values), noise.sd.flatten().expand(len(scores))
-        hit = (z > HIT_Z) & beyond_chance(z * (HIT_Z / DEFECT_Z) if recipe.scores == "defect" else z)
+        hit = (z > HIT_Z) & beyond_chance(z * (HIT_Z / DEFECT_Z) if scale.rooted else z)
     else:
         hit = scores > recipe.cutoff if recipe.sensitive == "high" else scores < recipe.cutoff
         values = scale(torch.cat([scores, scores.new_full((len(scores), 1), recipe.cutoff)], 1))
@@ -172,6 +189,36 @@ def _leave_out_experiments(noise: pd.Series, has_hit: np.ndarray, recipe: Recipe
         )
     ledger.leave_out("experiment", "no spread, so no hit", noise.index[flat])
     ledger.leave_out("experiment", "no hit", noise.index[~has_hit & ~flat])
+
+
+def _with_panel_noise(judged: _Judged, table: np.ndarray, scale: _Scale, ledger: Ledger) -> _Judged:
+    """In a focused panel, weak responses of most genes can widen the noise of every experiment.
+
+    The true noise then shows in the genes that score lowest in an experiment's nearest ones, and judges them all.
+    """
+    if table.shape[1] > PANEL_GENES or len(table) <= 2 * PEERS or not (judged.sd > 0).all():
+        return judged
+    scores = torch.tensor(table, device=judged.sd.device)
+    scores = scores.masked_fill(filled_zeros(scores), torch.nan)
+    values = scale(scores)
+    repeating = _repeat_another(values)
+    responding = repeating & _one_sided(scores, scale.recipe)
+    if 2 * responding.sum() <= len(table):
+        return judged
+    noise = noise_by_peers(values[responding], scale.signed)
+    z, widened = noise.z(values), repeating & (judged.sd > WIDENED * noise.sd.flatten())
+    is_broad = (z > HIT_Z).double().mean() > BROAD and 4 * widened.sum() > len(table)
+    # Where genes have floors of their own, the lowest ones say nothing of the others' noise.
+    if not is_broad or quantile(quantile(z.T, 0.1), 0.9) > FLOOR_Z:
+        return judged
+    rows = widened.nonzero()[:, 0].tolist()
+    for part, again in zip(judged, _judge_all(table[rows], scale, scores.device, noise), strict=True):
+        part[rows] = again
+    ledger.note(
+        "Most genes respond in most experiments, so the noise was taken from the genes that score lowest in similar "
+        "experiments; set cutoff to draw the line yourself."
+    )
+    return judged
 
 
 def _with_borrowed_noise(judged: _Judged, table: np.ndarray, names: pd.Index, scale: _Scale, ledger: Ledger) -> _Judged:

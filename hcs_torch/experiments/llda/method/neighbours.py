@@ -11,7 +11,7 @@ from hcs_torch.experiments.llda.method.counts import Profiles
 from hcs_torch.experiments.llda.method.describe import ranked
 from hcs_torch.experiments.llda.method.model import LldaModel
 from hcs_torch.experiments.llda.options import LldaOptions
-from hcs_torch.ops.topics.sharing import find_sharing, most_similar
+from hcs_torch.ops.topics.sharing import beyond_noisy_strains, find_sharing, most_similar
 
 
 class Neighbours(NamedTuple):
@@ -29,7 +29,11 @@ def among_themselves(profiles: Profiles, options: LldaOptions) -> Neighbours:
     if len(names) < 2:
         return _nobody(names)
     by_name = names.argsort()
-    found = find_sharing(profiles.tails[by_name.tolist()], None, options.neighbours, options.seed)
+    tails = profiles.tails[by_name.tolist()]
+    found = find_sharing(tails, None, options.neighbours, options.seed)
+    if not profiles.two_ended and found.shares.any():
+        is_real = beyond_noisy_strains(tails, float(found.similarity[found.shares].max()), options.seed)
+        found = found._replace(shares=found.shares & is_real)
     back = by_name.argsort()
     index, similarity, chance, sharing = (
         part.cpu().numpy()[back] for part in (found.index, found.similarity, found.chance, found.shares)

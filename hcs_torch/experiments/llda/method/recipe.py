@@ -65,6 +65,13 @@ def has_both_signs(sample: Tensor) -> bool:
     return bool((sample < 0).any() & (sample > 0).any())
 
 
+def is_clipped_normal(sample: Tensor) -> bool:
+    """Whether these are z-scores clipped at 0, and not their squares, whose small values crowd far closer to 0."""
+    above = sample.where(sample > 0, torch.nan)
+    clipped = float((sample == 0).sum() / (~sample.isnan()).sum()) > 1 - ZEROS_OF_COUNTS
+    return clipped and _near(typical(above, 0.3) / typical(above, 0.15), 2)  # 4 for squares
+
+
 def _kind(sample: Tensor, options: LldaOptions, trained: Recipe | None) -> str:
     kind = "defect" if options.control else options.scores
     negative = bool((sample < 0).any())

@@ -10,7 +10,7 @@ from hcs_torch.ops.topics.noise import HIT_Z
 from hcs_torch.ops.topics.sharing import OWN_MARGIN
 
 SCALES = {
-    "defect": "square roots of the fitness defects",
+    "defect": "square roots of the fitness defects (z-scores clipped at 0 were taken as they are)",
     "signed": "scores",
     "ratio": "logarithms of the ratios",
     "log_p": "normal quantiles of the p-values",
