@@ -40,6 +40,7 @@ class Limits(NamedTuple):
     least_r: float  # with the most alike training sample, over all genes
     overall: float  # the usual distance to it
     markers: list[float]  # for each group, the usual distance to its mean
+    pooled: float = 0.0  # the same over all groups; a sample within its margin is never rejected
 
 
 class Reference(NamedTuple):
@@ -69,7 +70,7 @@ class Novelty(NamedTuple):
         findings = {
             SHIFTED: self.shifted & (batch_factor > 1),
             FOREIGN: 1 - self.overall < limits.least_r,
-            NO_GROUP: self.markers / batch_factor > MARKER_MARGIN * usual,
+            NO_GROUP: self.markers / batch_factor > MARKER_MARGIN * np.maximum(usual, limits.pooled),
             UNUSUAL: self.markers > usual,
         }
         return np.select(list(findings.values()), list(findings), "").astype(object)
@@ -128,23 +129,23 @@ def limits_of(left_out: Novelty, labels: np.ndarray) -> Limits:
     """The limits that ``left_out`` training samples set. One that failed would widen them until anything passed."""
     sound = ~failed_samples(left_out, labels)
     median, overall = np.quantile(left_out.overall[sound], [0.5, USUAL]).tolist()
+    in_markers = left_out.markers[sound].clip(min=1e-6)
+    pooled = float(in_markers.mean() + USUAL_SDS * in_markers.std())
     return Limits(
         least_r=min(LEAST_OF_MEDIAN * (1 - median), LEAST_OF_LOW * (1 - overall)),
         overall=max(overall, 1e-6),
-        markers=_marker_limits(left_out.markers[sound].clip(min=1e-6), labels[sound]),
+        markers=_marker_limits(in_markers, labels[sound], pooled),
+        pooled=pooled,
     )
 
 
-def _marker_limits(distances: np.ndarray, labels: np.ndarray) -> list[float]:
+def _marker_limits(distances: np.ndarray, labels: np.ndarray, pooled: float) -> list[float]:
     """Each group's limit. Where groups differ much in spread, as tumours and controls may, it follows the spread."""
     spread = pd.Series(distances).groupby(labels).median().to_numpy()
-    pooled = float(distances.mean() + USUAL_SDS * distances.std())
     if spread.max() < UNEQUAL_SPREAD * spread.min():
         return [pooled] * len(spread)
     relative = distances / spread[labels]
-    by_group = spread * (relative.mean() + USUAL_SDS * relative.std())
-    # A tight group's limit goes only halfway there, as new samples of it are seldom as tight.
-    return np.maximum(by_group, np.sqrt(by_group * pooled)).tolist()
+    return (spread * (relative.mean() + USUAL_SDS * relative.std())).tolist()
 
 
 def novelty_of(test: Cohort, reference: Reference) -> Novelty:
