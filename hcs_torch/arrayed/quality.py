@@ -7,9 +7,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from hcs_torch.arrayed.dispensing import split_of_plates
 from hcs_torch.arrayed.layout import WellIndex
 from hcs_torch.arrayed.options import PlateOptions
-from hcs_torch.arrayed.screen import Screen
+from hcs_torch.arrayed.screen import Screen, has_doses
 from hcs_torch.errors import InputError, some
 from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.plates.normalize import correlation, separation
@@ -32,6 +33,8 @@ TURNED_R, TURNED_Z = 0.2, 5.0  # the gain in correlation when turned, and how fa
 AGREEING = 0.4  # the usual correlation from which disagreement means something
 LEAST_AGREEMENT, GOOD_AGREEMENT, FULL_AGREEMENT = 0.25, 0.6, 0.8  # shares of the usual
 UNTREATED_SD = 1.4  # times a plate's own, for its replicates to have had a treatment that it lacks
+DEAD_GAP = 3.0  # SDs between two parts of a plate, and how many times its replicates' gap that must be
+DEAD_FEATURES = 0.25  # the share that must show it; many, such as shapes, do not tell dead wells from living ones
 NO_SPREAD, ODD_SPREAD, WILD_SPREAD = 1e-6, 1.7, 3.0  # times the usual
 
 
@@ -53,6 +56,10 @@ def judge_plates(screen: Screen, index: WellIndex, options: PlateOptions) -> Qua
     replicates = _Replicates(screen, index)
     undecided = np.zeros(len(runs), bool)
     if screen.placed and len(runs) > 1:
+        partly_dead = replicates.partly_dead(reasons == "")
+        reasons[partly_dead] = (
+            "a part of its rows or columns has under half the signal of the rest, as if a dispenser failed"
+        )
         turned, undecided = replicates.turned(reasons == "")
         reasons[turned] = "it matches its replicates only when turned by 180 degrees"
         reasons = np.where(reasons == "", replicates.faults(reasons == ""), reasons)
@@ -148,6 +155,10 @@ class _Replicates:
         self.log_sd = median((sd / median(sd)[:, None]).log().T).float()
         self.turned_z = torch.full_like(self.z, torch.nan)
         if screen.placed:
+            living = raw.masked_fill(is_rare_count(raw)[:, None], torch.nan)
+            self.gap, self.halved = (
+                x.cpu().numpy() for x in split_of_plates(take_padded(living, index.grid(index.is_sample)))
+            )
             # Gradients would agree, or agree when turned, whatever the wells hold.
             grid = take_padded(self.z, index.grid(index.is_sample))
             grid -= grid.nanmean(3, keepdim=True).where(_spread_out(grid, 3), 0)
@@ -157,6 +168,14 @@ class _Replicates:
     def agreement(self, trusted: np.ndarray) -> np.ndarray:
         """Each run's correlation with its ``trusted`` replicates, in the features that replicate best."""
         return self._compare(trusted)[0]
+
+    def partly_dead(self, trusted: np.ndarray) -> np.ndarray:
+        """The runs that fall into a living and a dead part, unlike their replicates or, without any, most plates."""
+        expected = self._of_replicates(self.gap, trusted)
+        if not has_doses(self.index.wells):  # high doses may well kill a part of one plate alone
+            expected = np.where(np.isnan(expected), np.median(self.gap, 1, keepdims=True), expected)
+        dead = self.halved & (self.gap > DEAD_GAP * np.maximum(expected, 1))
+        return trusted & (dead.mean(0) >= DEAD_FEATURES) & (self.index.treatment_counts >= FEWEST_PAIRS)
 
     def turned(self, trusted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The runs that were read turned by 180 degrees, and those of which only one of two can have been."""

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from hcs_torch.arrayed.conditions import settle_design
+from hcs_torch.arrayed.offtargets import pool_members
 from hcs_torch.arrayed.options import PlateOptions
 from hcs_torch.errors import InputError, counted, some
 from hcs_torch.ledger import Ledger
@@ -20,7 +21,7 @@ from hcs_torch.tables.features import choose_features, is_object_number, without
 from hcs_torch.tables.identify import describe
 from hcs_torch.tables.layout import UNUSED, annotate
 from hcs_torch.tables.roles import NEGATIVE, POSITIVE, SAMPLE
-from hcs_torch.tables.sequences import sequence_column
+from hcs_torch.tables.sequences import Strand, seed_codes, sequence_column
 from hcs_torch.tables.values import as_text, natural_key
 
 TEXTS = ("plate", "condition", "well", "role", "gene", "reagent", "sequence", "replicate", "library_plate")
@@ -40,6 +41,11 @@ VAGUE_HEADERS = (
     "sampleid",
     "name",
 )
+PASSENGER_HEADERS = (
+    *("sensesequence", "sensestrand", "senseseq", "sense", "sirnasensesequence", "sensesirnasequence"),
+    *("passengersequence", "passengerstrand", "passengerseq", "passenger"),
+)
+SHORTEST_SEQUENCE = 19  # letters
 MOST_ALIKE = 0.2  # the share of pools that may hold one value; more are a readout that is mostly constant
 
 
@@ -53,6 +59,7 @@ class Screen:
     features: pd.DataFrame  # numbers, in the input's order ...
     source: np.ndarray  # ... and the row of it that each well has
     conditions: pd.DataFrame  # a row a condition, by its label in `wells`; a column for each that varies
+    strand: Strand = "guide"  # that of the sequences, by the name of their column
 
     @property
     def runs(self) -> pd.DataFrame:
@@ -92,6 +99,7 @@ def arrange(table: pd.DataFrame, layout: pd.DataFrame | None, options: PlateOpti
     controls = {NEGATIVE: options.negative_controls, POSITIVE: options.positive_controls}
     wells = annotate(table, layout, named, controls, ledger, whole_layout=True)
     spare = _spare_columns(table, wells, named)
+    named, strand = _with_sequences(named, spare, ledger)
     wells = _name_treatments(wells.loc[:, ~wells.columns.str.startswith(UNUSED)], spare, named, ledger)
 
     design = settle_design(wells, spare.drop(columns=list(options.features), errors="ignore"), named, ledger)
@@ -116,7 +124,7 @@ def arrange(table: pd.DataFrame, layout: pd.DataFrame | None, options: PlateOpti
     )
     wells = wells.astype(dict.fromkeys([*TEXTS, "dose_unit", "dose_label"], object))
     kept = [*TEXTS, "row", "column", "dose", "dose_unit", "dose_label", "run"]
-    return Screen(wells[kept].reset_index(drop=True), features, wells.index.to_numpy(), conditions)
+    return Screen(wells[kept].reset_index(drop=True), features, wells.index.to_numpy(), conditions, strand)
 
 
 def with_treatment(named: Mapping[str, str], header: list[str]) -> dict[str, str]:
@@ -136,6 +144,29 @@ def _with_compounds(named: Mapping[str, str], tables: list[pd.DataFrame]) -> dic
             if pairs["compound"].is_unique and len(pairs) > 2:
                 return {**named, "treatment": compounds[0]}
     return dict(named)
+
+
+def _with_sequences(named: dict[str, str], spare: pd.DataFrame, ledger: Ledger) -> tuple[dict[str, str], Strand]:
+    """``named``, with a column of passenger strands if no other has sequences, and the strand that its name says."""
+    column, passengers = sequence_column(spare.columns, named.get("sequence")), candidates(spare, PASSENGER_HEADERS)
+    if column is not None or "sequence" in named:
+        return named, "passenger" if column in passengers else "guide"
+    if found := [name for name in passengers if _holds_sequences(spare[name])]:
+        ledger.note(f"{found[0]!r} was taken to hold passenger strands; see columns.sequence.")
+        return {**named, "sequence": found[0]}, "passenger"
+    if unread := [name for name in spare.select_dtypes(exclude="number") if _holds_sequences(spare[name])]:
+        ledger.note(
+            f"{some(unread, 3)} seems to hold sequences but was not read, so no seed effect was corrected. "
+            "For siRNAs in experiment=plates, set columns.sequence and strand."
+        )
+    return named, "guide"
+
+
+def _holds_sequences(column: pd.Series) -> bool:
+    texts = [
+        pool_members(text)[0] for text in as_text(column.head(1000)) if len(text.strip(";,|/ ")) >= SHORTEST_SEQUENCE
+    ]
+    return bool(2 * (seed_codes(texts) >= 0).sum() > len(texts))
 
 
 def _spare_columns(table: pd.DataFrame, wells: pd.DataFrame, named: Mapping[str, str]) -> pd.DataFrame:

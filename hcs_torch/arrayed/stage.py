@@ -19,6 +19,7 @@ from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.plates.normalize import correlation
 from hcs_torch.ops.segments import take, take_padded
 from hcs_torch.ops.sort import median, robust_sd
+from hcs_torch.tables.sequences import Strand
 
 BYTES_PER_VALUE = 96  # float64 copies of one value: raw, corrected, padded, sorted, centred
 MOST_MAPPED = 5_000_000  # values whose position effects are kept for the report's plate maps
@@ -43,6 +44,7 @@ class Plates:
     quality: Quality  # of all plates, failed ones too
     method: str  # the setting `normalize`
     position_removed: bool
+    strand: Strand  # as `Screen.strand`
 
     def percent_of_control(self, features: slice | list[int], device: torch.device) -> Tensor:
         """Some features' corrected values (features, wells) as a percentage of their plates' negative controls."""
@@ -152,6 +154,7 @@ def _normalise(screen: Screen, normaliser: Normaliser, quality: Quality, ledger:
         quality=quality,
         method=normaliser.method,
         position_removed=normaliser.removes_position or normaliser.method == "bscore",
+        strand=screen.strand,
     )
 
 

@@ -264,3 +264,25 @@ def test_an_untreated_plate_fails_although_its_doses_are_scattered():
     wells = inert_and_active(scattered=True)
     wells.loc[wells["plate"] == "P2R1", "viability"] = np.random.default_rng(1).normal(100, 4, 384)
     assert doses(wells).plates.query("status == 'failed'")["plate"].tolist() == ["P2R1"]
+
+
+@pytest.mark.parametrize("high_doses_outside", [False, True])
+@pytest.mark.parametrize("mostly_active", [False, True])
+def test_a_strong_edge_under_series_along_rows_makes_no_hits(high_doses_outside, mostly_active, device):
+    random = np.random.default_rng(3)
+    wells = inert_and_active().drop(columns="viability")
+    if high_doses_outside:
+        wells["column"] = np.where(
+            wells["column"] <= 12, (11 - wells["column"]) % 12 + 1, 24 - (wells["column"] - 14) % 12
+        )
+    if mostly_active:
+        swap = {"active": "inert", "inert": "active"}
+        wells["compound"] = wells["compound"].str.replace("active|inert", lambda x: swap[x[0]], regex=True)
+    killed = 80 * wells["compound"].str.startswith("active") * wells["dose"] / (wells["dose"] + 0.3)
+    ring = np.minimum.reduce([wells["row"] - 1, 16 - wells["row"], wells["column"] - 1, 24 - wells["column"]])
+    edge = random.uniform(0.15, 0.5, 8).repeat(384) * np.exp(-ring)
+    result = doses(wells.assign(viability=random.normal((100 - killed) * (1 - edge), 4)), device=device)
+    is_real = result.curves["treatment"].str.startswith("active")
+    assert result.curves["active"][is_real].all()
+    assert result.curves["active"][~is_real].sum() <= 2
+    assert statuses(result)["Edge effect"] == "warn"

@@ -248,3 +248,25 @@ def test_old_scores_of_the_same_wells_are_not_scored_again(tmp_path, name):
     wells.to_csv(tmp_path / "raw.csv", index=False)
     wells.rename(columns={"value": name}).to_csv(tmp_path / "analysis.csv", index=False)
     assert set(plates(tmp_path).scores["feature"]) == {"value"}
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+@pytest.mark.parametrize("dead", ["[I-P]", ".(1[3-9]|2[0-3])", "[ACEGIKMO]", "[A-D]"])
+def test_a_partly_dead_plate_fails_and_its_twin_keeps_the_hits(dead, copies):
+    wells = screen(3, copies)
+    is_hit = wells["gene"].str.endswith("77")
+    wells["value"] -= 45 * is_hit
+    wells.loc[(wells["plate"] == "L1R0") & wells["well"].str.match(dead), "value"] /= 20
+    result = plates(wells)
+    assert list(failed(result)) == ["L1R0"]
+    found, planted = set(result.hits["treatment"]), set(wells["gene"][is_hit & (wells["plate"] != "L1R0")])
+    assert found >= planted
+    assert len(found - planted) <= 2
+
+
+def test_rows_that_die_in_every_replicate_and_a_steep_gradient_are_no_dead_parts(device):
+    wells = on_plate(screen(3), "L0R0", lambda values: values * np.linspace(0.2, 1.8, 384))
+    wells.loc[wells["plate"].str.startswith("L1") & wells["well"].str.match("[A-F]"), "value"] /= 20
+    reasons = failed(plates(wells, device=device))
+    assert set(reasons) <= {"L0R0"}  # which may fail for its scatter
+    assert "dispenser" not in reasons.get("L0R0", "")

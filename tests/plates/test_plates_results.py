@@ -57,6 +57,20 @@ def test_row_order_blocks_and_the_strand_change_nothing(truth, result):
     pd.testing.assert_frame_equal(again.hits, result.hits, rtol=1e-3)
 
 
+@pytest.mark.parametrize("name", ["Sense Sequence", "Passenger"])
+def test_a_passenger_strand_is_known_by_its_name(truth, result, name):
+    passengers = [guide and guide[::-1].translate(SITE) for guide in truth.wells["sequence"]]
+    again = plates(truth.wells.drop(columns="sequence").assign(**{name: passengers}))
+    assert sorted(again.seeds["seed"][: len(truth.toxic_seeds)]) == truth.toxic_seeds
+    assert set(again.hits["treatment"]) == set(result.hits["treatment"])
+
+
+def test_sequences_under_another_name_are_pointed_out(truth):
+    unread = plates(truth.wells.rename(columns={"sequence": "Target Sequence"}))
+    assert unread.seeds.empty
+    assert any("no seed effect was corrected" in note for note in unread.ledger.notes)
+
+
 def test_one_well_a_treatment_is_scored_but_unconfirmed():
     result = plates(plate_screen(reagents=1, replicates=1, sequences=False).wells)
     assert result.scores["unconfirmed"].all()

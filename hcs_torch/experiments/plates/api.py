@@ -26,7 +26,7 @@ class PlatesKeys(PlateKeys, total=False):
     """The keys of :func:`plates`."""
 
     fdr: float
-    strand: Literal["guide", "passenger"]
+    strand: Literal["auto", "guide", "passenger"]
     transcripts: Paths | Mapping[str, str] | None
 
 

@@ -55,3 +55,13 @@ def test_one_reagent_makes_no_hit_however_strong():
     found = run(values, 3, 2).log_p[0].exp()
     assert found[0] > 0.05
     assert found[1].isnan()
+
+
+@pytest.mark.parametrize(("reagents", "replicates"), [(1, 2), (1, 3), (3, 1)])
+def test_two_wells_spoilt_by_chance_make_no_hit(reagents, replicates):
+    rng, wells = np.random.default_rng(4), reagents * replicates
+    values = rng.normal(size=(120, 1400 * wells)) - 12 * (rng.random((120, 1400 * wells)) < 0.01)
+    values[100:, : 30 * wells] -= 8
+    called = (adjust(run(values, reagents, replicates).log_p.exp()) <= 0.05).numpy()
+    assert called[:100].any(1).mean() <= 0.06
+    assert called[100:, :30].mean() > 0.9

@@ -8,9 +8,10 @@ import torch
 
 from hcs_torch import progress
 from hcs_torch.errors import InputError
-from hcs_torch.experiments.doses.method.checks import check_curves
+from hcs_torch.experiments.doses.method.checks import check_curves, check_edge
 from hcs_torch.experiments.doses.method.drift import discount_trends
-from hcs_torch.experiments.doses.method.measures import measures
+from hcs_torch.experiments.doses.method.edge import Edge
+from hcs_torch.experiments.doses.method.measures import measures, p_of_trend
 from hcs_torch.experiments.doses.method.titrations import WELLS_AT_ONCE, Titrations
 from hcs_torch.experiments.doses.options import DosesOptions
 from hcs_torch.ledger import Ledger
@@ -39,22 +40,26 @@ class DosesResult(Result):
     titrations: Titrations
     origin: np.ndarray  # (curves, 2) the number of each curve's feature and titration
     drifting: list[str]  # the features in which a curve must also stand out from a shared trend
+    edged: list[str]  # those in which it must also have a trend without the edge effect
     ledger: Ledger
 
 
 def fit_screen(titrations: Titrations, options: DosesOptions, ledger: Ledger) -> DosesResult:
     """Fit, test, flag and check all curves."""
     titrations = _with_free_names(titrations)
+    device = choose_device(options.device)
     with ledger.stage("fit"):
-        fits = _fit(titrations, choose_device(options.device))
+        fits = _fit(titrations, device)
+        fits["p_without_edge"], edged = _test_without_edge(titrations, device)
     with ledger.stage("test"):
         fits = _without_unfitted(fits, titrations, ledger)
         fits = fits.assign(**measures(fits, titrations.scales, options, ledger))
         trends, p_of_artefact = discount_trends(fits, titrations)
-        p = np.maximum(fits["p"].to_numpy(), p_of_artefact)
+        p = np.maximum.reduce([fits["p"].to_numpy(), fits["p_without_edge"].to_numpy(), p_of_artefact])
         fdr = adjust(torch.from_numpy(p)).numpy()
         fits = fits.assign(p=p, fdr=fdr, active=fdr <= options.fdr)
         check_curves(fits, trends, titrations, options, ledger)
+        check_edge(edged, ledger)
         fits = _best_first(fits)
     staged = titrations.plates
     return DosesResult(
@@ -64,6 +69,7 @@ def fit_screen(titrations: Titrations, options: DosesOptions, ledger: Ledger) ->
         titrations=titrations,
         origin=fits[["feature", "titration"]].to_numpy(),
         drifting=titrations.scales.index[trends["feature"][trends["is_artefact"]].unique()].tolist(),
+        edged=edged,
         ledger=ledger,
     )
 
@@ -92,6 +98,17 @@ def _fit(titrations: Titrations, device: torch.device) -> pd.DataFrame:
                 fields[:, block, members] = fit.unflatten(1, (len(responses), -1)).cpu().numpy()
     fits = pd.DataFrame(dict(zip(CurveFit._fields, fields.reshape(len(fields), -1), strict=True)), copy=False)
     return fits.assign(feature=np.arange(features).repeat(count), titration=np.tile(np.arange(count), features))
+
+
+def _test_without_edge(titrations: Titrations, device: torch.device) -> tuple[np.ndarray, list[str]]:
+    """Each curve's p-value once an uncorrected edge effect is taken off, or else 0, and the features that have one."""
+    plates, p = titrations.plates, np.zeros((len(titrations.scales), len(titrations.labels)))
+    if plates is None or plates.position_removed or not plates.wells["row"].all():
+        return p.ravel(), []
+    edge = Edge(titrations, plates.wells, device)
+    if len(edge.features):
+        p[edge.features] = np.nan_to_num(p_of_trend(_fit(edge.levelled(), device))).reshape(len(edge.features), -1)
+    return p.ravel(), titrations.scales.index[edge.features].tolist()
 
 
 def _without_unfitted(fits: pd.DataFrame, titrations: Titrations, ledger: Ledger) -> pd.DataFrame:

@@ -39,6 +39,18 @@ def check_curves(
     _check_shared_trend(trends, titrations.scales, ledger)
 
 
+def check_edge(edged: list[str], ledger: Ledger) -> None:
+    """Warn of the features whose untreated wells show an edge effect that was not removed."""
+    if edged:
+        ledger.check(
+            "Edge effect",
+            "warn",
+            f"In {some(edged, 3)}, the controls and lowest doses differ between the rim and the rest of the plate; "
+            "usually they are alike. A curve is active only if it keeps its trend once that difference is taken off. "
+            "The fits still include it, so distrust the EC50s of series that reach the rim.",
+        )
+
+
 def _check_design(fits: pd.DataFrame, ledger: Ledger) -> None:
     doses, wells = fits["doses"].median(), fits["wells"].median()
     status = worst([grade(doses, **DOSES), grade(wells - 4, **SPARE_WELLS)])

@@ -32,7 +32,7 @@ def response_at(fits: pd.DataFrame, dose: np.ndarray) -> np.ndarray:
 def measures(fits: pd.DataFrame, scales: pd.Series, options: DosesOptions, ledger: Ledger) -> dict[str, np.ndarray]:
     """The further columns of ``fits``, whose features have these ``scales``."""
     start, end = (response_at(fits, fits[name].to_numpy()) for name in ("lowest_dose", "highest_dose"))
-    p = _p(fits["rss"], fits["flat_rss"], fits["wells"])
+    p = p_of_trend(fits)
     noise = np.sqrt(fits["rss"] / (fits["wells"] - PARAMETERS))
     return {
         "start": start,
@@ -45,6 +45,11 @@ def measures(fits: pd.DataFrame, scales: pd.Series, options: DosesOptions, ledge
         "bell_shape": _is_bell(fits, end - start, noise),
         "one_well": _rests_on_one_well(fits, p, noise),
     }
+
+
+def p_of_trend(fits: pd.DataFrame) -> np.ndarray:
+    """Each curve's p-value against a flat line."""
+    return _p(fits["rss"], fits["flat_rss"], fits["wells"])
 
 
 def _p(rss: pd.Series, flat_rss: pd.Series, wells: pd.Series) -> np.ndarray:

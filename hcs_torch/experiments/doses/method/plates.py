@@ -90,7 +90,7 @@ def _has_percentages(plates: Plates) -> np.ndarray:
     return level > np.where(plates.features["root"], 0.5, CLEAR_OF_ZERO)
 
 
-def _responses(plates: Plates, is_percent: np.ndarray, features: slice, device: torch.device) -> Tensor:
+def _responses(plates: Plates, is_percent: np.ndarray, features: slice | list[int], device: torch.device) -> Tensor:
     run = torch.tensor(plates.wells["run"].to_numpy(), device=device)
     z = plates.z[features].to(device) - take(plates.control[features].to(device), run)
     percent = plates.percent_of_control(features, device)
@@ -101,7 +101,7 @@ def _grouped(
     wells: pd.DataFrame,
     conditions: pd.DataFrame,
     scales: pd.Series,
-    responses: Callable[[slice, torch.device], Tensor],
+    responses: Callable[[slice | list[int], torch.device], Tensor],
     ledger: Ledger,
 ) -> Titrations:
     def well_names(rows: np.ndarray) -> list[str]:

@@ -24,7 +24,7 @@ class Titrations:
     titration: np.ndarray  # (wells,) -1 for a well that is in none
     dose: np.ndarray  # (wells,)
     scales: pd.Series  # of each feature's responses, by its name
-    responses: Callable[[slice, torch.device], Tensor]  # some features' values (features, wells)
+    responses: Callable[[slice | list[int], torch.device], Tensor]  # some features' values (features, wells)
     well_names: Callable[[np.ndarray], list[str]]  # of some wells
     plates: Plates | None = None
 

@@ -106,7 +106,7 @@ def _titrations(table: pd.DataFrame, columns: _Columns, ledger: Ledger) -> Titra
     def well_names(rows: np.ndarray) -> list[str]:
         return [f"row {number}" for number in measured.index[rows]]
 
-    def responses(features: slice, device: torch.device) -> Tensor:
+    def responses(features: slice | list[int], device: torch.device) -> Tensor:
         return torch.tensor(measured.iloc[:, features].to_numpy(np.float64, na_value=np.nan).T, device=device)
 
     treatments = _as_categories(table[columns.treatment])

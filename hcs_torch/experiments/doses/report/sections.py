@@ -152,6 +152,11 @@ def _methods(result: DosesResult, options: DosesOptions) -> str:
         "Each curve was tested against a flat line by an F test, and called active at a Benjamini-Hochberg FDR of "
         f"{100 * options.fdr:g}% over all curves.",
     ]
+    if result.edged:
+        sentences.append(
+            f"In {counted(len(result.edged), 'feature')}, controls and lowest doses showed an edge effect, so each "
+            "curve was tested again with that effect subtracted, and the larger p-value was taken."
+        )
     if result.drifting:
         sentences.append(
             f"In {counted(len(result.drifting), 'feature')}, most curves shared a slight trend, so a curve's effect "

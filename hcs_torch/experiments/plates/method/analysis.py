@@ -53,7 +53,8 @@ def call_hits(
         library = group_reagents(plates, False, ledger)
         reagents, names = library.reagents[library.reagents["role"] == SAMPLE], library.columns["name"]
         sequences = reagents["sequence"]
-        members = seed_members(sequences.tolist(), options.strand, device, ledger) if (sequences != "").any() else None
+        strand = options.strand_or(plates.strand)
+        members = seed_members(sequences.tolist(), strand, device, ledger) if (sequences != "").any() else None
     if members is None and (transcripts or options.columns.get("sequence", "none") != "none"):
         found = f" (found: {some(sequences[sequences != ''], 3)})" if (sequences != "").any() else ""
         raise InputError(f"no reagent has a nucleotide sequence{found}; name their column with columns.sequence")

@@ -13,7 +13,7 @@ from hcs_torch.experiments.plates.method.scores import treatment_names
 from hcs_torch.experiments.plates.options import PlatesOptions
 from hcs_torch.report import Cards, Choice, Column, Menu, Plot, Points, Report, Section, Table, volcano
 from hcs_torch.report.parts import Part
-from hcs_torch.tables.sequences import seed_codes, seed_names
+from hcs_torch.tables.sequences import Strand, seed_codes, seed_names
 
 MOST_FEATURES = 12
 MOST_ROWS = 80_000  # of scores, and of wells times features; further features are only in the tables
@@ -65,7 +65,7 @@ def sections(result: PlatesResult, plates: Plates, library: Library, options: Pl
     ]
     cards = [_cards(result, scores, _wells(plates, columns, treatment))]
     if len(result.seeds) and len(seeds := result.seeds[result.seeds["fdr"] <= options.fdr]):
-        cards.append(_seed_cards(seeds, library, options))
+        cards.append(_seed_cards(seeds, library, options.strand_or(plates.strand)))
     return Report(shown, _methods(result, plates, options), cards=cards, columns=COLUMNS, terms=TERMS)
 
 
@@ -127,11 +127,11 @@ def _cards(result: PlatesResult, scores: pd.DataFrame, wells: pd.DataFrame) -> C
     return Cards("treatment", best, parts, file="scores.csv")
 
 
-def _seed_cards(seeds: pd.DataFrame, library: Library, options: PlatesOptions) -> Cards:
+def _seed_cards(seeds: pd.DataFrame, library: Library, strand: Strand) -> Cards:
     """A card for each of the ``seeds``, with the reagents that carry it."""
     reagents = library.reagents[["reagent", "sequence"]].assign(treatment=treatment_names(library.reagents))
     carriers = reagents.assign(sequence=reagents["sequence"].map(pool_members)).explode("sequence").dropna()
-    codes = seed_codes(carriers["sequence"].tolist(), options.strand)
+    codes = seed_codes(carriers["sequence"].tolist(), strand)
     carriers = carriers[codes >= 0].assign(seed=seed_names(codes[codes >= 0]))
     carriers = carriers.loc[carriers["seed"].isin(seeds["seed"]), ["seed", "treatment", "reagent", "sequence"]]
     return Cards("seed", seeds, [Table("Reagents with this seed", carriers.astype("str"), wide=True)], file="seeds.csv")
