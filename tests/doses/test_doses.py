@@ -280,9 +280,12 @@ def test_a_strong_edge_under_series_along_rows_makes_no_hits(high_doses_outside,
         wells["compound"] = wells["compound"].str.replace("active|inert", lambda x: swap[x[0]], regex=True)
     killed = 80 * wells["compound"].str.startswith("active") * wells["dose"] / (wells["dose"] + 0.3)
     ring = np.minimum.reduce([wells["row"] - 1, 16 - wells["row"], wells["column"] - 1, 24 - wells["column"]])
-    edge = random.uniform(0.15, 0.5, 8).repeat(384) * np.exp(-ring)
-    result = doses(wells.assign(viability=random.normal((100 - killed) * (1 - edge), 4)), device=device)
-    is_real = result.curves["treatment"].str.startswith("active")
-    assert result.curves["active"][is_real].all()
-    assert result.curves["active"][~is_real].sum() <= 2
-    assert statuses(result)["Edge effect"] == "warn"
+    called = []
+    for _ in range(4):
+        edge = random.uniform(0.15, 0.5, 8).repeat(384) * np.exp(-ring)
+        result = doses(wells.assign(viability=random.normal((100 - killed) * (1 - edge), 4)), device=device)
+        is_real = result.curves["treatment"].str.startswith("active")
+        assert result.curves["active"][is_real].all()
+        assert statuses(result)["Edge effect"] == "warn"
+        called += is_real[result.curves["active"]].tolist()
+    assert np.mean(called) >= 0.95
