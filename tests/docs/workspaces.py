@@ -2,6 +2,8 @@
 
 from importlib import import_module
 
+import pandas as pd
+
 from hcs_torch.experiments.context.simulate import ranked_screen
 from tests.context.workspace import knowledge
 from tests.docs.saving import save_sets
@@ -17,8 +19,16 @@ def python():
     return screen | {"layout": screen["layout"].rename(columns={"gene": "Symbol"})}
 
 
+def three_paths():
+    for experiment in ("count", "doses", "plates"):
+        make_workspace(experiment)
+    imaged(layout="platemap.csv")
+    genes = pd.read_csv("library.csv")["gene"].unique()
+    save_sets({"first": genes[:6], "second": genes[6:]}, "reactome.gmt")
+
+
 GENERAL_PAGES = {
-    "README": arrayed,
+    "README": three_paths,
     "clusters": lambda: imaged("screen/plate1"),
     "command": arrayed,
     "functional": dict,

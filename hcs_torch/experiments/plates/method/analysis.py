@@ -41,7 +41,8 @@ class PlatesResult(Result):
 
     def offers(self) -> list[Offer]:
         """Each feature's two rankings: of the treatments that lower it, and of those that raise it."""
-        return [RankingOffer(table="scores", item="treatment", by=("feature", "direction"), score="effect", fdr="fdr")]
+        by = ("feature", "direction")
+        return [RankingOffer(table="scores", item="treatment", by=by, side="direction", score="effect", fdr="fdr")]
 
 
 def call_hits(
