@@ -24,7 +24,7 @@ MOST_BY_NOISY_STRAINS = 0.64  # 2 / pi, the cosine of the sizes of two independe
 class Sharing(NamedTuple):
     """Each experiment's most similar ones, and whether the first of them is more than chance."""
 
-    index: Tensor  # (experiments, neighbours)
+    nearest: Tensor  # (experiments, neighbours)
     similarity: Tensor  # (experiments, neighbours)
     chance: Tensor  # (experiments,) the similarity to beat
     shares: Tensor  # (experiments,) bool
@@ -58,7 +58,7 @@ def find_sharing(tails: Tensor, known: Tensor | None, neighbours: int, seed: int
         high_decoy = decoy.maximum(quantile(decoy, 0.75))  # some row's own is low by luck
         outstanding = (best > quantile(shuffled.amax(1), CHANCE_QUANTILE)) & (best > TABLE_MARGIN * high_decoy)
         shares &= outstanding.any() | (shares.sum() >= max(MANY, MANY_SHARE * len(shares)))
-    return Sharing(index=index, similarity=similarity, chance=chance, shares=shares, shuffles=len(shuffled))
+    return Sharing(nearest=index, similarity=similarity, chance=chance, shares=shares, shuffles=len(shuffled))
 
 
 def beyond_noisy_strains(tails: Tensor, best: float, seed: int) -> bool:

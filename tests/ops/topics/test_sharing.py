@@ -18,7 +18,7 @@ def test_against_plain_loops(device, no_stray_tensors, monkeypatch):
     found = find_sharing(torch.tensor(tails(z), device=device).float(), None, 1, seed=5)
     similarity = cosine_similarity(up) - 2 * np.eye(8)
     np.testing.assert_allclose(found.similarity[:, 0].tolist(), similarity.max(1), atol=1e-5)
-    assert found.index[:, 0].tolist() == similarity.argmax(1).tolist()
+    assert found.nearest[:, 0].tolist() == similarity.argmax(1).tolist()
     orders = np.random.default_rng(5).permuted(np.tile(np.arange(400), (200, 1)), axis=1)
     shuffled = [cosine_similarity(up, up[:, order]).max(1) for order in orders]
     chance = np.maximum(np.quantile(shuffled, 0.99, axis=0), 1.5 * cosine_similarity(up, down).max(1))

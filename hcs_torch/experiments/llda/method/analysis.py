@@ -71,9 +71,10 @@ def analyse(
             raise InputError("topics need at least two experiments, and input has 1; set model to place one compound")
         groups = replicate_groups(replicates, screen.scores.columns, ledger)
         profiles = to_counts(screen, options, trained.recipe if trained else None, device, ledger)
+    tables: dict[str, pd.DataFrame] = {}
     if trained:
         with ledger.stage("place"):
-            model, tables = trained, {}
+            model = trained
             placement, neighbours = place_in(trained, screen, profiles, options, ledger)
     else:
         with ledger.stage("neighbours"):

@@ -36,7 +36,7 @@ def among_themselves(profiles: Profiles, options: LldaOptions) -> Neighbours:
         found = found._replace(shares=found.shares & is_real)
     back = by_name.argsort()
     index, similarity, chance, sharing = (
-        part.cpu().numpy()[back] for part in (found.index, found.similarity, found.chance, found.shares)
+        part.cpu().numpy()[back] for part in (found.nearest, found.similarity, found.chance, found.shares)
     )
     return _tables(names, names[by_name], index, similarity, chance, sharing, found.shuffles)
 
@@ -50,7 +50,7 @@ def among_known(
     by_name = known.argsort()
     found = find_sharing(tails, known_tails[by_name.tolist()], options.neighbours, options.seed)
     index, similarity, chance, sharing = (
-        part.cpu().numpy() for part in (found.index, found.similarity, found.chance, found.shares)
+        part.cpu().numpy() for part in (found.nearest, found.similarity, found.chance, found.shares)
     )
     return _tables(names, known[by_name], index, similarity, chance, sharing, found.shuffles)
 
