@@ -39,7 +39,18 @@ def first_run(name, device):
 def assert_same(found, expected, **tolerance):
     assert found.tables().keys() == expected.tables().keys()
     for name, table in expected.tables().items():
-        pd.testing.assert_frame_equal(getattr(found, name), table, obj=name, **tolerance)
+        actual = getattr(found, name)
+        if {"treatment", "neighbour", "similarity"} <= set(table) and "rtol" in tolerance:
+            actual = with_ties_as_in(table, actual)
+        pd.testing.assert_frame_equal(actual, table, obj=name, **tolerance)
+
+
+def with_ties_as_in(expected, found):
+    """``found``, with the ``expected`` neighbour wherever the two are equally similar but for float32's rounding."""
+    pair = ["treatment", "neighbour"]
+    on_cpu = found[pair].merge(expected, on=pair, how="left")["similarity"].to_numpy()
+    tied = abs(on_cpu - expected["similarity"].to_numpy()) < 1e-5
+    return found.assign(neighbour=found["neighbour"].mask(tied, expected["neighbour"]))
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
