@@ -39,7 +39,8 @@ def plates(
     ``input`` and ``layout`` are DataFrames or paths. Nothing is written unless ``out`` is given. Without ``input``, a
     simulated screen is analysed.
 
-    >>> plates().hits.loc[0, ["feature", "direction", "rank"]].tolist()
-    ['viability', 'low', 1]
+    >>> hits = plates().hits
+    >>> len(hits), sorted(set(hits["feature"]))
+    (30, ['reporter', 'viability'])
     """
     return result_of(PlatesConfig, {"input": input, "layout": layout, **settings})
