@@ -11,7 +11,6 @@ from hcs_torch.ops.morphology import filters
 from hcs_torch.ops.sort import quantile
 
 WIDTHS = (16, 32, 64, 96)  # channels at 1/2, 1/4, 1/8 and 1/16 of the resolution
-STRIDE = 2 ** len(WIDTHS)
 OFFSET_UNIT = 8.0  # pixels for an output of 1, so that all outputs are of one size
 FLOOR_BLOCK, FLOOR_SHARE = 4, 0.05  # a field's floor is this quantile of the means of such squares
 
