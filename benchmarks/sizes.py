@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from hcs_torch.experiments import EXPERIMENTS
+from hcs_torch.run.demo import as_override
 
 STAGES = ("start", "read", "compute", "write", "report")
 PREPARE = """import json, sys, pathlib, benchmarks.{name}.screen as screen
@@ -38,10 +39,6 @@ def by_stage(seconds: dict[str, float], total: float) -> dict[str, float]:
     stages = {stage: seconds.get(stage, 0.0) for stage in ("read", "write", "report")}
     stages["compute"] = sum(taken for stage, taken in seconds.items() if stage not in (*stages, "import"))
     return stages | {"start": total - sum(stages.values())}
-
-
-def as_override(key: str, value: Any) -> str:
-    return f"{key}=[{','.join(map(str, value))}]" if isinstance(value, list) else f"{key}={value}"
 
 
 def measure(name: str, scale: float, device: str, ways: list[str]) -> Iterator[dict[str, Any]]:

@@ -68,10 +68,10 @@ class RunConfig(Options):
         """Read ``files``, run the method, and say what to write: ``analyse`` of the experiment's ``run.py``."""
         return self.program(ledger).analyse(self, files, ledger)
 
-    def program(self, ledger: Ledger) -> ModuleType:
-        """The experiment's ``run.py``. It loads torch and pandas, so it is imported only once it has work."""
+    def program(self, ledger: Ledger, module: Literal["run", "demo"] = "run") -> ModuleType:
+        """The experiment's ``run.py`` or ``demo.py``. They load torch and pandas, so they wait until there is work."""
         with ledger.stage("import"):
-            return import_module(f"hcs_torch.experiments.{self.NAME}.run")
+            return import_module(f"hcs_torch.experiments.{self.NAME}.{module}")
 
     def analyse_into(self, staging: Path, files: Files, ledger: Ledger) -> Outcome:
         """:meth:`analyse` for a run that is written. Results too large for memory go to ``staging`` as they come."""

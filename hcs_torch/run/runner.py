@@ -6,9 +6,12 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import asdict, fields
 from functools import cache, partial
+from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from hcs_torch import progress
@@ -18,6 +21,7 @@ from hcs_torch.io.records import RECORD, RECORD_VERSION
 from hcs_torch.ledger import Ledger
 from hcs_torch.run import offers, record
 from hcs_torch.run.config import Files, Outcome, RunConfig, in_memory
+from hcs_torch.run.demo import DEMO_FOLDER, command_for
 from hcs_torch.run.folder import staged
 from hcs_torch.run.ownership import checksums
 
@@ -33,7 +37,7 @@ def run(config: RunConfig, *, write: bool = True) -> Outcome:
     files = find_inputs(config, ledger)
     with progress.shown(config.progress):
         if not write:
-            return _analysed(partial(config.analyse, files), config, ledger)
+            return _analysed(config, files, None, ledger)
         started = time.strftime("%Y-%m-%dT%H:%M:%S%z")
         paths = [path for found in files.values() for path in found]
         out = config.out_folder()
@@ -41,10 +45,8 @@ def run(config: RunConfig, *, write: bool = True) -> Outcome:
         job = record.job(config, inputs()) if config.RESUMES and out else None
         with staged(out, config.NAME, config.overwrite, paths, job) as staging, ThreadPoolExecutor(1) as hasher:
             summed = hasher.submit(inputs)
-            outcome = _analysed(partial(config.analyse_into, staging, files), config, ledger)
+            outcome = _analysed(config, files, staging, ledger)
             outcome.folder = staging.parent
-            if config.input is None:
-                outcome.summary.insert(0, f"No input was given, so {config.DEMO}.")
             _write_files(outcome, staging)
             _write_record(config, outcome, staging, {"started": started, "inputs": summed.result()})
     return outcome
@@ -100,10 +102,36 @@ def _named_sources(config: RunConfig) -> dict[str, tuple[str, ...]]:
     return {key: () if kinds[key] is True else kinds[key] for key in named}
 
 
-def _analysed(analyse: Callable[[Ledger], Outcome], config: RunConfig, ledger: Ledger) -> Outcome:
+def _analysed(config: RunConfig, files: Files, staging: Path | None, ledger: Ledger) -> Outcome:
+    """The outcome for ``files``, or for the demo's if there is no input. Without ``staging``, nothing is kept."""
+    if config.input is None and find_spec(f"hcs_torch.experiments.{config.NAME}.demo"):  # TRANSITION
+        return _demonstrated(config, staging, ledger)
     with ledger.stage("import"):  # torch is loaded only now, when keys, files and the output folder have passed
         from hcs_torch.run.memory import on_device
-    return on_device(analyse, config, ledger)
+    analyse = partial(config.analyse_into, staging, files) if staging else partial(config.analyse, files)
+    outcome = on_device(analyse, config, ledger)
+    if config.input is None:  # TRANSITION
+        outcome.summary.insert(0, f"No input was given, so {config.DEMO}.")
+    return outcome
+
+
+def _demonstrated(config: RunConfig, staging: Path | None, ledger: Ledger) -> Outcome:
+    """Write a simulated screen's files, and analyse them as anyone's."""
+    simulator = config.program(ledger, "demo")
+    with nullcontext(staging) if staging else TemporaryDirectory() as parent:
+        folder = Path(parent, DEMO_FOLDER)
+        folder.mkdir(exist_ok=True)
+        with ledger.stage("simulate"):
+            demo = simulator.write(folder, config)
+        given = demo.applied_to(config, folder)
+        outcome = _analysed(given, find_inputs(given, ledger), staging, ledger)
+    if staging:
+        kept = staging.parent / DEMO_FOLDER
+        again = f"The simulated files are in {kept}. To analyse them, or yours in their place: "
+        outcome.summary.insert(0, f"No input was given, so {config.DEMO}.")
+        outcome.summary += [*demo.found(outcome.result, staging), again + command_for(demo.applied_to(config, kept))]
+        outcome.written.append(DEMO_FOLDER)
+    return outcome
 
 
 def _write_files(outcome: Outcome, staging: Path) -> None:

@@ -1,4 +1,4 @@
-"""A run of ``plates``: read the screen or simulate one, correct its plates, and call hits."""
+"""A run of ``plates``: read the screen, correct its plates, and call hits."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -10,7 +10,6 @@ from hcs_torch.errors import InputError
 from hcs_torch.experiments.plates.method.analysis import call_hits
 from hcs_torch.experiments.plates.report.sections import sections
 from hcs_torch.experiments.plates.report.summary import headline, summarise
-from hcs_torch.experiments.plates.simulate import plate_screen
 from hcs_torch.io.fasta import read_fasta
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.device import choose_device
@@ -22,24 +21,23 @@ if TYPE_CHECKING:
 
 def analyse(config: "PlatesConfig", files: Files, ledger: Ledger) -> Outcome:
     """Call hits as ``config`` says."""
-    truth = plate_screen(seed=config.seed) if config.input is None else None
     transcripts = read_fasta(files["transcripts"], ledger) if "transcripts" in files else config.transcripts
     if transcripts is not None and not (isinstance(transcripts, Mapping) and transcripts):
         raise InputError("transcripts must be a FASTA file, or a dict of sequences by name")
-    plates = _plates(truth.wells if truth else config.input, config, files, ledger)
+    plates = _plates(config, files, ledger)
     result, library = call_hits(plates, transcripts, config, ledger)
     return Outcome(
         result=result,
         files=table_files(result.tables(), large=["wells"]),
-        summary=summarise(result, config.fdr, truth),
+        summary=summarise(result, config.fdr),
         sections=partial(sections, result, plates, library, config),
         figures=headline(result),
     )
 
 
-def _plates(given: object, config: "PlatesConfig", files: Files, ledger: Ledger) -> Plates:
+def _plates(config: "PlatesConfig", files: Files, ledger: Ledger) -> Plates:
     """The corrected plates. The raw values, which are much of the peak memory, end with this function."""
-    screen = read_screen(given, files, config, config.decimal, ledger)
+    screen = read_screen(config.input, files, config, config.decimal, ledger)
     plates = correct_plates(screen, config, choose_device(config.device), ledger)
     note_doses(plates, ledger)
     return plates

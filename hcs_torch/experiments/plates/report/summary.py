@@ -5,7 +5,6 @@ import pandas as pd
 from hcs_torch.arrayed.quality import FAILED
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.plates.method.analysis import PlatesResult
-from hcs_torch.experiments.plates.simulate import PlateScreen
 
 MOST_FEATURES = 4
 VERBS = {"low": "lower", "high": "raise"}
@@ -20,7 +19,7 @@ def headline(result: PlatesResult) -> dict[str, float]:
     }
 
 
-def summarise(result: PlatesResult, fdr: float, truth: PlateScreen | None) -> list[str]:
+def summarise(result: PlatesResult, fdr: float) -> list[str]:
     """What was found, how sure it is, and what to do next."""
     figures, hits = headline(result), result.hits
     failed = (
@@ -51,7 +50,7 @@ def summarise(result: PlatesResult, fdr: float, truth: PlateScreen | None) -> li
         )
     elif len(hits):
         lines.append("Next, look up each hit's wells in the report, and retest the best with fresh reagents.")
-    return lines if truth is None else [*lines, _found(hits, truth)]
+    return lines
 
 
 def _by_feature(hits: pd.DataFrame) -> list[str]:
@@ -78,9 +77,3 @@ def _off_targets(result: PlatesResult, fdr: float) -> list[str]:
         found = f"{some(names)} may be silenced off-target, and so belong to the process; test with their own siRNAs."
         lines.append(found if len(names) else "No transcript stands out as a common off-target of the active reagents.")
     return lines
-
-
-def _found(hits: pd.DataFrame, truth: PlateScreen) -> str:
-    planted = {(gene, feature) for feature, genes in truth.hits.items() for gene in genes}
-    called = set(zip(hits["treatment"], hits["feature"], strict=True))
-    return f"Planted truth found: {len(called & planted)} of {len(planted)} hits, and {len(called - planted)} false."
