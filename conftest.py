@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from hcs_torch.command.cli import main
 from tests.gpu.emulator import EmulatedGpu
-from tests.report.reader import Reader
+from tests.report.reader import Reader, open_chromium
 
 HAS_GPU = torch.cuda.is_available()
 
@@ -75,8 +75,7 @@ def _chromium():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as driver:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-        yield driver.chromium.launch(executable_path=path, args=quiet)
+        yield open_chromium(driver, path)
 
 
 @pytest.fixture

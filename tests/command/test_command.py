@@ -160,7 +160,7 @@ def test_help_and_docs_explain_every_key(command, name):
     assert name in command()[1]
     said = command(f"experiment={name}", "--help")[1]
     docs = ROOT / "docs"
-    pages = (docs / f"{name}.md").read_text() + (docs / "command.md").read_text()
+    pages = "".join(page.read_text() for page in docs.rglob(f"{name}.md")) + (docs / "command.md").read_text()
     assert [
         key.name for key in fields(EXPERIMENTS[name]) if f"  {key.name}=" not in said or f"`{key.name}" not in pages
     ] == []

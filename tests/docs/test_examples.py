@@ -12,7 +12,9 @@ import hcs_torch
 from tests.docs.workspaces import make_workspace
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+PAGES = {"README": ROOT / "README.md"} | {
+    path.relative_to(ROOT / "docs").with_suffix("").as_posix(): path for path in sorted(ROOT.glob("docs/**/*.md"))
+}
 
 
 def examples(page, real_data):
@@ -38,7 +40,7 @@ def without_slurm(arguments):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page, real_data=False)])
 def test_examples(page, command):
-    variables = {"hcs_torch": hcs_torch, **make_workspace(page)}
+    variables = {"hcs_torch": hcs_torch, **make_workspace(PAGES[page].stem)}
     for language, code in examples(page, real_data=False):
         if language == "python":
             exec(code, variables)

@@ -34,6 +34,11 @@ FLAWS = """([within, smallest]) => {
 }"""
 
 
+def open_chromium(driver, path):
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    return driver.chromium.launch(executable_path=path, args=quiet)
+
+
 class Reader:
     """Wraps a Playwright ``page`` that shows a report."""
 
