@@ -22,6 +22,7 @@ from hcs_torch.ledger import Ledger
 from hcs_torch.run import offers, record
 from hcs_torch.run.config import Files, Outcome, RunConfig, in_memory
 from hcs_torch.run.demo import DEMO_FOLDER, command_for
+from hcs_torch.run.earlier import check_earlier_runs
 from hcs_torch.run.folder import staged
 from hcs_torch.run.ownership import checksums
 
@@ -35,6 +36,7 @@ def run(config: RunConfig, *, write: bool = True) -> Outcome:
     """Run the experiment of ``config``. Its files appear in ``config.out`` only once all are complete."""
     ledger = Ledger()
     files = find_inputs(config, ledger)
+    check_earlier_runs(config, files, ledger)
     with progress.shown(config.progress):
         if not write:
             return _analysed(config, files, None, ledger)
