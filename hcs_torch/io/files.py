@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from hcs_torch.errors import InputError, some
+from hcs_torch.io.demo_files import refuse_mixed, without_demo_inputs
 from hcs_torch.io.records import RECORD, read_record
 from hcs_torch.io.sweep_jobs import of_present_jobs
 from hcs_torch.io.walk import STORE, files_below, is_store, matching_paths, require_reachable
@@ -61,12 +62,13 @@ def _entries(source: Source, key: str) -> list[str]:
 
 def _in_folder(folder: Path, suffixes: Collection[str], key: str, ledger: Ledger) -> tuple[list[Path], list[Path]]:
     """The inputs in ``folder``, and its files of other kinds. Earlier results are inputs only where no other is."""
-    files = files_below(folder)
+    files = without_demo_inputs(files_below(folder), ledger)
     results = _results(files)
     fitting = _fitting(files, suffixes)
     inputs = [file for file in fitting if file not in results] or fitting
     if not inputs:
         raise InputError(f"{key}={folder} holds no file that ends in {some(suffixes, 20)}; name the file")
+    refuse_mixed(folder, inputs, key)
     if len(inputs) < len(fitting):
         runs = [file.parent for file in files if file.name == RECORD]
         ledger.leave_out("result folder", f"of an earlier run, beside other files for {key}; name it to read it", runs)
