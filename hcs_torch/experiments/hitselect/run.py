@@ -1,4 +1,4 @@
-"""A run of ``hitselect``: read the counts, or simulate some, analyse them, and say what to write."""
+"""A run of ``hitselect``: read the counts, analyse them, and say what to write."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -23,7 +23,6 @@ from hcs_torch.experiments.hitselect.read.loci import copies_of, read_loci, slot
 from hcs_torch.experiments.hitselect.read.matrix import Counts
 from hcs_torch.experiments.hitselect.report.sections import sections
 from hcs_torch.experiments.hitselect.report.summary import headline, summarise
-from hcs_torch.experiments.hitselect.simulate import PooledScreen, pooled_screen
 from hcs_torch.io.fasta import read_fasta
 from hcs_torch.io.write import write_pieces
 from hcs_torch.ledger import Ledger
@@ -36,18 +35,17 @@ PIECE_CELLS = 1 << 23  # of a long table, which is written piece by piece: with 
 
 def analyse(config: HitselectConfig, files: Files, ledger: Ledger) -> Outcome:
     """Run HiTSelect."""
-    truth = pooled_screen(seed=config.seed) if config.input is None else None
     with ledger.stage("read"):
-        screen = _screen(config, files, truth, ledger)
+        screen = _screen(config, files, ledger)
     result = analysis.analyse(screen, config, ledger)
     report = partial(sections, result, config)
-    return Outcome(result, _files(result), summarise(result, config, truth), report, headline(result, config))
+    return Outcome(result, _files(result), summarise(result, config), report, headline(result, config))
 
 
-def _screen(config: HitselectConfig, files: Files, truth: PooledScreen | None, ledger: Ledger) -> Screen:
-    lists = _gene_lists(config, files, truth, ledger)
-    design = _design(config, files, truth, ledger)
-    source = Counts(_count_tables(config, files, truth, ledger), config, ledger)
+def _screen(config: HitselectConfig, files: Files, ledger: Ledger) -> Screen:
+    lists = {key: [*chain(*(gene_sets_of(key, getattr(config, key), files, ledger) or {}).values())] for key in LISTS}
+    design = table_of("design", config.design, files, lambda paths: read_design(paths, ledger))
+    source = Counts(_count_tables(config, files, ledger), config, ledger)
     contrasts = plan(source.samples, design, config, ledger)
     used = {name for contrast in contrasts for group in contrast.groups for name in group}
     samples = [name for name in source.samples if name in used]
@@ -65,27 +63,10 @@ def _screen(config: HitselectConfig, files: Files, truth: PooledScreen | None, l
     )
 
 
-def _gene_lists(
-    config: HitselectConfig, files: Files, truth: PooledScreen | None, ledger: Ledger
-) -> dict[str, list[str]]:
-    lists = {key: [*chain(*(gene_sets_of(key, getattr(config, key), files, ledger) or {}).values())] for key in LISTS}
-    if truth and not lists["true_genes"]:
-        lists["true_genes"] = truth.hits("depleted")
-    return lists
-
-
-def _design(config: HitselectConfig, files: Files, truth: PooledScreen | None, ledger: Ledger) -> pd.DataFrame | None:
-    design = table_of("design", config.design, files, lambda paths: read_design(paths, ledger))
-    by_keys = config.control or config.treated or config.separate
-    return truth.design if truth and design is None and not by_keys else design
-
-
-def _count_tables(
-    config: HitselectConfig, files: Files, truth: PooledScreen | None, ledger: Ledger
-) -> list[CountTable]:
+def _count_tables(config: HitselectConfig, files: Files, ledger: Ledger) -> list[CountTable]:
     if "input" in files:
         return read_counts(files["input"], config.columns, ledger, config.decimal, config.repeated_names)
-    return given_counts(truth.counts if truth else config.input, config.repeated_names, ledger)
+    return given_counts(config.input, config.repeated_names, ledger)
 
 
 def _loci(config: HitselectConfig, files: Files, contrasts: list[Contrast], library: Library, ledger: Ledger) -> Loci:

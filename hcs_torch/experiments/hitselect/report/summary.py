@@ -6,7 +6,6 @@ import pandas as pd
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.hitselect.method.analysis import HitselectResult
 from hcs_torch.experiments.hitselect.options import DIRECTIONS, HitselectOptions
-from hcs_torch.experiments.hitselect.simulate import PooledScreen
 
 MOST_CONTRASTS = 6
 METHOD_NAMES = {"hitselect": "HiTSelect", "riger": "RIGER", "rsa": "RSA"}
@@ -21,7 +20,7 @@ def hits_of(result: HitselectResult, row: int, fdr: float) -> dict[str, list[str
     return hits
 
 
-def summarise(result: HitselectResult, options: HitselectOptions, truth: PooledScreen | None) -> list[str]:
+def summarise(result: HitselectResult, options: HitselectOptions) -> list[str]:
     """What was found, how sure it is, and what to do next."""
     contrasts = result.contrasts
     lines = [
@@ -34,14 +33,14 @@ def summarise(result: HitselectResult, options: HitselectOptions, truth: PooledS
         lines.append(f"{contrast.name}: {'; '.join(counts)}.")
     if len(contrasts) > MOST_CONTRASTS:
         lines.append(f"{counted(len(contrasts) - MOST_CONTRASTS, 'more contrast')} in the tables.")
-    lines += [
+    return [
+        *lines,
         *_pairs(result.pairs, options.fdr),
         *_growth(result),
         *_offtargets(result.offtargets, options.fdr),
         *_validated(result.validation),
+        _next_step(result, options),
     ]
-    lines.append(_next_step(result, options))
-    return lines if truth is None else [*lines, _found(hits_of(result, 0, options.fdr), truth)]
 
 
 def headline(result: HitselectResult, options: HitselectOptions) -> dict[str, float]:
@@ -103,10 +102,3 @@ def _next_step(result: HitselectResult, options: HitselectOptions) -> str:
         f"Expect up to 1 in {1 / options.fdr:.0f} of the hits to be false. Before you follow one up, look it up in the "
         "report to see that its guides and replicates agree, and confirm it with new guides."
     )
-
-
-def _found(hits: dict[str, list[str]], truth: PooledScreen) -> str:
-    found = {way: len(set(hits[way]) & set(truth.hits(way))) for way in DIRECTIONS}
-    planted = " and ".join(f"{found[way]} of {len(truth.hits(way))} {way}" for way in DIRECTIONS)
-    false = counted(sum(map(len, hits.values())) - sum(found.values()), "false hit")
-    return f"Planted truth found: {planted} genes, with {false}."
