@@ -16,7 +16,6 @@ from hcs_torch.experiments.scudo.read.model import read_model, write_model
 from hcs_torch.experiments.scudo.report.map import write_picture
 from hcs_torch.experiments.scudo.report.sections import sections
 from hcs_torch.experiments.scudo.report.summary import headline, summarise
-from hcs_torch.experiments.scudo.simulate import Patients, patients
 from hcs_torch.io.graph import write_graphml
 from hcs_torch.io.model import MODEL_FILE
 from hcs_torch.ledger import Ledger
@@ -28,11 +27,10 @@ MOST_GRAPH_EDGES = 500_000  # about what Cytoscape still opens
 
 
 def analyse(config: ScudoConfig, files: Files, ledger: Ledger) -> Outcome:
-    """Read the profiles, or simulate some, and run SCUDO on them."""
+    """Read the profiles, and run SCUDO on them."""
     with ledger.stage("read"):
-        demo = patients(seed=config.seed) if config.input is None else None
         model, options = (None, config) if config.model is None else _saved_model(config, files)
-        inputs = read_inputs(_given(config, demo), files, config, ledger)
+        inputs = read_inputs(vars(config), files, config, ledger)
     with ledger.stage("arrange"):
         train, test = arrange(inputs, options, ledger, model.compared_genes if model else None)
     disease_genes = inputs.disease_genes
@@ -41,18 +39,10 @@ def analyse(config: ScudoConfig, files: Files, ledger: Ledger) -> Outcome:
     return Outcome(
         result=result,
         files=_files(result),
-        summary=summarise(result, options, demo),
+        summary=summarise(result, options),
         sections=partial(sections, result, options),
         figures=headline(result),
     )
-
-
-def _given(config: ScudoConfig, demo: Patients | None) -> dict[str, Any]:
-    """The settings, with the demo's data for those that are not set."""
-    if demo is None:
-        return vars(config)
-    simulated = {"input": demo.train, "test": demo.test, "labels": demo.labels, "disease_genes": demo.planted}
-    return vars(config) | {key: data for key, data in simulated.items() if getattr(config, key) is None}
 
 
 def _saved_model(config: ScudoConfig, files: Files) -> tuple[ScudoModel, ScudoOptions]:

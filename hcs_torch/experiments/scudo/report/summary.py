@@ -3,14 +3,11 @@
 import math
 from typing import Any
 
-import pandas as pd
-
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.scudo.method.calls import DOUBTFUL, NO_LEAD, SURE, UNLIKE
 from hcs_torch.experiments.scudo.method.model import ScudoModel
 from hcs_torch.experiments.scudo.method.result import ScudoResult
 from hcs_torch.experiments.scudo.options import ScudoOptions
-from hcs_torch.experiments.scudo.simulate import Patients
 
 NAMED_CALLS = 3  # so few new samples are each named, with their confidence
 
@@ -32,7 +29,7 @@ def headline(result: ScudoResult) -> dict[str, float]:
     return figures | {"clusters": len(next(iter(result.maps().values())).clusters)}
 
 
-def summarise(result: ScudoResult, options: ScudoOptions, truth: Patients | None) -> list[str]:
+def summarise(result: ScudoResult, options: ScudoOptions) -> list[str]:
     """What was predicted and how surely, how far to trust it, what the map shows, and what to do next."""
     lines = [
         _predicted(result),
@@ -40,7 +37,6 @@ def summarise(result: ScudoResult, options: ScudoOptions, truth: Patients | None
         _cross_validated(result, options),
         _clusters(result),
         _next_step(result),
-        _found(result, truth) if truth else "",
     ]
     return [line for line in lines if line]
 
@@ -117,13 +113,3 @@ def _next_step(result: ScudoResult) -> str:
     if result.predictions["status"].isin([DOUBTFUL, UNLIKE]).any():
         return "Next: confirm the calls that are not sure by another test. Each one's reason is in predictions.csv."
     return ""
-
-
-def _found(result: ScudoResult, truth: Patients) -> str:
-    planted = pd.Index({gene for genes in truth.planted.values() for gene in genes})
-    right = result.predictions.merge(truth.labels, on="sample", suffixes=("_given", "")).eval("predicted == group")
-    return (
-        f"Planted truth found: {planted.isin(result.features['gene']).sum()} of {len(planted)} disease genes are among "
-        f"the {counted(len(result.features), 'gene')} selected, and {right.sum()} of {len(right)} patients of a new "
-        "batch get their group."
-    )
