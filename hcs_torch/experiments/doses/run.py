@@ -1,4 +1,4 @@
-"""A dose-response run: read the screen or simulate one, correct its plates, and fit."""
+"""A dose-response run: read the screen, correct its plates, and fit."""
 
 from functools import partial
 
@@ -10,7 +10,6 @@ from hcs_torch.experiments.doses.method.titrations import Titrations
 from hcs_torch.experiments.doses.read.plain import read_plain_table
 from hcs_torch.experiments.doses.report.sections import report
 from hcs_torch.experiments.doses.report.summary import headline, summarise
-from hcs_torch.experiments.doses.simulate import compound_screen
 from hcs_torch.ledger import Ledger
 from hcs_torch.run.config import Files, Outcome, table_files
 
@@ -28,7 +27,8 @@ def analyse(config: DosesConfig, files: Files, ledger: Ledger) -> Outcome:
 
 
 def _titrations(config: DosesConfig, files: Files, ledger: Ledger) -> Titrations:
-    given = compound_screen(config.seed).wells if config.input is None else config.input
     with ledger.stage("read"):
-        plain = read_plain_table(files.get("input", given), config, config.decimal, ledger)
-    return plain or titrations_on_plates(read_screen(given, files, config, config.decimal, ledger), config, ledger)
+        plain = read_plain_table(files.get("input", config.input), config, config.decimal, ledger)
+    if plain:
+        return plain
+    return titrations_on_plates(read_screen(config.input, files, config, config.decimal, ledger), config, ledger)
