@@ -7,7 +7,6 @@ sort and the sum are one step, in 32-bit integers.
 
 from itertools import product
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,18 +15,22 @@ from hcs_torch.kernels import fused
 from hcs_torch.ops.blocks import budget, in_blocks, split
 from hcs_torch.ops.dispatch import on_cpu, tuned
 from hcs_torch.ops.signatures.extract import Signatures
+from hcs_torch.ops.signatures.long_sets import extremes_by_stacks
 from hcs_torch.ops.signatures.short_sets import extremes_by_network
 from hcs_torch.ops.sort import sort
 
-TILE_BYTES = 2 << 20  # of hits on the CPU: gathered, sorted and scanned without leaving the cache
-TILE_HITS = 1 << 15  # of the signatures in a tile, whose 8-byte indices are read again for each profile
+BYTES_PER_HIT = 24  # its position, the running sum there, and the indices that torch's sort keeps
 BYTES_PER_PAIR = 64  # both extremes, and what becomes of them
 FUSED_HITS = 1 << 30  # the torch form takes 0.1 s for these on an H100; a kernel takes seconds to compile, once
 FUSED_SIZE = 1024  # longer signatures do not fit a GPU's registers
 
 
+def _extremes_on_cpu(positions: Tensor, members: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor] | None:
+    return extremes_by_network(positions, members, lengths) or extremes_by_stacks(positions, members, lengths)
+
+
 @fused("signature_distance")
-@on_cpu(extremes_by_network)
+@on_cpu(_extremes_on_cpu)
 def extremes(positions: Tensor, members: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """The lowest and highest point (fits, profiles, sets) of each gene set's running sum in each profile.
 
@@ -44,27 +47,16 @@ def extremes(positions: Tensor, members: Tensor, lengths: Tensor) -> tuple[Tenso
     kind = torch.int32 if genes * size < 1 << 31 else torch.int64
     steps = (lengths[:, None] * torch.arange(size, device=lengths.device)).to(kind)[:, None, None]
     lowest, highest = steps.new_empty((2, fits, profiles, sets))
-    bytes_per_hit = tuned(positions.device, cpu=4, gpu=24)  # torch's sort keeps indices
-    room = budget(positions.device, TILE_BYTES) // bytes_per_hit
-    by_set = split(sets, size, tuned(positions.device, cpu=TILE_HITS, gpu=room))
+    room = budget(positions.device) // BYTES_PER_HIT
+    by_set = split(sets, size, room)
     row = size * -(-sets // len(by_set))
-    for fit, block in product(split(fits, profiles * row, room), split(profiles, row, room)):
-        for part in by_set:
-            hits = _sorted_hits(positions[fit, block], members[fit, part]).to(kind)
-            torch.sub(steps[fit], hits, alpha=size, out=hits)
-            lowest[fit, block, part], highest[fit, block, part] = hits.amin(3), hits.amax(3)
+    for fit, block, part in product(split(fits, profiles * row, room), split(profiles, row, room), by_set):
+        hits = _sorted_hits(positions[fit, block], members[fit, part]).to(kind)
+        torch.sub(steps[fit], hits, alpha=size, out=hits)
+        lowest[fit, block, part], highest[fit, block, part] = hits.amin(3), hits.amax(3)
     return lowest, highest.add_((lengths - size).to(kind)[:, None, None])
 
 
-def _sorted_hits_by_numpy(positions: Tensor, members: Tensor) -> Tensor:
-    hits = positions.new_empty((*positions.shape[:2], *members.shape[1:]))
-    for places, genes, found in zip(positions.numpy(), members.numpy(), hits.numpy(), strict=True):
-        np.take(places, genes, axis=1, out=found, mode="wrap")  # the default mode would buffer the result
-    hits.numpy().view(f"u{hits.element_size()}").sort()  # NumPy sorts unsigned integers twice as fast as signed ones
-    return hits
-
-
-@on_cpu(_sorted_hits_by_numpy)
 def _sorted_hits(positions: Tensor, members: Tensor) -> Tensor:
     """Where each set's genes stand in each profile (fits, profiles, sets, n), rising."""
     hits = positions.gather(2, members.flatten(1)[:, None].expand(-1, positions.shape[1], -1))

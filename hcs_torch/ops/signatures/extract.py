@@ -90,7 +90,7 @@ def rank_samples(
     >>> ranked.up.tolist(), ranked.down.tolist()
     ([[[1, 3]]], [[[2]]])
     """
-    device = values.device
+    device, is_whole = values.device, samples is None and genes is None and centre is None and lengths is None
     samples = torch.arange(len(values), device=device)[None] if samples is None else samples
     genes = torch.arange(values.shape[1], device=device)[None] if genes is None else genes
     (fits, count), width = samples.shape, genes.shape[1]
@@ -102,7 +102,7 @@ def rank_samples(
     up, down = genes.new_empty((fits, count, n_up)), genes.new_empty((fits, count, n_down))
 
     def rank(block: slice) -> None:
-        profiles = _profiles(values, samples[:, block], genes, centre)
+        profiles = values[None, block] if is_whole else _profiles(values, samples[:, block], genes, centre)
         if padding is not None:
             profiles.masked_fill_(padding, -torch.inf)
         order = descending_order(profiles.flatten(0, 1)).view(profiles.shape)

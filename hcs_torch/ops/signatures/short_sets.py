@@ -12,7 +12,7 @@ from torch import Tensor
 
 from hcs_torch.ops.blocks import split
 
-LONGEST_SET = 32  # the network has about n log2(n)^2 / 4 steps, so sorting row by row wins for longer ones
+LONGEST_SET = 20  # the network has about n log2(n)^2 / 4 steps, so a library sort wins for longer ones
 PAIRS_PER_GENE = 300  # with fewer pairs than this for each gene of a set, NumPy's calls cost more than the work
 TILE_PAIRS = 1 << 15
 

@@ -1,3 +1,4 @@
+import inspect
 import sys
 from itertools import product
 
@@ -7,8 +8,7 @@ import torch
 
 from hcs_torch.ops import blocks
 from hcs_torch.ops.ranking.running_sum import peaks
-from hcs_torch.ops.signatures import distance as signature_distance
-from hcs_torch.ops.signatures import short_sets
+from hcs_torch.ops.signatures import long_sets, short_sets
 from hcs_torch.ops.signatures.distance import distances, enrichment, extremes
 from hcs_torch.ops.signatures.extract import rank_samples
 
@@ -41,8 +41,8 @@ def random_sets(fits, profiles, sets, genes, size, device):
 def test_distances_equal_a_walk(genes, n_up, n_down, small_blocks, device, no_stray_tensors, monkeypatch):
     if small_blocks:
         monkeypatch.setattr(blocks, "CPU_BYTES", 600)
-        monkeypatch.setattr(signature_distance, "TILE_BYTES", 600)
-        monkeypatch.setattr(signature_distance, "TILE_HITS", 20)
+        monkeypatch.setattr(long_sets, "TILE_BYTES", 600)
+        monkeypatch.setattr(long_sets, "TILE_GENES", 20)
     values = np.random.default_rng(genes).normal(size=(13, genes)).round(1)
     ranked = rank_samples(torch.tensor(values, device=device), n_up, n_down)
     ours = distances(ranked)[0]
@@ -101,7 +101,16 @@ def test_kernel_compiles(capability, compile_kernel):
     assert compile_kernel(extremes_kernel, types, {"BITS": 5, "PROFILES": 64}, capability)
 
 
-@pytest.mark.parametrize("size", [1, 2, 3, 6, 12, 13, 25, 32])
+@pytest.mark.parametrize("narrow", [True, False])
+@pytest.mark.parametrize(("genes", "size", "profiles"), [(90, 7, 1), (800, 50, 19), (16_384, 99, 5), (70_000, 600, 3)])
+def test_stacked_profiles_equal_the_torch_form(genes, size, profiles, narrow, monkeypatch):
+    monkeypatch.setattr(long_sets, "_sorts_16_bits_quickly", lambda: narrow)
+    arguments = random_sets(2, profiles, 4, genes, size, "cpu")
+    expected = inspect.unwrap(extremes)(*arguments)
+    torch.testing.assert_close(long_sets.extremes_by_stacks(*arguments), expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 6, 12, 13, 17, 20])
 def test_the_sorting_network_equals_a_sort(size, monkeypatch):
     monkeypatch.setattr(short_sets, "TILE_PAIRS", 3000)
     random, lengths = torch.Generator().manual_seed(size), torch.tensor([90, 70])
