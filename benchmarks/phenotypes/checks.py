@@ -8,7 +8,7 @@ import pandas as pd
 
 from benchmarks.job import real_data
 from hcs_torch import phenotypes
-from hcs_torch.experiments.phenotypes.report.summary import adjusted_rand
+from hcs_torch.experiments.phenotypes.demo import adjusted_rand
 from hcs_torch.experiments.phenotypes.simulate import CONTROL, cell_screen
 
 UNSEEN = "left aside"

@@ -8,8 +8,8 @@ from scipy.stats import binomtest
 
 from benchmarks.phenotypes.checks import run_twice, simulated_unseen
 from hcs_torch import InputError, phenotypes
+from hcs_torch.experiments.phenotypes.demo import adjusted_rand
 from hcs_torch.experiments.phenotypes.method.reproducibility import eliminate
-from hcs_torch.experiments.phenotypes.report.summary import adjusted_rand
 from hcs_torch.experiments.phenotypes.simulate import cell_screen
 
 

@@ -17,7 +17,6 @@ from hcs_torch.experiments.phenotypes.read.model import read_model, write_model
 from hcs_torch.experiments.phenotypes.read.quality_labels import read_quality_labels
 from hcs_torch.experiments.phenotypes.report.sections import sections
 from hcs_torch.experiments.phenotypes.report.summary import headline, summarise
-from hcs_torch.experiments.phenotypes.simulate import demo_screen
 from hcs_torch.io.cells.files import image_runs
 from hcs_torch.io.graph import write_graphml
 from hcs_torch.io.model import MODEL_FILE
@@ -31,23 +30,19 @@ FOR_THE_REPORT = ("cell_map", "replicate_pairs", "control_cdfs", "example_cells"
 
 
 def analyse(config: PhenotypesConfig, files: Files, ledger: Ledger) -> Outcome:
-    """Read the cells, or simulate some, and find their phenotypes."""
+    """Read the cells, and find their phenotypes."""
     with ledger.stage("read"):
-        cells, layout, truth = config.input, config.layout, None
-        if cells is None:
-            screen = demo_screen(config.seed)
-            cells, planted = screen.cells(config.seed)
-            layout, truth = screen.layout, (screen, planted)
         model, options = _saved_model(config, files)
-        layout = treatment_layout(layout, config, files, ledger)
+        layout = treatment_layout(config.layout, config, files, ledger)
         read_labels = partial(read_quality_labels, decimal=config.decimal, ledger=ledger)
         labels = table_of("quality_labels", config.quality_labels, files, read_labels)
-        table = measurements(cells, config, model.control.features if model else config.features, files, ledger)
+        features = model.control.features if model else config.features
+        table = measurements(config.input, config, features, files, ledger)
     result = analysis.analyse(table, layout, labels, model, options, ledger)
     return Outcome(
         result=result,
         files=_files(result),
-        summary=summarise(result, options, truth),
+        summary=summarise(result, options),
         sections=partial(sections, result, options, partial(_pictures, image_runs(files.get("input", ())))),
         figures=headline(result),
     )

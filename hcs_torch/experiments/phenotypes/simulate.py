@@ -61,13 +61,6 @@ class CellScreen:
         return pd.concat(tables, ignore_index=True), np.concatenate(phenotypes)
 
 
-def demo_screen(seed: int) -> CellScreen:
-    """What a run without input analyses."""
-    return cell_screen(
-        wells=2, control_wells=12, cells=400, features=40, replicates=2, bad_features=4, bad_wells=1, seed=seed
-    )
-
-
 def cell_screen(
     *,
     treatments: int = 24,

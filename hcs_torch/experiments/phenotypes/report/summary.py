@@ -1,19 +1,12 @@
 """The answer of single-cell phenotyping in a few sentences, for the terminal and the top of the report."""
 
-import numpy as np
-import torch
-
 from hcs_torch.cellular.treatments import CONTROL
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.phenotypes.method.result import PhenotypesResult
 from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
-from hcs_torch.experiments.phenotypes.simulate import CellScreen
-from hcs_torch.ops import partitions
-
-Truth = tuple[CellScreen, np.ndarray]  # the screen, and each cell's phenotype
 
 
-def summarise(result: PhenotypesResult, options: PhenotypesOptions, truth: Truth | None) -> list[str]:
+def summarise(result: PhenotypesResult, options: PhenotypesOptions) -> list[str]:
     """What was analysed, the hits, the phenotypes and what to do next; or how far the analysis got."""
     wells = result.wells
     lines = [
@@ -31,7 +24,7 @@ def summarise(result: PhenotypesResult, options: PhenotypesOptions, truth: Truth
         lines.append(
             "Next, look up each hit to see that its wells agree and which features changed, and look at its images."
         )
-    return lines if truth is None else [*lines, _found(result, *truth)]
+    return lines
 
 
 def headline(result: PhenotypesResult) -> dict[str, float]:
@@ -87,27 +80,3 @@ def _phenotypes(result: PhenotypesResult) -> list[str]:
         closest = f"; closest: {some(edges['source'][:3] + ' - ' + edges['target'][:3])}" if len(edges) else ""
         line += f" Among {len(result.nodes):,} treatments, {counted(len(edges), 'pair')} look alike{closest}."
     return [line]
-
-
-def adjusted_rand(result: PhenotypesResult, planted: np.ndarray) -> float:
-    """How well the clusters match the ``planted`` phenotypes of the clustered cells, from 0 by chance to 1."""
-    cluster = result.cells["cluster"]
-    both = torch.from_numpy(np.stack([cluster.dropna().to_numpy(np.int64), planted[cluster.notna()]]))
-    return float(partitions.adjusted_rand(both[:1], both[1], int(both.max()) + 1))
-
-
-def _found(result: PhenotypesResult, screen: CellScreen, planted: np.ndarray) -> str:
-    active = set(screen.penetrance.index[screen.penetrance > 0])
-    hits = set(result.hits)
-    edges = set(zip(result.edges["source"], result.edges["target"], strict=True))
-    removed, flaws = set(result.qc_path.get("removed", ())), {*screen.bad_features, *screen.bad_wells}
-    match = (
-        f", and clusters that match the phenotypes with an adjusted Rand index of {adjusted_rand(result, planted):.2f}"
-        if len(result.clusters)
-        else ""
-    )
-    return (
-        f"Planted truth found: {len(hits & active)} of {len(active)} active treatments ({len(hits - active)} false), "
-        f"{len(edges & screen.edges())} of {len(screen.edges())} edges ({len(edges - screen.edges())} false), "
-        f"{len(flaws & removed)} of {len(flaws)} unreliable features and wells{match}."
-    )

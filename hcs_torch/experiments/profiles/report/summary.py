@@ -3,10 +3,9 @@
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.profiles.method.result import ProfilesResult
 from hcs_torch.experiments.profiles.options import ProfilesOptions
-from hcs_torch.experiments.profiles.simulate import ProfileScreen
 
 
-def summarise(result: ProfilesResult, options: ProfilesOptions, demo: ProfileScreen | None) -> list[str]:
+def summarise(result: ProfilesResult, options: ProfilesOptions) -> list[str]:
     """What was profiled, which treatments are active, which mechanisms hold together, and what to do next."""
     wells = result.wells
     lines = [
@@ -19,12 +18,6 @@ def summarise(result: ProfilesResult, options: ProfilesOptions, demo: ProfileScr
         lines.append(
             "Next, look up a treatment to see its nearest neighbours: an active one that looks like a known compound "
             "may act as that does. The neighbours of an inactive one mean little."
-        )
-    if demo:
-        active = set(result.activity["treatment"][result.activity["active"]])
-        lines.append(
-            f"Planted truth found: {len(active & demo.active)} of {len(demo.active)} active treatments "
-            f"({len(active - demo.active)} false)."
         )
     return lines
 
