@@ -14,13 +14,12 @@ from hcs_torch.command import terminal
 from hcs_torch.command.composed import MENDABLE, Composer, explain, plain, run_config
 from hcs_torch.command.job import SWEEP_FOLDER, Job
 from hcs_torch.command.launchers import Launcher, launcher_of
-from hcs_torch.command.sweep_table import require_replaceable, short_form, write_sweep_table
+from hcs_torch.command.sweep_table import by_table, short_form, sweep_tables
 from hcs_torch.errors import InputError, some
 from hcs_torch.io.records import SWEEP_TABLE, job_statuses, read_record
 from hcs_torch.ledger import Ledger
 from hcs_torch.run import record, runner
 from hcs_torch.run.config import Files, RunConfig
-from hcs_torch.run.lock import reserved
 
 
 def sweep(composer: Composer, first: DictConfig, overrides: list[str]) -> None:
@@ -69,7 +68,8 @@ def _home(settings: dict[str, Any], default_folder: Path) -> Path:
 
 def _keep_finished(jobs: list[Job], folder: Path, inputs: "_Inputs") -> None:
     """End the jobs whose results are there. ``overwrite`` runs them again, unless it carries on after an interrupt."""
-    interrupted = not {"waiting", "stopped"}.isdisjoint(job_statuses(folder).values())
+    statuses = {status for place in by_table(jobs, folder) for status in job_statuses(place).values()}
+    interrupted = not statuses.isdisjoint({"waiting", "stopped"})
     for job in jobs:
         if job.status != "waiting" or (job.config.overwrite and not interrupted):
             continue
@@ -88,24 +88,23 @@ def _keep_finished(jobs: list[Job], folder: Path, inputs: "_Inputs") -> None:
 
 
 def _run(jobs: list[Job], folder: Path, launcher: Launcher) -> None:
-    table, left = folder / SWEEP_TABLE, [job for job in jobs if job.status == "waiting"]
-    require_replaceable(table)
+    left = [job for job in jobs if job.status == "waiting"]
     launcher.check(folder)
-    for job in jobs:
-        if job.status != "waiting":
-            print(f"{job}: {job.error or 'finished earlier'}", flush=True)
-    with reserved(folder) as staging:
-        write_sweep_table(jobs, staging)  # from here on, nobody takes a waiting job's earlier results for its own
+    with sweep_tables(jobs, folder) as update_tables:
+        update_tables()  # from here on, nobody takes a waiting job's earlier results for its own
+        for job in jobs:
+            if job.status != "waiting":
+                print(f"{job}: {job.error or 'finished earlier'}", flush=True)
         try:
             for _ in launcher.run(left, folder):
                 with suppress(OSError):  # the last one counts
-                    write_sweep_table(jobs, staging)
+                    update_tables()
         finally:
             for job in left:
                 if job.status == "waiting":
                     job.end("stopped", "the sweep was interrupted")
-            write_sweep_table(jobs, staging)
-    print(f"\n{short_form(jobs)}\nComparison: {table}", flush=True)
+            update_tables()
+    print(f"\n{short_form(jobs)}\nComparison: {folder / SWEEP_TABLE}", flush=True)
 
 
 def _raise_failures(jobs: list[Job]) -> None:

@@ -1,6 +1,8 @@
 """The table that compares the jobs of a sweep."""
 
 import csv
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +11,7 @@ from hcs_torch.command.terminal import one_line
 from hcs_torch.errors import InputError
 from hcs_torch.io.records import SWEEP_TABLE, is_sweep_table
 from hcs_torch.ledger import worst
+from hcs_torch.run.lock import reserved
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,7 +19,38 @@ if TYPE_CHECKING:
 SHOWN_FIGURES, SHOWN_JOBS = 4, 30  # on the terminal
 
 
-def require_replaceable(table: Path) -> None:
+def by_table(jobs: list[Job], folder: Path) -> dict[Path, list[Job]]:
+    """The jobs that each folder's table lists. The sweep's ``folder`` has them all.
+
+    Where ``out`` varies by job, each further folder lists its own, so that no other sweep's pass for them.
+    """
+    listed = {folder: jobs}
+    for job in jobs:
+        if job.folder.name and job.folder.parent != folder:  # one that failed early has none
+            listed.setdefault(job.folder.parent, []).append(job)
+    return listed
+
+
+@contextmanager
+def sweep_tables(jobs: list[Job], folder: Path) -> Iterator[Callable[[], None]]:
+    """Reserve the sweep's ``folder``, and yield a function that brings its tables up to date."""
+    listed = by_table(jobs, folder)
+    for place in listed:
+        _require_replaceable(place / SWEEP_TABLE)
+    written: dict[Path, list[tuple[str, str]]] = {}
+
+    def update() -> None:
+        for place, own in listed.items():
+            if (news := [(job.status, job.log) for job in own]) != written.get(place):
+                with nullcontext(staging) if place == folder else reserved(place) as own_staging:
+                    _write(own, own_staging)
+                written[place] = news
+
+    with reserved(folder) as staging:
+        yield update
+
+
+def _require_replaceable(table: Path) -> None:
     """Refuse to replace a ``table`` that no sweep wrote, or that the user has added to or saved again."""
     if not table.exists():
         return
@@ -33,7 +67,7 @@ def require_replaceable(table: Path) -> None:
         )
 
 
-def write_sweep_table(jobs: list[Job], staging: Path) -> None:
+def _write(jobs: list[Job], staging: Path) -> None:
     """Replace, in one step, the table of the sweep whose staging folder this is."""
     from hcs_torch.io.write import write_table
 

@@ -10,7 +10,7 @@ from hcs_torch.ledger import Ledger
 
 
 def of_present_jobs(files: list[Path], named: Path | None, ledger: Ledger) -> list[Path]:
-    """``files`` without the results that an earlier, longer sweep has left beside the present one's.
+    """``files`` without the results that an earlier sweep has left beside the present one's.
 
     ``named`` is the path that the user gave for them, unless that was a glob. A job that it names is taken as it is.
     """
@@ -19,9 +19,9 @@ def of_present_jobs(files: list[Path], named: Path | None, ledger: Ledger) -> li
     jobs = set(filter(None, job_of.values()))
     for sweep in sorted({job.parent for job in jobs}):
         _require_finished(sweep, statuses(sweep), all_there=named is not None)
-        _refuse_single_run(sweep, files)
+        _refuse_single_run(sweep, next(iter(statuses(sweep))), files)
     stale = {job for job in jobs if job.name not in statuses(job.parent)}
-    ledger.leave_out("job folder", "left by an earlier, longer sweep", sorted(stale))
+    ledger.leave_out("job folder", "left by an earlier sweep", sorted(stale))
     return [file for file in files if job_of[file.parent] not in stale] if stale else files
 
 
@@ -46,10 +46,10 @@ def _require_finished(sweep: Path, statuses: dict[str, str], all_there: bool) ->
         )
 
 
-def _refuse_single_run(sweep: Path, files: list[Path]) -> None:
+def _refuse_single_run(sweep: Path, first_job: str, files: list[Path]) -> None:
     """A single run and a sweep of one experiment may have been given the same ``out``; then one of them is stale."""
     single = read_record(sweep)
-    if not single or single["experiment"] != read_record(sweep / "0").get("experiment"):
+    if not single or single["experiment"] != read_record(sweep / first_job).get("experiment"):
         return
     outputs = {sweep / name for name in single["outputs"]}
     if any(file in outputs or file.parent in outputs for file in files):

@@ -182,6 +182,21 @@ def test_the_further_jobs_of_a_longer_sweep_are_no_input(command, mram):
     assert jobs_read("sweep/2") == (["2"], [])
 
 
+def test_where_out_varies_each_folder_stands_for_its_present_jobs(command, mram, monkeypatch):
+    arguments = ("-m", *mram, "out=run-${seed}")
+    assert command(*arguments, "seed=4,5")[0] == command(*arguments, "seed=5,4")[0] == 0
+    assert (jobs_read("run-4"), jobs_read("run-5")) == ((["1"], ["run-4/0"]), (["0"], ["run-5/1"]))
+    again = (*arguments, "seed=5,4", "overwrite=true", "draws=200")
+    with monkeypatch.context() as patch:
+        break_run(patch, 4, KeyboardInterrupt())
+        assert command(*again)[0] == 130
+    assert jobs_read("run-5")[0] == ["0"]
+    with pytest.raises(InputError, match="has not finished job 1"):
+        jobs_read("run-4")
+    assert "Job 0 (seed=5): finished earlier" in command(*again)[1]
+    assert compared("run-4")[["job", "status"]].to_numpy().tolist() == [[1, "finished"]]
+
+
 def test_a_single_run_and_a_sweep_in_one_folder_are_not_mixed(command, mram):
     assert command(*mram, "out=sweep")[0] == command("-m", *mram, "out=sweep", "overwrite=true")[0] == 0
     with pytest.raises(InputError, match="both a single run and a sweep of mram"):
