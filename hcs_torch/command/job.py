@@ -72,7 +72,7 @@ def attempt(config: RunConfig) -> str:
 
 
 def _is_done(config: RunConfig) -> bool:
-    """A job that was requeued, or submitted twice, may find its results in place."""
+    """A job that was requeued, or submitted twice, may find results that were not there when the sweep looked."""
     earlier = {} if config.overwrite else read_record(Path(str(config.out)))
     if not earlier:
         return False

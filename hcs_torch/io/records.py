@@ -4,6 +4,8 @@ import csv
 import hashlib
 import json
 import re
+import time
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ RECORD = "run.json"
 RECORD_VERSION = 1
 FREE_KEYS = {"out", "overwrite", "progress", "report", "device", "block_mb"}  # of its config: these change no table
 SWEEP_TABLE = "sweep.csv"
+TICK_SECONDS = 2.0  # of the coarsest file systems' clocks; a file as fresh may change again and keep its times
+REMEMBERED_SUMS = 1 << 17  # files: a mask for each field of some forty plates
 
 
 def read_record(folder: Path) -> dict[str, Any]:
@@ -51,6 +55,18 @@ def job_statuses(folder: Path) -> dict[str, str]:
 
 
 def checksum(path: Path) -> str:
-    """The SHA-256 of a file."""
+    """The SHA-256 of a file. It is read once while it stays as it is: jobs share inputs, and outputs are large."""
+    status = path.stat()
+    if time.time() - max(status.st_mtime, status.st_ctime) < TICK_SECONDS:
+        return _sha256(path)
+    return _remembered_sha256(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@lru_cache(REMEMBERED_SUMS)
+def _remembered_sha256(path: Path, state: tuple[int, ...]) -> str:
+    return _sha256(path)
+
+
+def _sha256(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from hcs_torch import InputError
+from hcs_torch.io import records
 from hcs_torch.io.records import read_record
 from hcs_torch.run.folder import PARTS, staged
 from hcs_torch.run.lock import reserved
@@ -186,6 +187,21 @@ def test_an_output_that_the_user_changed_is_never_replaced(tmp_path, earlier_rel
     (tmp_path / "sheet.csv").rename(tmp_path / "labels.csv")
     write(tmp_path, names, overwrite=True)
     assert contents(tmp_path) == dict.fromkeys(names, "new") | {"labels.csv": "bad"}
+
+
+def test_earlier_outputs_are_read_once_and_a_change_that_hides_its_time_still_counts(tmp_path, monkeypatch):
+    write(tmp_path, ["a.csv"])
+    monkeypatch.setattr(records, "TICK_SECONDS", 0)
+    read, output = [], tmp_path / "a.csv"
+    monkeypatch.setattr(records, "_sha256", lambda path, sha256=records._sha256: read.append(path) or sha256(path))
+    write(tmp_path, ["a.csv"], overwrite=True)
+    assert read.count(output) == 1
+    before = output.stat()
+    with pytest.raises(InputError, match="changed"), staged(tmp_path, "mram", True, ()):
+        while output.stat().st_ctime_ns == before.st_ctime_ns:  # the tick that was waived above
+            output.write_text("bad")
+        os.utime(output, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert contents(tmp_path) == {"a.csv": "bad"}
 
 
 def test_a_change_during_the_next_run_counts_too(tmp_path):
