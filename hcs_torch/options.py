@@ -3,10 +3,12 @@
 Nothing heavy is imported here, so that a wrong setting is refused at once.
 """
 
+import json
 import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from functools import partial
 from types import NoneType, UnionType
 from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin, get_type_hints
 
@@ -15,6 +17,9 @@ from hcs_torch.errors import InputError, suggest
 Names = tuple[str, ...]
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+# Text that the command would not take as it stands: as a whole value, and as an item of a list or a map.
+_SPECIAL_VALUE = re.compile(r"""^(null$|[\['"])|\$\{""")
+_SPECIAL_ITEM = re.compile(r"""^(null)?$|^\s|\s$|[][(){},:'"]""")
 
 
 def option(
@@ -67,6 +72,24 @@ class Options:
         if unknown := [key for key in settings if key not in known]:
             raise InputError(f"there is no key {unknown[0]!r}; {suggest(str(unknown[0]), known)}")
         return cls(**settings)
+
+
+def as_typed(value: Any, special: re.Pattern[str] = _SPECIAL_VALUE) -> str:
+    """A setting's value as the command takes it, but for the shell's quotes.
+
+    >>> print(as_typed(["T0", "a, b"]), as_typed({"gene": "Symbol"}), as_typed(True), as_typed("a, b"))
+    [T0,"a, b"] {gene:Symbol} true a, b
+    """
+    item = partial(as_typed, special=_SPECIAL_ITEM)
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{item(name)}:{item(part)}" for name, part in value.items()) + "}"
+    if isinstance(value, list | tuple | set):
+        return f"[{','.join(map(item, value))}]"
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
+    text = str(value)
+    quote = "'" if '"' in text else '"'
+    return quote + text.replace("${", r"\${") + quote if special.search(text) else text
 
 
 def _require_in_range(key: str, value: object, least: float, most: float) -> None:

@@ -1,14 +1,14 @@
 """What the command says: its help, and the summary of a run."""
 
-import json
 import shutil
 import textwrap
 from dataclasses import fields
 from typing import get_args, get_type_hints
 
-from hcs_torch.errors import InputError
+from hcs_torch.errors import InputError, counted
 from hcs_torch.experiments import EXPERIMENTS
 from hcs_torch.ledger import Check
+from hcs_torch.options import as_typed
 from hcs_torch.run.config import Outcome, RunConfig
 from hcs_torch.version import __version__
 
@@ -21,6 +21,7 @@ Without input=, an experiment analyses a simulated screen.
 FORMS = """Values:   'key=[a,b]' is a list, 'key=*Area*' a glob, 'key={a:x,b:y}' a map, and key=null none.
 Sweeps:   -m key=a,b runs a job for each value, and compares them in OUT/sweep.csv.
 Clusters: cluster=slurm submits the jobs (cluster.partition=NAME); cluster=local gives each a process."""
+PIPED_WIDTH, LEAST_WIDTH = 110, 70  # characters of help: without a terminal, and to leave room beside the longest key
 MOST_LEFT_OUT = 6  # kinds in the summary; the report and run.json have them all
 
 
@@ -44,9 +45,11 @@ def usage() -> str:
 def keys(kind: type[RunConfig]) -> str:
     """An experiment's keys in groups, with their defaults and choices."""
     defaults, hints, common = kind(), get_type_hints(kind), {key.name for key in fields(RunConfig)} - {"columns"}
-    shown = {key: "" if value in (None, (), {}) else json.dumps(value) for key, value in vars(defaults).items()}
-    heads = {key: f"  {key}={text}".replace('"', "").replace(", ", ",") for key, text in shown.items()}
-    indent, width = max(map(len, heads.values())) + 2, max(shutil.get_terminal_size((110, 24)).columns, 70)
+    heads = {
+        key: f"  {key}={'' if value in (None, (), {}) else as_typed(value)}" for key, value in vars(defaults).items()
+    }
+    indent = max(map(len, heads.values())) + 2
+    width = max(shutil.get_terminal_size((PIPED_WIDTH, 0)).columns, LEAST_WIDTH)
     groups: dict[str, list[str]] = {"Files": [], "Analysis": [], "Run": []}
     for key in fields(kind):
         choices = [choice for choice in get_args(hints[key.name]) if isinstance(choice, str)]
@@ -67,7 +70,7 @@ def summary(outcome: Outcome, config: RunConfig) -> str:
     if ledger.left_out:
         counts = [f"{entry.counted()} ({entry.reason})" for entry in ledger.left_out]
         if len(counts) > MOST_LEFT_OUT:
-            counts[MOST_LEFT_OUT:] = [f"and {len(counts) - MOST_LEFT_OUT} more kinds, listed in run.json"]
+            counts[MOST_LEFT_OUT:] = [f"and {counted(len(counts) - MOST_LEFT_OUT, 'more kind')}, listed in run.json"]
         lines.append(f"Left out: {'; '.join(counts)}.")
     device = f"{ledger.device}, chosen by device=auto" if config.device == "auto" else ledger.device
     lines.append(f"Results: {outcome.folder} ({sum(ledger.seconds.values()):.1f} s on {device})")

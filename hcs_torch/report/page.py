@@ -10,6 +10,7 @@ import jinja2
 
 from hcs_torch.errors import some
 from hcs_torch.ledger import STATUSES, LeftOut
+from hcs_torch.options import as_typed
 from hcs_torch.report.contents import Contents, Place
 from hcs_torch.report.glossary import Terms
 from hcs_torch.report.parts import Report
@@ -49,7 +50,7 @@ def _template(terms: Terms) -> jinja2.Template:
     files = resources.files("hcs_torch.report.browser")
     modules = {file.name[:-3]: _module(file.read_bytes()) for file in files.iterdir() if file.name.endswith(".js")}
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"setting": _setting, "explained": terms}
+    environment.filters |= {"setting": as_typed, "explained": terms}
     environment.globals |= {"style": (files / "page.css").read_text("utf-8"), "modules": modules}
     return environment.from_string((files / "page.html").read_text("utf-8"))
 
@@ -73,16 +74,3 @@ def _provenance(record: Mapping[str, Any]) -> str:
     text = f"The analysis was run with hcs_torch {versions['hcs_torch']} (PyTorch {versions['torch']})"
     named = ", and ".join(f"{key} from {some(names, 8)}" for key, names in sources.items())
     return f"{text}, with {named}." if named else f"{text}."
-
-
-def _setting(value: Any) -> str:
-    """A setting as it is typed.
-
-    >>> _setting(["T18A", 2]), _setting({"gene": "Symbol"}), _setting(True)
-    ('[T18A,2]', '{gene:Symbol}', 'true')
-    """
-    if isinstance(value, list):
-        return f"[{','.join(map(_setting, value))}]"
-    if isinstance(value, dict):
-        return f"{{{','.join(f'{key}:{_setting(item)}' for key, item in value.items())}}}"
-    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -16,6 +16,8 @@ import torch
 from hcs_torch import InputError, __version__, mram, progress
 from hcs_torch.experiments import EXPERIMENTS
 from hcs_torch.experiments.mram.simulate import arrayed_screen
+from hcs_torch.options import as_typed
+from hcs_torch.run import runner
 
 ROOT = Path(__file__).parents[2]
 FILES = ("experiment=mram", "input=wells.csv", "layout=layout.csv", "draws=100")
@@ -74,6 +76,18 @@ def test_paths_arrive_as_typed(command, screen, name):
     Path("wells.csv").rename(name)
     assert command("experiment=mram", f"input={name}", "layout=layout.csv", "out=1.50", "report=false")[0] == 0
     assert json.loads(Path("1.50/run.json").read_text())["inputs"][0]["path"] == name
+
+
+def test_a_value_that_is_printed_is_taken_back_as_it_was(command, monkeypatch):
+    names = ["a, b", "[x]", "open (", "${x}", "it's", '"a", b', "'q'", "null", "1E5", "007", " a:b", "Area [µm]"]
+    taken = []
+    monkeypatch.setattr(runner, "run", lambda config: taken.append(config) or sys.exit())
+    for name in ("a, b", "[x]", "${x}", "'q'", "null"):
+        keys = {"input": names, "out": name, "features": tuple(names), "columns": {"gene": name}, "patience": None}
+        keys |= {"readouts": dict(zip(names, reversed(names), strict=True)), "lambdas": (0.1, 1e-7), "report": False}
+        with pytest.raises(SystemExit):
+            command("experiment=mram", *(f"{key}={as_typed(value)}" for key, value in keys.items()))
+        assert {key: getattr(taken[-1], key) for key in keys} == keys
 
 
 def test_lists_globs_and_maps(command, screen):
