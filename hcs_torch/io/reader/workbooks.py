@@ -46,19 +46,20 @@ def read_workbook(path: Path, ledger: Ledger, member: str = "") -> list[Workshee
         hidden = [about.name for about in book.sheets_metadata if about.visible != SheetVisibleEnum.Visible]
         ledger.leave_out("sheet", "hidden in its workbook", (f"{path} (sheet {name})" for name in hidden))
         visible = [name for name in book.sheet_names if name not in hidden]
+        unmerged: set[str] = set()
         if data.startswith(ZIP):
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                xlsx.check_sheets(archive, visible, path)
+                unmerged = xlsx.check_sheets(archive, visible, path)
         for name in visible:
-            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=name not in unmerged)
             if sheet.end:
                 cells += (sheet.end[0] + 1) * (sheet.end[1] + 1)
                 remedy = "delete any stray cell far from the table, or save the table as CSV"
                 limits.require_at_most(cells, limits.MOST_WORKBOOK_CELLS, "cells", path, remedy)
                 values = sheet.to_python(skip_empty_area=False)
                 rows = [[*map(cell_text, row)] if row.count("") < len(row) else [] for row in values]
-                merged = [Merged(*first, *last) for first, last in sheet.merged_cell_ranges or ()]
-                sheets.append(Worksheet(name, rows, merged))
+                ranges = () if name in unmerged else sheet.merged_cell_ranges or ()
+                sheets.append(Worksheet(name, rows, [Merged(*first, *last) for first, last in ranges]))
     return sheets
 
 
