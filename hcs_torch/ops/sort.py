@@ -88,12 +88,17 @@ def quantile(values: Tensor, share: float) -> Tensor:
     ordered = sort(values)
     low, high = ordered.gather(-1, at.floor().long()), ordered.gather(-1, at.ceil().long())
     part = at.frac().to(values.dtype)
+    between = torch.where(part > 0, low * (1 - part) + high * part, low)  # infinity times 0 would be NaN
     # Sorts leave 0 and -0 in any order, and a spread of -0 would turn a z-score round. Adding 0 makes them one.
-    return (low * (1 - part) + high * part).squeeze(-1).add_(0.0)
+    return between.squeeze(-1).add_(0.0)
 
 
 def median(values: Tensor) -> Tensor:
-    """The median of the last axis, ignoring NaN. Of an even count, it is the mean of the middle two."""
+    """The median of the last axis, ignoring NaN. Of an even count, it is the mean of the middle two.
+
+    >>> median(torch.tensor([[1.0, torch.inf, torch.inf], [1.0, 2.0, torch.nan]]))
+    tensor([   inf, 1.5000])
+    """
     return quantile(values, 0.5)
 
 
