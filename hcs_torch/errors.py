@@ -7,6 +7,11 @@ from collections.abc import Iterable
 class InputError(ValueError):
     """A file or a setting cannot be used. The message names the cause and the remedy."""
 
+    @property
+    def cause(self) -> str:
+        """The message without its remedy, for a file that is left out instead."""
+        return str(self).partition("; ")[0]
+
 
 def some(names: Iterable[object], limit: int = 5) -> str:
     """List the first few ``names`` and count the rest.

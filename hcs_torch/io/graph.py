@@ -10,7 +10,7 @@ from xml.sax.saxutils import escape
 import numpy as np
 import pandas as pd
 
-ROWS_AT_A_TIME = 1 << 16
+ROWS_AT_A_TIME = 1 << 16  # some tens of MB as text, so that a million edges never are text all at once
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ENTITIES = {'"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"}
 _TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double"}

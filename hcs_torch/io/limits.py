@@ -12,7 +12,7 @@ MOST_PACKING = 200  # ... may grow this many times. Measurements grow 2 to 10 ti
 FREELY_GUNZIPPED = 512 << 20  # but a sparse table, such as genes by functions, grows up to 1,000 times as text
 MOST_PIXELS = 500_000_000  # of a plane
 MOST_STACK_BYTES = 16 << 30  # of the planes that are decoded together
-MOST_XML_DEPTH = 64
+MOST_XML_DEPTH = 64  # levels; index files and OME-XML have fewer than ten
 MOST_CONFIGURED_WELLS = 10_000_000  # that the first lines of a cellHTS2 configuration announce
 
 

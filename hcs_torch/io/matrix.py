@@ -18,7 +18,7 @@ from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import read_table
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import candidates, plain, require_named
-from hcs_torch.tables.values import as_numbers, as_text, cell_text, parse_numbers
+from hcs_torch.tables.values import FEWEST_NUMBERS, as_numbers, as_text, cell_text, parse_numbers
 
 # Columns that describe a gene even where they hold numbers, or nothing.
 _ANNOTATIONS = (
@@ -26,7 +26,6 @@ _ANNOTATIONS = (
     "chr chrom chromosome strand length genelength effectivelength"
 )
 ANNOTATION_NAMES = frozenset(_ANNOTATIONS.split())
-FEW_NUMBERS = 0.1  # of its cells; a column of text with more numbers may have been meant as a sample
 # Rows that a spreadsheet, HTSeq or STAR adds to the genes.
 _TALLY = re.compile(r"(?i)(grand )?total|sum|mean|average|__[a-z_]+|N_(unmapped|multimapping|noFeature|ambiguous)")
 _BOOKKEEPERS_MINUS = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-")  # as gaps, these would take all low values away
@@ -222,7 +221,7 @@ def _sample_numbers(column: pd.Series, ids: pd.Series, where: str, ledger: Ledge
             "use one decimal mark"
         )
     if len(words) > np.isfinite(numbers).sum():
-        if np.isfinite(numbers).mean() > FEW_NUMBERS:
+        if np.isfinite(numbers).mean() > FEWEST_NUMBERS:  # it may have been meant as a sample
             ledger.leave_out("column", "holds more text than numbers", [column.name])
         return None
     if negative := next(filter(_BOOKKEEPERS_MINUS.fullmatch, words), None):

@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from hcs_torch.tables.threads import parallel_map, parallel_map_batched
+from hcs_torch.tables.vocabulary import RUNNABLE
 
-ROW_GROUP_CELLS = 1 << 24
+ROW_GROUP_CELLS = 1 << 24  # 128 MB as float64, which is what a reader of Parquet holds at a time
 SLICE_CELLS = 1 << 18  # that a thread formats at a time
 FEWEST_SLICE_ROWS = 1024  # Arrow has a cost for each column of each slice
-_RUNNABLE = r"^('*[-=+@\t\r])"  # what a spreadsheet would take for a formula; the reader removes the apostrophe
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
@@ -71,5 +71,5 @@ def _guarded(cells: pa.Array) -> pa.Array:
     """Text that a spreadsheet would run gets an apostrophe in front."""
     kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
-        return pc.replace_substring_regex(cells.cast(pa.string()), _RUNNABLE, r"'\1")
+        return pc.replace_substring_regex(cells.cast(pa.string()), f"^{RUNNABLE}", r"'\1")
     return cells.cast(kind) if pa.types.is_dictionary(cells.type) else cells

@@ -13,6 +13,8 @@ import pandas as pd
 SAMPLE_RUNS, RUN_ROWS = 4, 200  # from which a column's packed size is estimated
 LEAST_BYTES = 1.0  # counted for a value however well it packs, as it still takes time
 SMALL_BYTES = 10_000  # of a table that is never cut
+UNDERSHOOT = 0.95  # a page that came out too large aims a little lower than it must, so that one more try is enough
+HALVINGS = 16  # in the search for how much fits: to about 30 rows of a million
 FLOAT32 = np.finfo(np.float32)
 EXACT_INTEGERS = 2**24  # in float32
 
@@ -78,7 +80,7 @@ def pack(tables: Sequence[Rows], parts: Any, room: int) -> str:
         content = zlib.compress(_joined(tables, parts, level), 1)
         if len(content) <= room or level == 0:
             return base64.b64encode(content).decode()
-        allowed = 0.95 * _estimate(tables, level) * (room - described) / max(len(content) - described, 1)
+        allowed = UNDERSHOOT * _estimate(tables, level) * (room - described) / max(len(content) - described, 1)
 
 
 def _estimate(tables: Sequence[Rows], level: float) -> float:
@@ -91,7 +93,7 @@ def _level(tables: Sequence[Rows], allowed: float) -> float:
     low, high = 0.0, 2.0
     if _estimate(tables, high) <= allowed:
         return high
-    for _ in range(16):
+    for _ in range(HALVINGS):
         middle = (low + high) / 2
         low, high = (middle, high) if _estimate(tables, middle) <= allowed else (low, middle)
     return low

@@ -50,7 +50,7 @@ class NetworkOffer:
 Offer = RankingOffer | MatrixOffer | NetworkOffer
 KINDS: dict[str, type[Offer]] = {"ranking": RankingOffer, "matrix": MatrixOffer, "network": NetworkOffer}
 
-# What the runs of 0.1.0 and 0.2.0 offer, by experiment. Their records do not say.
+# What a run offers whose stored record has no `offers`, by experiment. It must not follow the present results.
 RELEASED: dict[str, tuple[Offer, ...]] = {
     "hitselect": (
         RankingOffer(table="genes", by=("contrast", "direction"), score="score", fdr="fdr"),

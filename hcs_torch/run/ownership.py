@@ -11,7 +11,7 @@ from typing import Any
 from hcs_torch.errors import InputError, some
 from hcs_torch.io.records import RECORD, checksum
 
-# Records of 0.2.0 and earlier hold no checksums, and name only the top of a folder. These files were in each.
+# A stored record without checksums names only the top of a folder. Such a run put these files in each.
 UNLISTED_FILES = {"cells.parquet": "part-*.parquet", "pictures": "part-*.arrow", "masks": "*/*_f*_masks.tif"}
 COPY_SECONDS = 1.0  # by which an untouched file may be newer than its record, in a folder that was copied
 CLOCK_SECONDS = 60.0  # by which a file server's clock may lag behind that of the run

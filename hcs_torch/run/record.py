@@ -14,7 +14,7 @@ from hcs_torch import version
 from hcs_torch.io.records import FREE_KEYS, checksum, written_names
 from hcs_torch.run.config import Files, RunConfig, in_memory
 
-PACKAGES = ("torch", "triton", "torchmetrics", "numpy", "pandas", "pyarrow", "hydra-core")
+PACKAGES = ("torch", "triton", "torchmetrics", "numpy", "scipy", "scikit-learn", "pandas", "pyarrow", "hydra-core")
 
 Record = dict[str, Any]
 

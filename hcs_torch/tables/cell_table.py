@@ -13,11 +13,10 @@ import pyarrow.compute as pc
 from hcs_torch.errors import InputError
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import REMEMBERED, WELL_COLUMNS, is_bookkeeping, plain
-from hcs_torch.tables.features import FEWEST_NUMBERS
 from hcs_torch.tables.threads import parallel_map, parallel_map_batched
-from hcs_torch.tables.values import as_numbers, as_text
+from hcs_torch.tables.values import as_numbers, as_text, is_garbled, mostly_words
 
-PIECE_CELLS = 1 << 22  # values in a piece
+PIECE_CELLS = 1 << 22  # values in a piece: 32 MB as float64, beside which the fixed cost of a frame is small
 GROWTH = 2  # of a column that is full; the room takes no memory until it is used
 
 CELL_NAMES = (
@@ -88,8 +87,7 @@ def text_rule(named: Mapping[str, str], features: Iterable[str]) -> IsText:
 def is_wordy(column: pd.Series) -> bool:
     """Whether a column that was not known to be text holds words rather than numbers."""
     values, stray = as_numbers(column)
-    numbers, garbled = int((~np.isnan(values)).sum()), int(column[stray].astype(str).str.contains(r"\d").sum())
-    return bool(stray.any()) and (numbers <= garbled or numbers < FEWEST_NUMBERS * (numbers + stray.sum()))
+    return mostly_words(column[stray], int((~np.isnan(values)).sum()))
 
 
 @dataclass
@@ -211,7 +209,7 @@ class Collector:
     def _with_strays(self, column: pd.Series, where: object) -> np.ndarray:
         values, stray = as_numbers(column)
         words = column[stray].astype(str)
-        if len(garbled := words[words.str.contains(r"\d")]):
+        if len(garbled := words[is_garbled(words)]):
             raise InputError(
                 f"{where}: column {column.name!r} has {garbled.iloc[0]!r} in row {garbled.index[0]}, which is no "
                 "number; correct it, or remove the column"

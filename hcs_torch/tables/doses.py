@@ -11,7 +11,7 @@ import pandas as pd
 from hcs_torch.errors import InputError, some
 from hcs_torch.tables.columns import OFF, candidates, plain
 from hcs_torch.tables.values import MISSING, as_text, decimal_evidence, parse_numbers
-from hcs_torch.tables.vocabulary import DOSE_HEADERS, DOSE_UNIT_HEADER
+from hcs_torch.tables.vocabulary import BEFORE_DOSE_UNIT, DOSE_HEADERS, DOSE_UNIT_HEADER
 
 MOLAR, MASS = "µM", "µg/mL"  # the units to which a mixture of units is brought
 DIGITS = 12  # kept after a change of unit, so that 300 nM equals 0.3 µM
@@ -80,7 +80,7 @@ def parse_doses(column: pd.Series, units: pd.Series | None = None) -> Doses:
     proofs, _ = decimal_evidence(numbers)
     amounts, stray = parse_numbers(numbers, "comma" if proofs["comma"] > proofs["point"] else "point")
 
-    usual = _unit_in_header(str(column.name))
+    usual = _standard_unit(BEFORE_DOSE_UNIT.sub("", plain(str(column.name))))
     written = [(match and match[2]) or spare for match, spare in zip(matches, spare_units, strict=True)]
     spelled = np.array([usual if unit in MISSING else _standard_unit(unit) or unit for unit in written], object)
     amounts, spelled = _in_common_units(amounts, spelled, str(column.name))
@@ -95,11 +95,6 @@ def _standard_unit(unit: str) -> str:
     if mass := _MASS_UNIT.fullmatch(word):
         return f"{_PREFIXES.get(mass[1], mass[1])}g/{_PREFIXES.get(mass[2], mass[2])}L"
     return ""
-
-
-def _unit_in_header(name: str) -> str:
-    ending = re.sub(r"^(pert|compound|cpd|drug|treatment|final|assay)?(dose|dosage|conc(entration)?)?", "", plain(name))
-    return _standard_unit(ending.removeprefix("value").removeprefix("in"))
 
 
 def _in_common_units(amounts: np.ndarray, units: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -10,9 +10,9 @@ from hcs_torch.errors import InputError, some
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import SOURCE, WELL_NAMES, is_bookkeeping, plain, select
 from hcs_torch.tables.identify import describe
-from hcs_torch.tables.values import as_numbers
+from hcs_torch.tables.values import as_numbers, is_garbled, mostly_words
 
-FEWEST_NUMBERS = 0.1  # of its filled cells; a column with fewer is a remark that happens to hold a number
+COMPARED_WELLS = 2000  # pairs of one gene: a measurement differs in the first few, and a screen may be very wide
 FEWEST_ANNOTATED = 5  # distinct values, each repeated exactly within its gene, before a column describes the gene
 
 # Numbers that say which gene or compound a well holds, where an object lies, or what an earlier analysis made of it.
@@ -90,7 +90,7 @@ def without_annotations(features: pd.DataFrame, samples: pd.DataFrame, ledger: L
     keys = ["gene", "reagent"]
     wells = samples.drop_duplicates(["plate", "well"])
     wells = wells[wells.duplicated(keys, keep=False) & (wells["gene"] != "")].sort_values(keys, kind="stable")
-    later = np.flatnonzero(wells.duplicated(keys))[:2000]
+    later = np.flatnonzero(wells.duplicated(keys))[:COMPARED_WELLS]
     first, second = (features.iloc[wells.index[rows]].reset_index(drop=True) for rows in (later - 1, later))
     repeats = (first.eq(second) | (first.isna() & second.isna())).all()
     constant = [name for name in features.columns[repeats] if first[name].nunique() >= FEWEST_ANNOTATED]
@@ -130,12 +130,10 @@ def _numbers(column: pd.Series, wells: pd.DataFrame, asked_for: bool, ledger: Le
     values, stray = as_numbers(column)
     strays = wells[stray[wells.index]]
     cells = column.iloc[strays.index].astype(str)
-    garbled = cells.str.contains(r"\d").to_numpy(bool)
-    numbers = np.isfinite(values[wells.index]).sum()
-    if len(cells) and not asked_for and (numbers <= garbled.sum() or numbers < FEWEST_NUMBERS * (numbers + len(cells))):
+    if not asked_for and mostly_words(cells, int(np.isfinite(values[wells.index]).sum())):
         ledger.leave_out("column", "not a measurement", [column.name])
         return None
-    if garbled.any():
+    if (garbled := is_garbled(cells)).any():
         raise InputError(
             f"column {column.name!r} has {cells[garbled].iloc[0]!r} in well {describe(strays[garbled])[0]}, which is "
             "no number; correct it, or leave the column out with exclude_features"

@@ -13,6 +13,9 @@ from hcs_torch.tables.wells import positions, split_wells, well_names
 
 _MEANT_AS_WELL = r"[^\W\d]{0,2}\W*\d"
 _NAME_OR_BLANK = ("na", "nan", "none", "null")  # the fly has genes na and nan; programs write these for no gene
+# A library gives its genes about equally many wells. Such a word is no gene if it has so many times the wells ...
+MOST_TIMES_USUAL = 2
+USUAL_SHARE = 0.9  # ... that this share of the genes have at most; the others may be controls
 
 
 def identify(table: pd.DataFrame, named: Mapping[str, str], what: str, ledger: Ledger) -> pd.DataFrame:
@@ -33,8 +36,8 @@ def identify(table: pd.DataFrame, named: Mapping[str, str], what: str, ledger: L
 
     filled = {role: next((text for text in options if text.any()), None) for role, options in texts.items()}
     about = pd.DataFrame({role: text for role, text in filled.items() if text is not None}, index=range(len(table)))
-    if "gene" in about:
-        _settle_blanks(about, ledger)
+    if (genes := filled.get("gene")) is not None:
+        _settle_blanks(about, f"the {what}'s column {genes.name!r}", ledger)
     for role in about.columns.intersection(["row", "column", "time", "replicate"]):
         about[role] = map_distinct(about[role], plain_number)
     about = _place(about, table, what, ledger)
@@ -75,19 +78,19 @@ def _place(about: pd.DataFrame, table: pd.DataFrame, what: str, ledger: Ledger) 
     return about.assign(row=row, column=column, well=well_names(row, column)).drop(index=lost)
 
 
-def _settle_blanks(about: pd.DataFrame, ledger: Ledger) -> None:
+def _settle_blanks(about: pd.DataFrame, column: str, ledger: Ledger) -> None:
     """NA, NaN, None and null name a gene, unless in far too many wells, or in one without a reagent or a sample."""
     genes = about["gene"]
     doubtful = genes.str.casefold().isin(_NAME_OR_BLANK)
     blank = genes.str.casefold().isin(BLANKS) & ~doubtful
-    usual_count = genes[~doubtful & ~blank].value_counts().quantile(0.9)
+    most_wells = MOST_TIMES_USUAL * genes[~doubtful & ~blank].value_counts().quantile(USUAL_SHARE)
     for word in genes[doubtful].unique():
         wells = about[genes == word]
         no_reagent = "reagent" in wells and wells["reagent"].str.casefold().isin({*BLANKS, *_NAME_OR_BLANK}).any()
         no_sample = "role" in wells and any(role_of(label) not in (SAMPLE, None) for label in wells["role"].unique())
-        if no_reagent or no_sample or not len(wells) <= 2 * usual_count:
-            ledger.note(f"{word} in the gene column was taken to mean no gene.")
+        if no_reagent or no_sample or not len(wells) <= most_wells:  # NaN where no other gene is
+            ledger.note(f"{word!r} in {column} was taken for a blank.")
             about.loc[wells.index] = wells.replace(word, "")
         elif word != "NA":
-            ledger.note(f"{word} in the gene column was taken for a gene's name; if it means none, leave it blank.")
+            ledger.note(f"{word!r} in {column} was taken for a gene's name; if it means none, leave it blank.")
     about.loc[blank, "gene"] = ""

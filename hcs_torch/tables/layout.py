@@ -16,7 +16,7 @@ from hcs_torch.tables.values import as_text, map_distinct, plain_number
 
 ABOUT = ("gene", "reagent", "role", "replicate", "library_plate", "time", "condition")  # what a layout says of a well
 UNUSED = "layout: "  # prefix of the layout's other columns that have few values, and so may be conditions
-MOST_CONDITIONS = 12
+MOST_CONDITIONS = 12  # values; a column with more names reagents or the like, as no screen has so many arms
 ONE_PLATE = "plate"
 
 

@@ -14,7 +14,8 @@ from hcs_torch.errors import InputError, some
 
 Decimal = Literal["point", "comma"]
 
-STRIDE_PROBES = 8  # pairs of columns
+STRIDE_PROBES = 8  # pairs of columns, spread over a table, whose direction in memory is looked at
+FEWEST_NUMBERS = 0.1  # of its filled cells; a column with fewer is a remark that happens to hold a number
 _MARKERS = "na n/a n.a. nan -nan null none nd n.d. - -- . ? #n/a #div/0! #value! #num! #ref! #name? #null! #nv <na>"
 MISSING = sorted({"", "NaN", *_MARKERS.split(), *_MARKERS.upper().split(), *_MARKERS.title().split()})
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
@@ -97,6 +98,21 @@ def as_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(np.float64, na_value=np.nan), np.zeros(len(column), bool)
     return parse_numbers(as_text(column).tolist())
+
+
+def is_garbled(strays: pd.Series) -> np.ndarray:
+    """Which cells of stray text hold a digit, and so may be mistyped numbers rather than words such as OVER."""
+    return strays.astype(str).str.contains(r"\d").to_numpy(bool)
+
+
+def mostly_words(strays: pd.Series, numbers: int) -> bool:
+    """Whether a column with these cells of stray text, and so many ``numbers``, holds remarks and no measurements.
+
+    >>> mostly_words(pd.Series(["OVER"]), 5), mostly_words(pd.Series(["lot 7", "lot 8"]), 2)
+    (False, True)
+    """
+    few = numbers <= is_garbled(strays).sum() or numbers < FEWEST_NUMBERS * (numbers + len(strays))
+    return bool(len(strays) and few)
 
 
 def cell_text(cell: object) -> str:

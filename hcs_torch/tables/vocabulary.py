@@ -30,6 +30,10 @@ DOSE_HEADERS = {  # by what the column holds
     "step": re.compile(rf"{_DOSE}(?:step|recode|level|index|rank|point|number|no)"),
 }
 DOSE_UNIT_HEADER = re.compile(rf"{_DOSE}units?")
+BEFORE_DOSE_UNIT = re.compile(rf"^{_OF_WHAT}(?:dose|dosage|concentration|conc)?(?:value)?(?:in)?")  # in a header
+
+# How text starts that a spreadsheet would run. The writer puts an apostrophe in front, and the reader takes it off.
+RUNNABLE = r"('*[-=+@\t\r])"
 
 # With either decimal mark. It only tells numbers from words: values.parse_numbers reads them.
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+|inf(inity)?)(e[-+]?\d+)?%?", re.IGNORECASE)

@@ -7,7 +7,7 @@ import pytest
 from hcs_torch import InputError
 from hcs_torch.io.reader import sheets, text
 from hcs_torch.io.reader.sheets import read_sheets
-from hcs_torch.io.reader.table import read_table
+from hcs_torch.io.reader.table import read_pairs, read_table
 from hcs_torch.io.write import write_pieces, write_table
 from hcs_torch.ledger import Ledger
 
@@ -220,3 +220,12 @@ def test_threads_and_blocks_change_nothing(read, tmp_path, monkeypatch, wide, th
     pd.testing.assert_frame_equal(
         found.reset_index(drop=True), table, check_dtype=False, check_column_type=False, check_exact=True
     )
+
+
+def test_a_map_that_contradicts_itself_is_refused(tmp_path):
+    path = tmp_path / "readouts.csv"
+    path.write_text("feature,readout\nArea,size\nSpots,damage\nArea,size\n")
+    assert read_pairs([path], ("feature", "readout"), Ledger()) == {"Area": "size", "Spots": "damage"}
+    path.write_text(path.read_text() + "Spots,size\n")
+    with pytest.raises(InputError, match=r"gives 'Spots' two readouts \('damage', 'size'\)"):
+        read_pairs([path], ("feature", "readout"), Ledger())

@@ -19,6 +19,7 @@ from hcs_torch.io.cells.pieces import (
 from hcs_torch.io.files import stem
 from hcs_torch.io.reader.dialect import HEADER_SEARCH
 from hcs_torch.io.reader.sheets import Sheet, read_sheets
+from hcs_torch.io.reader.table import UnclearDecimalMarkError
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.cell_table import CellTable, Collector, IsText
 from hcs_torch.tables.columns import SOURCE
@@ -65,7 +66,12 @@ def _with_image_tables(files: list[Path], headers: dict[Path, list[str]]) -> tup
 
 def _are_related(files: list[Path], headers: dict[Path, list[str]]) -> bool:
     """Whether one of several tables names another's objects as its parents."""
-    parents = {name[7:].casefold() for path in files for name in headers[path] if name.startswith("Parent_")}
+    parents = {
+        name.removeprefix("Parent_").casefold()
+        for path in files
+        for name in headers[path]
+        if name.startswith("Parent_")
+    }
     return len(files) > 1 and any(stem(path).casefold().endswith(tuple(parents)) for path in files)
 
 
@@ -104,7 +110,8 @@ class Exports:
 
     def add_spreadsheets(self, files: Sequence[Path], source: str, advance: Callable[[Path], None]) -> None:
         """Read one of :func:`find_exports`. If a file is beyond use, so is the export: its cells would be halves."""
-        export, prefix = str(files[0].parent / _shared_prefix(files)), _shared_prefix(files)
+        prefix = _shared_prefix(files)
+        export = str(files[0].parent / prefix)
         sheets = self._open(files, advance)
         if len(sheets) < len(files):
             self._lose(export)
@@ -118,10 +125,10 @@ class Exports:
                     images = [self._about(piece, export, source) for piece in self._pieces(sheet)]
                 elif not _NO_OBJECTS.search(name):
                     seen += self._add_objects(name, self._pieces(sheet), export, source, path)
+        except UnclearDecimalMarkError:
+            raise
         except InputError as error:
-            if "decimal=" in str(error):
-                raise
-            self.ledger.leave_out("file", "damaged", [str(error).partition(";")[0]])
+            self.ledger.leave_out("file", "damaged", [error.cause])
             self._lose(export)
             return
         self.images += images if listed or not seen else [pd.concat(seen).drop_duplicates(IMAGE)]
@@ -133,7 +140,7 @@ class Exports:
             try:
                 sheets[path] = read_sheets(path, self.ledger)[0]
             except InputError as error:
-                self.ledger.leave_out("file", "damaged", [str(error).partition(";")[0]])
+                self.ledger.leave_out("file", "damaged", [error.cause])
             advance(path)
         if first := sheets.get(files[0]):
             header = _export_header(first)

@@ -142,7 +142,7 @@ class _Tables:
         except InputError as error:
             if not self.several:
                 raise
-            self.ledger.leave_out("file", "damaged", [str(error).partition(";")[0]])
+            self.ledger.leave_out("file", "damaged", [error.cause])
             self.ledger.note("Some files could not be read; they are listed as left out.")
             return
         for sheet in sheets:

@@ -80,12 +80,7 @@ def read_layout(sheets: list[Sheet], ledger: Ledger) -> pd.DataFrame:
             tables["annotation"].frame.drop(columns="content", errors="ignore"), "left", ["plate", "well"]
         )
     if "plate list" in tables:
-        plates = tables["plate list"].frame
-        names = candidates(plates.columns.drop("plate"), (*WELL_COLUMNS["plate"], "filename"))
-        if not names:
-            raise InputError("layout: cellHTS2's plate list names no plates; give it a Barcode or Filename column")
-        barcodes = plates[names[0]].str.replace(r"\.(txt|csv|tsv|xlsx?)(\.gz)?$", "", regex=True, case=False)
-        layout = layout.merge(plates[["plate", "replicate"]].assign(barcode=barcodes), on="plate")
+        layout = layout.merge(_assay_plates(tables["plate list"].frame), on="plate")
     if "log" in tables:
         log = tables["log"].frame.rename(columns={"sample": "replicate"})
         keys = [key for key in ("plate", "well", "replicate") if key in log and key in layout]
@@ -94,6 +89,15 @@ def read_layout(sheets: list[Sheet], ledger: Ledger) -> pd.DataFrame:
     if "barcode" in layout:
         layout = layout.rename(columns={"plate": "library_plate", "barcode": "plate"})
     return layout.rename(columns={"content": "role"}).fillna("")
+
+
+def _assay_plates(listed: pd.DataFrame) -> pd.DataFrame:
+    """From the plate list: each assay plate's library plate, replicate and barcode."""
+    names = candidates(listed.columns.drop("plate"), (*WELL_COLUMNS["plate"], "filename"))
+    if not names:
+        raise InputError("layout: cellHTS2's plate list names no plates; give it a Barcode or Filename column")
+    barcodes = listed[names[0]].str.replace(r"\.(txt|csv|tsv|xlsx?)(\.gz)?$", "", regex=True, case=False)
+    return listed[["plate", "replicate"]].assign(barcode=barcodes)
 
 
 def _has(sheet: Sheet, *names: str) -> bool:

@@ -13,7 +13,7 @@ from hcs_torch.tables.columns import WELL_COLUMNS, plain
 from hcs_torch.tables.values import plain_number
 from hcs_torch.tables.wells import MOST_COLUMNS, MOST_ROWS, row_numbers
 
-FEWEST_COLUMNS = 3
+FEWEST_COLUMNS = 3  # numbered in a row; two consecutive numbers stand side by side in many a table
 BESIDE_RULER = 3  # other cells in the row of column numbers: a corner, a plate, a unit
 _LETTERS = re.compile(r"[A-Za-z]|[A-Ha-h][A-Fa-f]")
 _PLATE_TITLE = re.compile(r"plate[\W_]*\d+\w*", re.IGNORECASE)

@@ -34,6 +34,9 @@ from hcs_torch.ledger import Ledger
 HEAD_BYTES = 1 << 16  # the first lines, from which the separator, header and decimal mark are told ...
 HEAD_LINES = 6  # ... and a few more, for very wide tables
 SEPARATORS = "\t;,|"
+NEARLY_MOST = 0.8  # of the lines that the best separator splits; titles and comments may hold other separators
+EVEN_ROWS = 0.9  # of a table's rows have one width under its true separator; totals and footnotes need not
+EVEN_LINES = 0.5  # and those rows are at least this share of the lines that it splits, titles included
 PARQUET = b"PAR1"
 TABBED = (".gmt", ".gmx", ".sif")  # formats in which any tab settles the separator
 PACKED_TABLES = (*files.TABLE_SUFFIXES, *TABBED, ".rnk", ".gct", ".cls")
@@ -229,7 +232,7 @@ def _separator(head: str) -> str:
     def merit(separator: str) -> tuple[bool, float, int, int]:
         found = widths[separator]
         leads = separator == "\t" or all(count[separator] == max(count.values()) for count in (lines, rows))
-        even = found.count(mode(found)) >= max(0.9 * rows[separator], 0.5 * len(found))
+        even = found.count(mode(found)) >= max(EVEN_ROWS * rows[separator], EVEN_LINES * len(found))
         return leads and even, median(found), rows[separator], len(found)
 
     return max(viable, key=merit, default="\t")
@@ -246,4 +249,4 @@ def _widths(head: str, separator: str) -> list[int]:
 
 
 def _nearly_most(count: int, counts: Collection[int]) -> bool:
-    return count >= min(0.8 * max(counts), max(counts) - 1)
+    return count >= min(NEARLY_MOST * max(counts), max(counts) - 1)

@@ -24,6 +24,10 @@ from hcs_torch.tables.values import Decimal, as_text, decimal_evidence, has_mark
 PIECE_BLOCKS = 8  # blocks of text in a piece: each frame has a fixed cost
 
 
+class UnclearDecimalMarkError(InputError):
+    """A file is sound, but only the user can say how its numbers read."""
+
+
 @dataclass
 class Table:
     """A sheet's table. Text columns hold strings; the others float64, or floats and strings if text strayed in."""
@@ -162,7 +166,9 @@ def read_pairs(paths: Sequence[Path], names: tuple[str, str], ledger: Ledger) ->
         found = [candidates(frame.columns, (name, f"{name}s")) for name in names]
         if not all(found):
             raise InputError(f"{sheet} has the columns {some(frame.columns)}; it needs {names[0]} and {names[1]}")
-        pairs |= {key: value for key, value in frame[[found[0][0], found[1][0]]].to_numpy() if key and value}
+        for key, value in frame[[found[0][0], found[1][0]]].to_numpy():
+            if key and value and pairs.setdefault(key, value) != value:
+                raise InputError(f"{sheet} gives {key!r} two {names[1]}s ({pairs[key]!r}, {value!r}); keep one")
     return pairs
 
 
@@ -178,7 +184,7 @@ def choose_decimal(cells: list[str], sheet: Sheet, setting: str) -> Decimal:
     usual: Decimal = "comma" if sheet.separator == ";" else "point"
     other = "point" if usual == "comma" else "comma"
     if other in doubtful and sheet.separator != ",":
-        raise InputError(
+        raise UnclearDecimalMarkError(
             f"{sheet}: the mark in {doubtful[other]!r} may set off decimals or thousands; "
             "set decimal=point or decimal=comma"
         )

@@ -15,11 +15,14 @@ import pyarrow as pa
 from hcs_torch.errors import InputError
 from hcs_torch.io import limits
 from hcs_torch.io.reader.archives import ZIP_ERRORS, packed_files
+from hcs_torch.tables.vocabulary import RUNNABLE
 
 BLOCK_BYTES = 4 << 20  # read at a time, so that a file never has to fit in memory as text
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # by preference: valid UTF-8 is hardly ever anything else
+SIGNATURE_BYTES = 64  # more than any format needs to be told by its start
+LONGEST_WORD = 1024  # bytes without an ASCII character, that are read on to end a block between characters
 GZIP = b"\x1f\x8b"  # how such a file starts
-GUARDED = r"^'('*[-=+@\t\r])"  # text behind the apostrophe that keeps a spreadsheet from running it
+GUARDED = f"^'{RUNNABLE}"  # text behind the apostrophe that keeps a spreadsheet from running it
 
 Rows = list[list[str]]
 
@@ -70,7 +73,7 @@ def _reading(path: Path, member: str) -> Iterator[Callable[[int], bytes]]:
 def first_bytes(path: Path, member: str = "") -> bytes:
     """The start of what a file holds, which tells its format."""
     with _reading(path, member) as read:
-        return read(64)
+        return read(SIGNATURE_BYTES)
 
 
 def all_bytes(path: Path, member: str = "") -> bytes:
@@ -103,7 +106,7 @@ def _as_utf_8(path: Path, member: str) -> Iterator[tuple[bytes, bool]]:
             last = len(data) < BLOCK_BYTES
             try:
                 if not (decoder or data.isascii()):
-                    while data[-1] > 127 and len(data) < BLOCK_BYTES + 1024 and (more := read(2)):
+                    while data[-1] > 127 and len(data) < BLOCK_BYTES + LONGEST_WORD and (more := read(2)):
                         data += more  # to the end of a character
                     decoder = codecs.getincrementaldecoder(_encoding(data))()
                 data = decoder.decode(data, last).replace("\ufeff", "").encode() if decoder else data
