@@ -1,4 +1,4 @@
-"""From FASTQ files, or simulated reads, to the tables and the report."""
+"""From FASTQ files to the tables and the report."""
 
 from functools import partial
 
@@ -8,7 +8,6 @@ from hcs_torch.experiments.count.read.library import library_of, read_library
 from hcs_torch.experiments.count.read.samples import find_lanes, read_sample_table
 from hcs_torch.experiments.count.report.sections import report
 from hcs_torch.experiments.count.report.summary import headline, summarise
-from hcs_torch.experiments.count.simulate import sequenced_screen
 from hcs_torch.ledger import Ledger
 from hcs_torch.run.config import Files, Outcome, table_files
 from hcs_torch.run.inputs import table_of
@@ -18,16 +17,13 @@ from hcs_torch.tables.values import with_text_header
 def analyse(config: CountConfig, files: Files, ledger: Ledger) -> Outcome:
     """Read the library, group the files into samples, and count."""
     with ledger.stage("read"):
-        if config.input is None:
-            library, lanes = sequenced_screen(config.seed)
+        if "library" in files:
+            tables = read_library(files["library"], config.columns, ledger)
         else:
-            if "library" in files:
-                tables = read_library(files["library"], config.columns, ledger)
-            else:
-                tables = {"library": with_text_header(config.library, "library")}
-            library = library_of(tables, config.columns, ledger)
-            samples = table_of("samples", config.samples, files, lambda paths: read_sample_table(paths, ledger))
-            lanes = find_lanes(files["input"], samples, library.is_paired, ledger)
+            tables = {"library": with_text_header(config.library, "library")}
+        library = library_of(tables, config.columns, ledger)
+        samples = table_of("samples", config.samples, files, lambda paths: read_sample_table(paths, ledger))
+        lanes = find_lanes(files["input"], samples, library.is_paired, ledger)
     result = count_guides(lanes, library, config, ledger)
     return Outcome(
         result=result,

@@ -1,19 +1,26 @@
 """Sequencing reads whose guides are known."""
 
-from collections.abc import Callable, Generator, Sequence
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from hcs_torch.experiments.count.method.library import Library
-from hcs_torch.experiments.count.method.reads import Fragments, Lane, ReadBlock
-
 # lentiCRISPR's U6 promoter and scaffold, and the letters by which eight primers shift them.
 PROMOTER, SCAFFOLD = "TTGTGGAAAGGACGAAACACCG", "GTTTTAGAGCTAGAAATAGCAAGTTAAAATAAGGCTAGTCCGTTATCAACTTGAAAAAGTGG"
 STAGGERS = ("", "C", "GC", "AGC", "CAAC", "TGCACC", "ACGCAAC", "GAAGACCC")
+EMPTY_VECTOR = "GAGACGGTTGTAAATGAGCA"  # what stands in the guide's place if none was cloned
 
 _BASES = np.frombuffer(b"ACGT", np.uint8)
+
+
+@dataclass
+class SequencedScreen:
+    """A library, each sample's reads, and the truth."""
+
+    library: pd.DataFrame  # guide, sequence, gene
+    reads: dict[str, np.ndarray]  # (reads, letters)
+    counts: pd.DataFrame  # the reads that came from each guide, with a column a sample
 
 
 def random_library(genes: int, random: np.random.Generator, guides_per_gene: int = 4) -> pd.DataFrame:
@@ -56,25 +63,32 @@ def as_matrix(sequences: pd.Series) -> np.ndarray:
     return np.frombuffer("".join(sequences).encode(), np.uint8).reshape(len(sequences), -1)
 
 
-def sequenced_screen(seed: int = 0, genes: int = 100, reads_per_guide: int = 150) -> tuple[Library, list[Lane]]:
+def as_fastq(reads: np.ndarray, lane: int = 1) -> bytes:
+    """``reads`` (reads, letters) as the text of a FASTQ file, with names like Illumina's and one quality throughout.
+
+    >>> as_fastq(as_matrix(pd.Series(["ACGT"])))
+    b'@SIM:1:FLOWCELL:1:1101:1:0000000 1:N:0:1\\nACGT\\n+\\nIIII\\n'
+    """
+
+    def in_every_read(text: str) -> np.ndarray:
+        return np.broadcast_to(np.frombuffer(text.encode(), np.uint8), (len(reads), len(text)))
+
+    digits = (np.arange(len(reads))[:, None] // 10 ** np.arange(7)[::-1] % 10 + ord("0")).astype(np.uint8)
+    name = in_every_read(f"@SIM:1:FLOWCELL:{lane}:1101:1:"), digits, in_every_read(" 1:N:0:1\n")
+    return np.hstack([*name, reads, in_every_read(f"\n+\n{'I' * reads.shape[1]}\n")]).tobytes()
+
+
+def sequenced_screen(seed: int = 0, genes: int = 100, reads_per_guide: int = 150) -> SequencedScreen:
     """A dropout screen in two replicates, in which a tenth of the genes are essential and some vectors are empty."""
     random = np.random.default_rng(seed)
-    table = random_library(genes, random)
-    empty_vector = np.frombuffer(b"GAGACGGTTGTAAATGAGCA", np.uint8)
-    guides = np.vstack([as_matrix(table["sequence"]), empty_vector])
-    plasmid = np.append(random.lognormal(0, 0.45, len(table)), 0.03 * len(table))
-    survival = np.where(np.arange(len(guides)) < len(table) // 10, 0.15, 1.0)
-    lanes = []
+    library = random_library(genes, random)
+    guides = as_matrix(pd.Series([*library["sequence"], EMPTY_VECTOR]))
+    plasmid = np.append(random.lognormal(0, 0.45, len(library)), 0.03 * len(library))
+    survival = np.where(np.arange(len(guides)) < len(library) // 10, 0.15, 1.0)
+    reads, counts = {}, {}
     for sample in ("T0_A", "T0_B", "T18_A", "T18_B"):
         abundance = plasmid * random.lognormal(0, 0.1, len(guides)) * (survival if sample.startswith("T18") else 1)
-        drawn = random.choice(len(guides), reads_per_guide * len(table), p=abundance / abundance.sum())
-        reads = ReadBlock.of(with_errors(amplicons(guides[drawn], random), 0.005, random))
-        lanes.append(Lane(sample=sample, files=(f"{sample}.fastq.gz",), sizes=(1,), blocks=partial(_one_block, reads)))
-    return Library(names=table[["guide", "gene"]], sequences=table[["sequence"]].to_numpy(object)), lanes
-
-
-def _one_block(
-    reads: ReadBlock, mates: Sequence[int], advance: Callable[[float], None]
-) -> Generator[Fragments, None, None]:
-    yield dict.fromkeys(mates, reads)
-    advance(1)
+        drawn = random.choice(len(guides), reads_per_guide * len(library), p=abundance / abundance.sum())
+        reads[sample] = with_errors(amplicons(guides[drawn], random), 0.005, random)
+        counts[sample] = np.bincount(drawn, minlength=len(guides))[:-1]
+    return SequencedScreen(library, reads, pd.DataFrame(counts))

@@ -1,4 +1,4 @@
-"""A run of ``images``: find the fields or simulate a plate, measure them, and check the result."""
+"""A run of ``images``: find the fields, measure them, and check the result."""
 
 import tempfile
 from functools import partial
@@ -16,7 +16,6 @@ from hcs_torch.experiments.images.read.image_files import list_planes
 from hcs_torch.experiments.images.read.weights import SHIPPED, read_network
 from hcs_torch.experiments.images.report.sections import sections
 from hcs_torch.experiments.images.report.summary import headline, summarise
-from hcs_torch.experiments.images.simulate import imaged_plate
 from hcs_torch.experiments.images.source import Source
 from hcs_torch.io.image_runs import CELLS
 from hcs_torch.io.vignettes import PICTURES
@@ -46,19 +45,17 @@ def analyse_into(config: "ImagesConfig", staging: Path, files: Files, ledger: Le
     device = choose_device(config.device)
     origin = _origin(config, files)
     network = _network(origin, files, device)
-    with tempfile.TemporaryDirectory() as scratch:
-        with ledger.stage("find fields"):
-            truth = imaged_plate(Path(scratch, "simulated"), seed=config.seed) if config.input is None else None
-            layout = truth.layout if truth else layout_of(config.layout, files, config.columns, ledger)
-            source = Source(truth.files if truth else _given(config, files), layout, files.get("masks"), config, ledger)
-        run = Run(source, config, network, device, staging, ledger)
-        result = run()
+    with ledger.stage("find fields"):
+        layout = layout_of(config.layout, files, config.columns, ledger)
+        source = Source(_given(config, files), layout, files.get("masks"), config, ledger)
+    run = Run(source, config, network, device, staging, ledger)
+    result = run()
     result.read_cells = partial(pd.read_parquet, staging.absolute().parent / CELLS)
     check(result, len(run.share), config, origin)
     return Outcome(
         result=result,
         files=table_files({"wells": result.wells, "fields": result.fields, "plates": result.plates}),
-        summary=summarise(result, truth, pd.read_parquet(staging / CELLS) if truth else None),
+        summary=summarise(result),
         sections=partial(sections, result, config, source.channels, origin),
         figures=headline(result),
         written=[name for name in (CELLS, PICTURES, MASKS) if (staging / name).exists()],

@@ -1,18 +1,12 @@
 """What an ``images`` run measured, in a few sentences, for the terminal and the top of the report."""
 
-import numpy as np
-import pandas as pd
-
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.images.method.features import PLACE
 from hcs_torch.experiments.images.method.quality import FLAGS, worst_first
 from hcs_torch.experiments.images.method.result import ImagesResult
-from hcs_torch.experiments.images.simulate import ImagedPlate
-
-MATCH_PIXELS = 3  # between a planted nucleus and the one found
 
 
-def summarise(result: ImagesResult, truth: ImagedPlate | None, cells: pd.DataFrame | None) -> list[str]:
+def summarise(result: ImagesResult) -> list[str]:
     """What was measured, which fields are in doubt, and what to do next."""
     fields = result.fields
     if fields.empty:
@@ -31,7 +25,7 @@ def summarise(result: ImagesResult, truth: ImagedPlate | None, cells: pd.DataFra
             "Next, see in the report if the outlines follow the nuclei. Then give this folder as input to phenotypes, "
             "to find wells with unusual cells, or to profiles or mram."
         )
-    return lines if truth is None or cells is None else [*lines, _found(result, truth, cells)]
+    return lines
 
 
 def headline(result: ImagesResult) -> dict[str, float]:
@@ -39,15 +33,3 @@ def headline(result: ImagesResult) -> dict[str, float]:
     fields = result.fields
     flagged = {f"{flag}_fields": fields[flag].sum() for flag in FLAGS}
     return {"cells": fields["cells"].sum(), "fields": len(fields), "wells": len(result.wells), **flagged}
-
-
-def _found(result: ImagesResult, truth: ImagedPlate, cells: pd.DataFrame) -> str:
-    planted = truth.cells[truth.cells["well"].isin(result.wells["well"])].reset_index()
-    pairs = planted.merge(cells[["well", "field", "x", "y"]].astype({"well": str, "field": str}), on=["well", "field"])
-    found = pairs["index"][np.hypot(pairs["x_x"] - pairs["x_y"], pairs["y_x"] - pairs["y_y"]) < MATCH_PIXELS].nunique()
-    line = f"Planted truth found: {found:,} of {len(planted):,} nuclei, with {len(cells) - found:,} others"
-    if (feature := "Golgi_objects_count_mean") in result.wells:
-        genes = {gene for gene, kind in truth.genes.items() if kind == "fragmented"}
-        top = result.wells.groupby("gene")[feature].mean().nlargest(len(genes)).index
-        line += f"; {len(genes & set(top))} of {len(genes)} genes that fragment the Golgi have the most pieces"
-    return f"{line}."
