@@ -33,6 +33,25 @@ def rule(axis: str, at: float, **line: Any) -> dict[str, Any]:
     return {"type": "line", f"{axis}0": at, f"{axis}1": at, **across, "line": {"width": 1, **line}}
 
 
+def tree_branches(merges: np.ndarray, leaf_places: Any) -> dict[str, Any]:
+    """A dendrogram's lines as one trace, above leaves at ``leaf_places``.
+
+    The rows of ``merges`` start with left, right and height, as in SciPy's linkage: leaves count from 0, then merges.
+
+    >>> lines = tree_branches(np.array([[0, 1, 0.5]]), [1, 0])
+    >>> lines["x"].tolist(), lines["y"].tolist()
+    ([1.0, 1.0, 0.0, 0.0, nan], [0.0, 0.5, 0.5, 0.0, nan])
+    """
+    place, height = [*map(float, leaf_places)], [0.0] * len(leaf_places)
+    x, y = list[float](), list[float]()
+    for (left, right), top in zip(merges[:, :2].astype(int).tolist(), merges[:, 2].tolist(), strict=True):
+        x += [place[left], place[left], place[right], place[right], np.nan]
+        y += [height[left], top, top, height[right], np.nan]
+        place.append((place[left] + place[right]) / 2)
+        height.append(top)
+    return {"x": np.array(x), "y": np.array(y), "mode": "lines"}
+
+
 def edge_rows(nodes: pd.Series, edges: pd.DataFrame) -> np.ndarray:
     """The places among ``nodes`` (edges, 2) of each edge's source and target."""
     return np.stack([pd.Index(nodes).get_indexer(edges[end]) for end in ("source", "target")], 1)

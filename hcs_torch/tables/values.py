@@ -140,6 +140,16 @@ def plain_number(text: str) -> str:
     return text
 
 
+def span(values: pd.Series | np.ndarray, form: str) -> str:
+    """The range of ``values`` in words, NaN aside.
+
+    >>> span(np.array([0.75, np.nan, 0.5]), ".0%"), span(pd.Series([2.1, 2.2]), ".0f")
+    ('50% to 75%', '2')
+    """
+    ends = pd.Series(values).agg(["min", "max"])
+    return " to ".join(dict.fromkeys(format(end, form) for end in ends))
+
+
 def natural_key(name: str) -> str:
     """A key that sorts the numbers in names by their size.
 
