@@ -62,10 +62,11 @@ def unit_column(header: Iterable[str]) -> str | None:
     return next(iter(found or candidates(header, ("unit", "units"))), None)
 
 
-def parse_doses(column: pd.Series, units: pd.Series | None = None) -> Doses:
+def parse_doses(column: pd.Series, units: pd.Series | None = None, *, strict: bool = False) -> Doses:
     """The doses in ``column``. A bare number takes its row's unit from ``units``, or else the one in the header.
 
-    Several molar units are all brought to µM, and several of mass per volume to µg/mL.
+    Several molar units are all brought to µM, and several of mass per volume to µg/mL. Where the amounts are fitted or
+    reported, be ``strict``: a column that reads both with decimal points and with commas is then refused.
 
     >>> doses = parse_doses(pd.Series(["10 µM", "300nM", "0", "high"]))
     >>> doses.amounts.tolist(), doses.units[0], doses.stray.tolist()
@@ -77,7 +78,9 @@ def parse_doses(column: pd.Series, units: pd.Series | None = None) -> Doses:
     cells, spare_units = zip(*(pair.rsplit("\t", 1) for pair in distinct), strict=True) if len(texts) else ((), ())
     matches = [_AMOUNT_AND_UNIT.fullmatch(cell) for cell in cells]
     numbers = [match[1] if match else cell for match, cell in zip(matches, cells, strict=True)]
-    proofs, _ = decimal_evidence(numbers)
+    proofs, doubtful = decimal_evidence(numbers)
+    if strict and doubtful and not any(proofs.values()):
+        _require_clear_mark(numbers, doubtful, str(column.name))
     amounts, stray = parse_numbers(numbers, "comma" if proofs["comma"] > proofs["point"] else "point")
 
     usual = _standard_unit(BEFORE_DOSE_UNIT.sub("", plain(str(column.name))))
@@ -85,6 +88,23 @@ def parse_doses(column: pd.Series, units: pd.Series | None = None) -> Doses:
     spelled = np.array([usual if unit in MISSING else _standard_unit(unit) or unit for unit in written], object)
     amounts, spelled = _in_common_units(amounts, spelled, str(column.name))
     return Doses(amounts[codes], spelled[codes], stray[codes])
+
+
+def _require_clear_mark(numbers: list[str], doubtful: dict[str, str], name: str) -> None:
+    """Doses are kept as text, so the decimal mark of their file is not known. Points are the usual one.
+
+    Nobody pads some decimals with zeros and not others: beside a plain 300, the mark in 1,000 sets off thousands.
+    """
+    has_plain = any(re.fullmatch(r"[1-9]\d*([eE].*)?", number) for number in numbers)
+    for mark, example in doubtful.items():
+        sign = "," if mark == "comma" else "."
+        thousands = has_plain and any(sign in number and number.endswith("0") for number in numbers)
+        if thousands != (mark == "comma"):
+            decimals = f"{float(example.replace(',', '.')):g}"
+            raise InputError(
+                f"column {name!r} has the dose {example!r}, whose {mark} may set off decimals or thousands; "
+                f"write such doses as {decimals} or as {example.replace(sign, '')}"
+            )
 
 
 def _standard_unit(unit: str) -> str:

@@ -46,11 +46,15 @@ def test_amounts_come_before_steps():
         ("Conc. [nM]", [5, "1 µM"], [0.005, 1], ["µM"] * 2),
         ("Metadata_mg_per_ml", [0.5, 2.0], [0.5, 2], ["mg/mL"] * 2),
         ("dose", ["5 ng/ml", "1 mg/L", "2 nM", "0.1%"], [0.005, 1, 2, 0.1], ["µg/mL", "µg/mL", "nM", "%"]),
+        ("dose", ["1.111", "3.333", "10"], [1.111, 3.333, 10], [""] * 3),
+        ("dose", ["1.000", "10.000", "0"], [1, 10, 0], [""] * 3),
+        ("dose", ["0,370", "1,111", "10"], [0.37, 1.111, 10], [""] * 3),
+        ("dose", ["370", "1,111", "10,000"], [370, 1111, 10000], [""] * 3),
         ("dose_step", [1, 2], [1, 2], ["", ""]),
     ],
 )
 def test_doses_with_units(name, cells, amounts, units):
-    doses = parse_doses(pd.Series(cells, name=name))
+    doses = parse_doses(pd.Series(cells, name=name), strict=True)
     np.testing.assert_array_equal(doses.amounts, amounts)
     assert doses.units.tolist() == units
     assert not doses.stray.any()
@@ -58,6 +62,19 @@ def test_doses_with_units(name, cells, amounts, units):
 
 def test_units_in_a_column_of_their_own():
     assert parse_doses(pd.Series([100, 1]), pd.Series(["nM", "uM"])).amounts.tolist() == [0.1, 1]
+
+
+@pytest.mark.parametrize(
+    ("cells", "remedy"),
+    [
+        (["1,111", "3,333", "10"], "1.111 or as 1111"),
+        (["1,250", "2,500"], "1.25 or"),
+        (["300", "1.000"], "1 or as 1000"),
+    ],
+)
+def test_doses_that_read_both_ways_are_refused(cells, remedy):
+    with pytest.raises(InputError, match=f"decimals or thousands; write such doses as {remedy}"):
+        parse_doses(pd.Series(cells, name="dose"), strict=True)
 
 
 def test_a_bare_number_among_several_units_is_refused():
