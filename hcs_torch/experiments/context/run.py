@@ -1,4 +1,4 @@
-"""A run of ``context``: read the rankings and the knowledge, or simulate them, and put the hits in context."""
+"""A run of ``context``: read the rankings and the knowledge, and put the hits in context."""
 
 import re
 from functools import partial
@@ -10,7 +10,6 @@ from hcs_torch.experiments.context.read.inputs import Inputs
 from hcs_torch.experiments.context.read.networks import write_sif
 from hcs_torch.experiments.context.report.sections import sections
 from hcs_torch.experiments.context.report.summary import headline, summarise
-from hcs_torch.experiments.context.simulate import ranked_screen
 from hcs_torch.io.graph import write_graphml
 from hcs_torch.ledger import Ledger
 from hcs_torch.run.config import Files, Outcome, table_files
@@ -25,17 +24,13 @@ GRAPHS = {"steiner": ("steiner_nodes", "steiner_edges"), "hits": ("centrality", 
 def analyse(config: "ContextConfig", files: Files, ledger: Ledger) -> Outcome:
     """Run the experiment, and say what to write."""
     with ledger.stage("read"):
-        given, truth = dict(vars(config)), ranked_screen(seed=config.seed) if config.input is None else None
-        if truth:
-            demo = {"input": truth.genes, "gene_sets": truth.gene_sets, "networks": truth.networks}
-            given |= {key: value for key, value in demo.items() if given[key] is None}
-        inputs = Inputs(given, files, config, ledger)
+        inputs = Inputs(vars(config), files, config, ledger)
         rankings, known = inputs.rankings(), inputs.knowledge()
     result = put_in_context(rankings, known, config, ledger)
     return Outcome(
         result=result,
         files=table_files(result.tables()) | _graph_files(result),
-        summary=summarise(result, config, truth),
+        summary=summarise(result, config),
         sections=partial(sections, result, config),
         figures=headline(result),
     )

@@ -1,4 +1,4 @@
-"""A run of Labeled LDA: read the scores or simulate them; then fit topics, or place the scores in a saved model."""
+"""A run of Labeled LDA: read the scores; then fit topics, or place the scores in a saved model."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,7 +13,6 @@ from hcs_torch.experiments.llda.read.model import read_model, write_model
 from hcs_torch.experiments.llda.read.scores import matrix_offer, read_annotations, read_replicates, read_scores
 from hcs_torch.experiments.llda.report.sections import sections
 from hcs_torch.experiments.llda.report.summary import headline, summarise
-from hcs_torch.experiments.llda.simulate import Compendium, compendium
 from hcs_torch.io.matrix import Matrix, as_matrix
 from hcs_torch.io.model import MODEL_FILE
 from hcs_torch.ledger import Ledger
@@ -29,9 +28,8 @@ if TYPE_CHECKING:
 def analyse(config: "LldaConfig", files: Files, ledger: Ledger) -> Outcome:
     """Run Labeled LDA as ``config`` says."""
     with ledger.stage("read"):
-        truth = compendium(seed=config.seed) if config.input is None else None
-        matrix, sensitive = _scores(config, truth, files, ledger)
-        annotations = _annotations(config, files, matrix, ledger) or ([truth.annotations] if truth else [])
+        matrix, sensitive = _scores(config, files, ledger)
+        annotations = _annotations(config, files, matrix, ledger)
         if sensitive and config.sensitive == "auto" and not config.control:
             config = replace(config, sensitive=sensitive)
         replicates = _replicates(config, files, ledger)
@@ -43,18 +41,14 @@ def analyse(config: "LldaConfig", files: Files, ledger: Ledger) -> Outcome:
     return Outcome(
         result=result,
         files=outputs,
-        summary=summarise(result, truth),
+        summary=summarise(result),
         sections=partial(sections, result, config),
         figures=headline(result),
     )
 
 
-def _scores(
-    config: "LldaConfig", truth: Compendium | None, files: Files, ledger: Ledger
-) -> tuple[Matrix, Literal["low", "high"] | None]:
+def _scores(config: "LldaConfig", files: Files, ledger: Ledger) -> tuple[Matrix, Literal["low", "high"] | None]:
     """The matrix, and its sensitive end if its source tells."""
-    if truth:
-        return as_matrix(truth.scores, "input", ledger), "high"
     gene = config.columns.get("gene")
     if "input" in files:
         return read_scores(files["input"], gene, config.decimal, ledger)

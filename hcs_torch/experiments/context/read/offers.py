@@ -147,9 +147,9 @@ def _offered_ends(
         rank, score = _as_left_out(rank, score, left_out, labels, ledger)
         trained = trained & np.isnan(left_out)
     known = {"score": score, "fdr": numbers(offer.fdr), "trained": trained}
-    if offer.two_ended or options.best == "both":
-        return both_ends(rank, np.nan, known)
     marks = None if options.top or options.hit_fdr is not None else hit_marks(table, offer.hit)
+    if offer.two_ended or options.best == "both":
+        return both_ends(rank, np.nan, known | {"hit": marks if offer.two_ended else None})
     return [End((), {"key": rank, "hit": marks, **known})]
 
 

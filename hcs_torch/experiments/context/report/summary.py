@@ -5,7 +5,6 @@ import pandas as pd
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.context.method.analysis import ContextResult
 from hcs_torch.experiments.context.options import ContextOptions
-from hcs_torch.experiments.context.simulate import RankedScreen
 
 MOST_RANKINGS = 4
 
@@ -29,7 +28,7 @@ def clearest_first(result: ContextResult) -> list[str]:
     return sorted(names, key=lambda name: best.get(name, 1))
 
 
-def summarise(result: ContextResult, options: ContextOptions, truth: RankedScreen | None) -> list[str]:
+def summarise(result: ContextResult, options: ContextOptions) -> list[str]:
     """For each ranking: its hits, its leading terms, its tree and its most central genes."""
     names = clearest_first(result)
     lines = [f"{name}: {describe(result.of(name), options)}" for name in names[:MOST_RANKINGS]]
@@ -42,7 +41,7 @@ def summarise(result: ContextResult, options: ContextOptions, truth: RankedScree
         )
     if len(result.term_clusters) or len(result.steiner_edges):
         lines.append("Next, look up a pathway or a gene in the report, and retest hits that support each other.")
-    return lines if truth is None else [*lines, _found(result, truth)]
+    return lines
 
 
 def describe(tables: dict[str, pd.DataFrame], options: ContextOptions) -> str:
@@ -86,13 +85,3 @@ def _network(tables: dict[str, pd.DataFrame]) -> list[str]:
     parts = [joined if len(tables["steiner_edges"]) else "No hits are joined; raise prize_scale to accept weaker links"]
     central = tables["centrality"].query("centrality > 0")["gene"]
     return [*parts, f"Most central: {some(central[:3])}"] if len(central) else parts
-
-
-def _found(result: ContextResult, truth: RankedScreen) -> str:
-    terms, nodes = result.enrichment.dropna(subset="cluster")["gene_set"], result.steiner_nodes["gene"]
-    return (
-        f"Planted truth found: {terms.isin(truth.pathways).sum()} of {len(truth.pathways)} pathways "
-        f"(and {counted(terms.str.startswith('unrelated').sum(), 'unrelated one')}), and "
-        f"{nodes.isin(truth.linkers).sum()} of {len(truth.linkers)} unscreened linkers; "
-        f"the tree {'uses' if (nodes == truth.hub).any() else 'avoids'} the hub."
-    )

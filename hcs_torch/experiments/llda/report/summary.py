@@ -1,11 +1,9 @@
 """Labeled LDA's answer in a few sentences, for the terminal and the top of the report."""
 
-import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.llda.method.analysis import LldaResult
-from hcs_torch.experiments.llda.simulate import Compendium
 
 MOST_LINES = 12  # of topics, or of placed experiments
 KINDS = {
@@ -17,7 +15,7 @@ KINDS = {
 }
 
 
-def summarise(result: LldaResult, truth: Compendium | None) -> list[str]:
+def summarise(result: LldaResult) -> list[str]:
     """What was found, how sure it is, and what to do next."""
     lines = _placed(result) if result.placed else _fitted(result) if len(result.topics) else _nothing(result)
     odd = result.replicates.loc[result.replicates["disagrees"], "experiment"]
@@ -26,7 +24,7 @@ def summarise(result: LldaResult, truth: Compendium | None) -> list[str]:
     lines.append(
         f"The input was read as {KINDS[result.recipe.scores]}, in which {result.recipe.sensitive} is sensitive."
     )
-    return [*lines, _found(result, truth)] if truth and len(result.topics) and not result.placed else lines
+    return lines
 
 
 def headline(result: LldaResult) -> dict[str, float]:
@@ -102,18 +100,3 @@ def _placed(result: LldaResult) -> list[str]:
     if len(experiments) > MOST_LINES:
         lines.append(f"The tables have all of them; {experiments['novel'].sum():,} may act in a new way.")
     return [*lines, "Next, look up a compound to compare its hits with those of its nearest known experiments."]
-
-
-def _found(result: LldaResult, truth: Compendium) -> str:
-    model = result.model
-    targets = truth.effects.idxmax()
-    leading = model.genes[model.beta.argmax(0)]
-    topic = result.experiments.set_index("experiment")["topic"].reindex(truth.mechanism.index).fillna(0)
-    right = np.append("", leading)[topic.to_numpy(int)] == targets[truth.mechanism].to_numpy()
-    odd = result.replicates.loc[result.replicates["disagrees"], "experiment"].tolist()
-    return (
-        f"Planted truth found: {targets.isin(leading).sum()} of {len(targets)} mechanisms have a topic led by their "
-        f"target, {right.sum()} of {len(right)} experiments lie in such a topic of their own mechanism, "
-        f"{result.pleiotropic['gene'].isin(truth.pleiotropic).sum()} of {len(truth.pleiotropic)} pleiotropic genes are "
-        f"listed, and the swapped replicate is {'' if truth.swapped in odd else 'not '}flagged."
-    )
