@@ -68,8 +68,9 @@ def test_a_model_of_format_1_still_opens():
     assert pd.isna(row["chance"])
 
 
-def test_a_model_of_format_2_still_opens():
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_model_of_a_later_format_still_opens(version):
     scores = pd.DataFrame({"new": np.eye(40)[2:5].sum(0), "unlike": np.eye(40)[30:33].sum(0)}).add_prefix("G", axis=0)
-    placed = llda(10 * scores, model=Path(__file__).with_name("model_v2.safetensors")).experiments
+    placed = llda(10 * scores, model=Path(__file__).with_name(f"model_v{version}.safetensors")).experiments
     assert placed["nearest"].fillna("").str[:5].tolist() == ["azole", ""]
     assert placed["function"][0] == "sterol"

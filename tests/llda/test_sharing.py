@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
+from benchmarks.llda import calibration
 from benchmarks.llda.quality import related_drugs
 from hcs_torch import llda
 
@@ -108,6 +109,58 @@ def test_a_new_compound_finds_a_family_a_loner_or_nothing(mixed):
     assert statuses(llda(mixed.iloc[np.r_[:40], :1], model=model))["Genes of the model"] == "warn"
 
 
-def test_replicates_that_mostly_disagree_fail_their_check(mixed):
-    result = llda(mixed, replicates={name: at % 4 for at, name in enumerate(mixed.columns[:12])})
-    assert statuses(result)["Replicate agreement"] == "fail"
+def test_replicates_that_mostly_disagree_fail_their_check_or_show_batches(mixed):
+    replicates = {name: at % 4 for at, name in enumerate(mixed.columns[:12])}
+    assert statuses(llda(mixed, replicates=replicates, remove_background=False))["Replicate agreement"] == "fail"
+    result = llda(mixed, replicates=replicates)
+    assert (len(result.topics), statuses(result)["Background"]) == (0, "warn")
+    assert set(result.background["experiment"]) == set(replicates)
+
+
+def test_a_common_response_is_named_and_a_saved_model_takes_it_out_too(tmp_path, device):
+    screens = calibration.simulate(0, planted=True)
+    slow = np.flatnonzero(~screens.signal.any(1))[:25]
+    screens.signal[slow] += 7
+    scores, common = screens.table(), {f"gene{number}" for number in slow}
+    result = llda(scores.iloc[:, 1:-1], out=tmp_path, report=False, device=device)
+    assert common <= set(result.background["gene"])
+    assert not common & set(result.topic_genes.query("rank <= 15")["gene"])
+    assert "Nearly every experiment" in result.checks.set_index("name").loc["Background", "detail"]
+    placed = llda(scores.iloc[:, [0, -1]], model=tmp_path, device=device).experiments
+    assert (placed["topic"].notna().tolist(), placed["unexplained"][0] < 0.1) == ([True, False], True)
+    assert llda(scores, remove_background=False).experiments["topic"].notna().all()
+
+
+@pytest.mark.parametrize(
+    ("flaws", "said"),
+    [
+        ("batches unnamed_replicates", "in both directions"),
+        ("lost_strains", "their replicates lack it"),
+        ("lost_strains vehicles", "a vehicle has it too"),
+        ("heavy_tails duplicates", "are copies"),
+    ],
+)
+def test_what_is_no_mechanism_is_named_and_makes_no_topic(flaws, said, device):
+    screens = calibration.simulate(1, planted=True)
+    for flaw in flaws.split():
+        getattr(calibration, flaw)(screens)
+    result = llda(screens.table(), sensitive="high", device=device)
+    assert adjusted_rand_score(screens.mechanism, result.experiments["topic"].fillna(0)) == 1
+    assert said in result.checks.set_index("name").loc["Background", "detail"]
+
+
+def test_a_wild_score_that_replicates_lack_is_set_aside():
+    scores = calibration.simulate(1, planted=True).table()
+    scores.iloc[0, 0] = 60
+    result = llda(scores)
+    assert result.background[["experiment", "gene"]].to_numpy().tolist() == [["cpd00_rep1", "gene0"]]
+    assert result.experiments["topic"][0] == result.experiments["topic"][1]
+
+
+def test_a_mechanism_of_most_experiments_or_of_one_whole_batch_stays():
+    screens = calibration.simulate(2, planted=True)
+    calibration.batches(screens)
+    drugged = (calibration.DAY < 3) | (screens.mechanism == 0)
+    screens.signal = np.outer(screens.signal[:, 0], drugged)
+    calibration.unnamed_replicates(screens)
+    assert llda(screens.table(), sensitive="high").experiments["topic"].notna().tolist() == drugged.tolist()

@@ -52,6 +52,7 @@ class LldaKeys(RunKeys, total=False):
     sensitive: Literal["auto", "high", "low"]
     cutoff: float | None
     scale: Literal["total", "paper", "none"]
+    remove_background: bool
     topics: int | str | Iterable[int]
     label_weight: float
     restarts: int

@@ -22,6 +22,7 @@ class LldaOptions(Options):
     scale: Literal["total", "paper", "none"] = option(
         "total", "scale each profile to a total of 1,000, to whole numbers from 0 to 100, or not at all"
     )
+    remove_background: bool = option(True, "take out batches, and a response that nearly all experiments have")
     topics: tuple[int, ...] = option(
         (), "the topic count, or a list or range (2-20) for MDL (default: by the tree)", least=1
     )

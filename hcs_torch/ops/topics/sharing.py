@@ -18,6 +18,7 @@ SHUFFLED_PRODUCTS = 2e9  # of two scores, over all shuffles: under a second on a
 CHANCE_QUANTILE = 0.99  # of the shuffles' best similarities: of one experiment, and of all
 OWN_MARGIN, TABLE_MARGIN = 1.5, 2.0  # times the decoy, which is a single draw of its null
 MANY_SHARE, MANY = 0.25, 6  # so many experiments do not pass their own nulls by chance
+MOSTLY_ALIKE = 0.5  # the similarity of two profiles that have half of their weight in common
 MOST_BY_NOISY_STRAINS = 0.64  # 2 / pi, the cosine of the sizes of two independent normal draws
 
 
@@ -31,13 +32,22 @@ class Sharing(NamedTuple):
     shuffles: int
 
 
-def find_sharing(tails: Tensor, known: Tensor | None, neighbours: int, seed: int) -> Sharing:
-    """Compare each row of ``tails`` with the ``known`` rows (default: its own others).
+def find_sharing(
+    tails: Tensor,
+    known: Tensor | None,
+    neighbours: int,
+    seed: int,
+    *,
+    two_ended: bool = True,
+    unusable: Tensor | None = None,
+) -> Sharing:
+    """Compare each row of ``tails`` with the ``known`` rows (default: its own others), but for ``unusable`` pairs.
 
     ``tails`` (experiments, genes) is above 0 for sensitive genes, below 0 for the opposite end, and 0 in between.
     Similarity is the cosine of the sensitive parts. An experiment's best must beat two nulls: its best when its genes
-    are shuffled, and a decoy, its best with the opposite ends of the others, which hold the same noisy strains.
-    Among its own others, where every row gets a chance, the table as a whole must beat them too.
+    are shuffled, and a decoy, its best with the noise of the others, which holds the same noisy strains.
+    That noise is their opposite end or, unless scores are ``two_ended``, what their nearest ones do not repeat.
+    Among its own others, where every row gets a chance, the table as a whole must beat chance too.
 
     >>> tails = torch.eye(3).repeat_interleave(9, 1)[[0, 1, 0, 2]]
     >>> find_sharing(tails, None, 1, seed=0).shares.tolist()
@@ -47,31 +57,40 @@ def find_sharing(tails: Tensor, known: Tensor | None, neighbours: int, seed: int
     others = tails if known is None else known
     profiles = normalize(tails.clamp(min=0))
     sensitive = profiles if among_themselves else normalize(others.clamp(min=0))
-    similarity, decoys = inner(profiles, sensitive), inner(profiles, normalize(others.clamp(max=0).neg_()))
-    if among_themselves:
-        similarity.fill_diagonal_(-1)
-    index, similarity = most_similar(similarity.clamp_(max=1), min(neighbours, len(others) - among_themselves))
-    best, decoy, shuffled = similarity[:, 0], decoys.amax(1), _best_by_chance(profiles, sensitive, seed)
-    chance = torch.maximum(quantile(shuffled.T, CHANCE_QUANTILE), OWN_MARGIN * decoy)
+    similarity = inner(profiles, sensitive).clamp_(max=1)
+    among_others = (similarity if among_themselves else inner(sensitive, sensitive)).fill_diagonal_(-1)
+    if unusable is not None:
+        similarity.masked_fill_(unusable, -1)
+    partner, partnered = (part[:, 0] for part in most_similar(among_others, 1))
+    noise = others.clamp(max=0).neg_() if two_ended else sensitive.where(sensitive[partner] == 0, 0.0)
+    decoys = inner(profiles, normalize(noise))
+    decoy = (decoys.fill_diagonal_(0) if among_themselves else decoys).amax(1)
+    most = torch.inf if two_ended else MOST_BY_NOISY_STRAINS  # what is not repeated may be a second mechanism
+
+    index, similarity = most_similar(similarity, min(neighbours, len(others) - among_themselves))
+    nearest, best, shuffled = index[:, 0], similarity[:, 0], _best_by_chance(profiles, sensitive, seed)
+    # One gene may be a noisy strain, unless the neighbour has a firm response to vouch for it.
+    strongest_gene = (profiles * sensitive[nearest]).amax(1).where(partnered[nearest] < MOSTLY_ALIKE, 0.0)
+    by_shuffles = quantile(shuffled.T, CHANCE_QUANTILE)
+    chance = by_shuffles.maximum((by_shuffles + strongest_gene).clamp_(max=MOSTLY_ALIKE))
+    chance = chance.maximum((OWN_MARGIN * decoy).clamp_(max=most))
     shares = best > chance
     if among_themselves:
-        high_decoy = decoy.maximum(quantile(decoy, 0.75))  # some row's own is low by luck
-        outstanding = (best > quantile(shuffled.amax(1), CHANCE_QUANTILE)) & (best > TABLE_MARGIN * high_decoy)
-        shares &= outstanding.any() | (shares.sum() >= max(MANY, MANY_SHARE * len(shares)))
+        table_chance = (TABLE_MARGIN * decoy).clamp_(max=most).maximum(quantile(shuffled.amax(1), CHANCE_QUANTILE))
+        shares &= (shares & (best > table_chance)).any() | (shares.sum() >= max(MANY, MANY_SHARE * len(shares)))
+        if 0 < (highest := float(best.where(shares, 0.0).max())) <= MOST_BY_NOISY_STRAINS:
+            shares &= highest > best_by_noisy_strains(tails, seed)
     return Sharing(nearest=index, similarity=similarity, chance=chance, shares=shares, shuffles=len(shuffled))
 
 
-def beyond_noisy_strains(tails: Tensor, best: float, seed: int) -> bool:
-    """Whether a table's ``best`` similarity is more than strains that are noisy everywhere would give it.
+def best_by_noisy_strains(tails: Tensor, seed: int) -> float:
+    """The best similarity that strains which are noisy everywhere would give any two rows of ``tails``.
 
-    This stands in for the decoy where scores have no opposite end. Each gene's tails are dealt out to other
-    experiments, so the gene stays as noisy as it was.
+    Each gene's tails are dealt out to other experiments, so the gene stays as noisy as it was, on either side.
 
-    >>> beyond_noisy_strains(torch.eye(8).repeat_interleave(30, 1).repeat(2, 1), 0.6, seed=0)
+    >>> best_by_noisy_strains(torch.eye(8).repeat_interleave(30, 1).repeat(2, 1), seed=0) < 0.6
     True
     """
-    if best > MOST_BY_NOISY_STRAINS:  # the shuffles would keep a response that every experiment has
-        return True
     profiles, (rows, genes), device = normalize(tails.clamp(min=0)), tails.shape, tails.device
     shuffles = int(np.clip(SHUFFLED_PRODUCTS / (rows * rows * genes), *SHUFFLES))
     rng, itself = np.random.default_rng(seed), torch.eye(rows, dtype=torch.bool, device=device)
@@ -83,7 +102,7 @@ def beyond_noisy_strains(tails: Tensor, best: float, seed: int) -> bool:
         return (dealt @ dealt.mT).masked_fill_(itself, 0).amax((1, 2))
 
     by_chance = torch.cat(in_blocks(best_of, shuffles, rows * (24 * genes + 4 * rows), device, "Shuffling experiments"))
-    return best > float(by_chance.max())
+    return min(float(by_chance.max()), MOST_BY_NOISY_STRAINS)  # beyond it, they keep what most experiments share
 
 
 def most_similar(similarity: Tensor, count: int) -> tuple[Tensor, Tensor]:

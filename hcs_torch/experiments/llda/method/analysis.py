@@ -8,7 +8,13 @@ import pandas as pd
 import torch
 
 from hcs_torch.errors import InputError
-from hcs_torch.experiments.llda.method.checks import check_hits, check_noise, check_replicates, check_sharing
+from hcs_torch.experiments.llda.method.checks import (
+    check_background,
+    check_hits,
+    check_noise,
+    check_replicates,
+    check_sharing,
+)
 from hcs_torch.experiments.llda.method.counts import Profiles, to_counts
 from hcs_torch.experiments.llda.method.describe import describe_shares, describe_topics
 from hcs_torch.experiments.llda.method.fitting import fit_model
@@ -52,6 +58,7 @@ class LldaResult(Result):
     gene_clusters: pd.DataFrame = empty_table()
     gene_tree: pd.DataFrame = empty_table()
     hits: pd.DataFrame = empty_table()
+    background: pd.DataFrame = empty_table()
     defects: pd.DataFrame = empty_table()
 
 
@@ -70,7 +77,7 @@ def analyse(
         if screen.scores.shape[1] < 2 and not trained:
             raise InputError("topics need at least two experiments, and input has 1; set model to place one compound")
         groups = replicate_groups(replicates, screen.scores.columns, ledger)
-        profiles = to_counts(screen, options, trained.recipe if trained else None, device, ledger)
+        profiles = to_counts(screen, groups, trained, options, device, ledger)
     tables: dict[str, pd.DataFrame] = {}
     if trained:
         with ledger.stage("place"):
@@ -80,20 +87,25 @@ def analyse(
         with ledger.stage("neighbours"):
             neighbours = among_themselves(profiles, options)
         with ledger.stage("fit"):
-            model, tables = fit_model(screen, profiles, neighbours.sharing, groups, annotations, options, ledger)
+            model, tables = fit_model(screen, profiles, neighbours.sharing, annotations, options, ledger)
             placement = Placement.of(model)
+            # The chance hits of an inert compound cannot agree, and are no sign of a swap.
+            active = {groups.get(name) for name in profiles.experiments[neighbours.sharing]}
+            groups = {name: group for name, group in groups.items() if group in active}
     with ledger.stage("describe"):
         tables |= describe_topics(model) | describe_shares(model, placement.experiments, placement.shares)
         counts = profiles.counts[profiles.experiments.get_indexer(placement.experiments).tolist()]
         shares = torch.tensor(placement.shares, device=device)
         tables["replicates"] = compare_replicates(groups, placement.experiments, shares, counts)
-        tables["hits"] = _hits(screen, profiles)
+        tables["hits"], tables["background"] = _hits(screen, profiles), profiles.set_aside
         tables["neighbours"] = neighbours.table
         tables["experiments"] = _experiments(screen, profiles, model, placement, neighbours)
         if options.control:
             tables["defects"] = screen.scores.rename_axis(screen.scores.index.name or "gene").reset_index()
     check_hits(tables["experiments"], len(screen.names), profiles.recipe, ledger)
     check_noise(profiles.noise, profiles.experiments, ledger)
+    if options.remove_background and not trained:
+        check_background(profiles.background, screen.names[profiles.tail_rows], ledger)
     check_sharing(tables["experiments"], model, bool(trained), ledger)
     check_replicates(tables["replicates"], ledger)
     return LldaResult(

@@ -4,10 +4,13 @@ import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import counted, some
+from hcs_torch.experiments.llda.method.background import Background
 from hcs_torch.experiments.llda.method.model import LldaModel
 from hcs_torch.experiments.llda.method.recipe import Recipe
 from hcs_torch.ledger import Ledger, grade
+from hcs_torch.ops.topics.noise import TAIL_Z
 
+MOST_LISTED = 4  # groups of experiments in one check
 CROWDED = 0.8  # share of hits among all scores, beyond which they cannot be hits
 WIDE = 2.5  # times the noise of the quieter experiments: what looks like noise may then be the response of most genes
 
@@ -52,6 +55,27 @@ def check_noise(noise: pd.Series, with_hits: pd.Index, ledger: Ledger) -> None:
         "not noise, set cutoff to the score that a hit must pass."
     )
     ledger.check("Noise", "warn", detail)
+
+
+def check_background(background: Background, genes: pd.Index, ledger: Ledger) -> None:
+    """Whether experiments share anything that is no drug's doing."""
+    names, found = background.names, []
+    if (common := background.common) is not None:
+        responders = genes[np.argsort(-common, kind="stable")[: (common > TAIL_Z).sum()]]
+        found.append(f"Nearly every experiment makes {some(responders)} sensitive, so that was taken out.")
+    if batches := background.batches:
+        listed = (f"{some(sorted(names[batch.members]), 3)}, as {batch.evidence}" for batch in batches[:MOST_LISTED])
+        found.append(f"The batch effect of {counted(len(batches), 'group')} was taken out: {'; '.join(listed)}.")
+    if background.strays:
+        found.append(f"Replicates did not repeat {counted(background.strays, 'wild score')}, taken as missing.")
+    if found:
+        found.append("The hits that this cost are in background.csv. If they are real, set remove_background=false.")
+    for groups, what in ((background.copies, "are copies"), (background.twins, "share their noise")):
+        if groups:
+            listed = (" and ".join(sorted(names[members])[:MOST_LISTED]) for members in groups[:MOST_LISTED])
+            found.append(f"These {what}, and were not compared with each other: {'; '.join(listed)}.")
+    clean = "No batch, no response of nearly all experiments and no copied experiment was found."
+    ledger.check("Background", "warn" if found else "pass", " ".join(found) or clean)
 
 
 def check_sharing(experiments: pd.DataFrame, model: LldaModel, placed: bool, ledger: Ledger) -> None:

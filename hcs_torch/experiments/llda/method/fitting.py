@@ -1,6 +1,6 @@
 """Learning the topics from the experiments that share a mechanism."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,6 @@ def fit_model(
     screen: Screen,
     profiles: Profiles,
     sharing: np.ndarray,
-    replicates: Mapping[str, str],
     annotations: Sequence[Annotations],
     options: LldaOptions,
     ledger: Ledger,
@@ -35,7 +34,7 @@ def fit_model(
     by_name = profiles.experiments.argsort()  # so that the file's order has no say
     names, counts = profiles.experiments[by_name], profiles.counts[by_name.tolist()]
     distances = distances_of(counts)
-    treatments = pd.factorize(pd.Index([replicates.get(name, name) for name in names], dtype=object))[0]
+    treatments = profiles.background.treatments[profiles.background.names.get_indexer(names)]
     labels = (
         match_labels(annotations, screen, profiles.rows, options.columns.get("category"), ledger)
         if annotations
@@ -97,7 +96,7 @@ def _baselines(
 
 
 def _library(screen: Screen, profiles: Profiles, topic: np.ndarray) -> Library:
-    tails = profiles.tails.cpu().numpy().ravel()
+    tails, common = profiles.tails.cpu().numpy().ravel(), profiles.background.common
     cells = np.flatnonzero(tails != 0)
     return Library(
         identifiers=pd.Index(screen.scores.index[profiles.tail_rows], dtype=object),
@@ -105,6 +104,7 @@ def _library(screen: Screen, profiles: Profiles, topic: np.ndarray) -> Library:
         cells=cells,
         tails=tails[cells],
         topic=topic,
+        common=np.zeros(len(profiles.tail_rows), np.float32) if common is None else common,
     )
 
 

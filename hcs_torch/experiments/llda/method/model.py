@@ -17,6 +17,7 @@ class Library:
     cells: np.ndarray  # flat places in (experiments, genes) ...
     tails: np.ndarray  # ... and how far z lies beyond the noise there, with its sign
     topic: np.ndarray  # (experiments,) from 1; 0 for none
+    common: np.ndarray  # (genes,) the z that nearly all experiments had, and that was taken out; else 0
 
 
 @dataclass(repr=False, eq=False)

@@ -11,7 +11,7 @@ from hcs_torch.experiments.llda.method.counts import Profiles
 from hcs_torch.experiments.llda.method.describe import ranked
 from hcs_torch.experiments.llda.method.model import LldaModel
 from hcs_torch.experiments.llda.options import LldaOptions
-from hcs_torch.ops.topics.sharing import beyond_noisy_strains, find_sharing, most_similar
+from hcs_torch.ops.topics.sharing import MOST_BY_NOISY_STRAINS, best_by_noisy_strains, find_sharing, most_similar
 
 
 class Neighbours(NamedTuple):
@@ -30,10 +30,9 @@ def among_themselves(profiles: Profiles, options: LldaOptions) -> Neighbours:
         return _nobody(names)
     by_name = names.argsort()
     tails = profiles.tails[by_name.tolist()]
-    found = find_sharing(tails, None, options.neighbours, options.seed)
-    if not profiles.two_ended and found.shares.any():
-        is_real = beyond_noisy_strains(tails, float(found.similarity[found.shares].max()), options.seed)
-        found = found._replace(shares=found.shares & is_real)
+    rows = profiles.background.names.get_indexer(names[by_name])
+    unusable = torch.from_numpy(profiles.background.unusable_pairs()[np.ix_(rows, rows)]).to(tails.device)
+    found = find_sharing(tails, None, options.neighbours, options.seed, two_ended=profiles.two_ended, unusable=unusable)
     back = by_name.argsort()
     index, similarity, chance, sharing = (
         part.cpu().numpy()[back] for part in (found.nearest, found.similarity, found.chance, found.shares)
@@ -41,18 +40,22 @@ def among_themselves(profiles: Profiles, options: LldaOptions) -> Neighbours:
     return _tables(names, names[by_name], index, similarity, chance, sharing, found.shuffles)
 
 
-def among_known(
-    names: pd.Index, tails: Tensor, known: pd.Index, known_tails: Tensor, options: LldaOptions
-) -> Neighbours:
-    """The neighbours of new experiments among the ``known`` ones. Both kinds of tails have the same genes."""
-    if not len(names) or not len(known):
+def among_known(profiles: Profiles, model: LldaModel, known_tails: Tensor, options: LldaOptions) -> Neighbours:
+    """The neighbours of new experiments among the model's, whose ``known_tails`` have the genes of ``profiles``."""
+    names, by_name = profiles.experiments, model.experiments.argsort()
+    if not len(names) or not len(by_name):
         return _nobody(names)
-    by_name = known.argsort()
-    found = find_sharing(tails, known_tails[by_name.tolist()], options.neighbours, options.seed)
+    known_tails = known_tails[by_name.tolist()]
+    found = find_sharing(profiles.tails, known_tails, options.neighbours, options.seed, two_ended=profiles.two_ended)
     index, similarity, chance, sharing = (
         part.cpu().numpy() for part in (found.nearest, found.similarity, found.chance, found.shares)
     )
-    return _tables(names, known[by_name], index, similarity, chance, sharing, found.shuffles)
+    # A known experiment without a topic may hold only noise, so the pair must pass as a whole table would.
+    doubtful = sharing & (model.topic[by_name][index[:, 0]] == 0) & (similarity[:, 0] <= MOST_BY_NOISY_STRAINS)
+    if doubtful.any():
+        chance[doubtful] = chance[doubtful].clip(min=best_by_noisy_strains(known_tails, options.seed))
+    sharing = similarity[:, 0] > chance
+    return _tables(names, model.experiments[by_name], index, similarity, chance, sharing, found.shuffles)
 
 
 def by_topic_shares(names: pd.Index, shares: Tensor, model: LldaModel, count: int) -> Neighbours:
@@ -80,6 +83,7 @@ def _tables(
 ) -> Neighbours:
     table = ranked("experiment", names[sharing], "neighbour", others, index[sharing], similarity[sharing])
     table = table.rename(columns={"probability": "similarity"})
+    table = table[table["similarity"] >= 0].reset_index(drop=True)  # the others may not be compared
     nearest = table[table["rank"] == 1].set_index("experiment").reindex(names)
     first = pd.DataFrame({"nearest": nearest["neighbour"], "similarity": nearest["similarity"], "chance": chance})
     return Neighbours(table=table, first=first, sharing=sharing, shuffles=shuffles)

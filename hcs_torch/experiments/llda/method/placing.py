@@ -40,7 +40,7 @@ def place_in(
     model: LldaModel, screen: Screen, profiles: Profiles, options: LldaOptions, ledger: Ledger
 ) -> tuple[Placement, Neighbours]:
     """The shares of the experiments that have a hit among the model's genes, and the neighbours of all."""
-    rows = _matched_rows(screen, model.identifiers, model.genes)
+    rows = screen.match(model.identifiers, model.genes)
     if len(rows) and (rows < 0).all():
         raise InputError(
             f"input has none of the model's genes: it has {some(screen.names, 3)}, and the model "
@@ -61,19 +61,10 @@ def place_in(
         neighbours = by_topic_shares(names, shares, model, options.neighbours)
     else:
         known = _known_tails(model.library, screen, profiles)
-        neighbours = among_known(profiles.experiments, profiles.tails, model.experiments, known, options)
+        neighbours = among_known(profiles, model, known, options)
         # Like its nearest known experiment, or without one, it has no topic.
         topic *= neighbours.first["nearest"][names].isin(model.experiments[model.topic > 0]).to_numpy()
     return Placement(experiments=names, shares=shares.cpu().numpy(), topic=topic, measures=measures), neighbours
-
-
-def _matched_rows(screen: Screen, identifiers: pd.Index, names: pd.Index) -> np.ndarray:
-    """The screen's row of each of a model's genes; -1 if absent."""
-    by_identifier, by_name = screen.find(identifiers), screen.find(names)
-    rows = np.where(by_identifier >= 0, by_identifier, by_name)
-    # A symbol may have passed to another gene, and one row must not count twice.
-    rows[(by_identifier < 0) & np.isin(rows, by_identifier)] = -1
-    return rows
 
 
 def _shares(model: LldaModel, counts: Tensor, profiles: Profiles) -> tuple[Tensor, pd.DataFrame]:
@@ -88,7 +79,7 @@ def _shares(model: LldaModel, counts: Tensor, profiles: Profiles) -> tuple[Tenso
 
 def _known_tails(library: Library, screen: Screen, profiles: Profiles) -> Tensor:
     """The library's tails (known experiments, the genes of ``profiles.tails``)."""
-    column = pd.Index(profiles.tail_rows).get_indexer(_matched_rows(screen, library.identifiers, library.genes))
+    column = pd.Index(profiles.tail_rows).get_indexer(screen.match(library.identifiers, library.genes))
     experiment, gene = np.divmod(library.cells, len(library.genes))
     screened = column[gene] >= 0
     tails = np.zeros((len(library.topic), len(profiles.tail_rows)), np.float32)

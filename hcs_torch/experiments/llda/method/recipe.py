@@ -31,6 +31,11 @@ class Recipe:
     scale: str
     plain_defects: bool = False  # a defect weighs its height above the median, not z squared, as in models of format 1
 
+    @property
+    def takes_scores_as_weights(self) -> bool:
+        """Whether every score above a line is a hit, and no noise is estimated."""
+        return self.scores == "counts" or (self.scores == "defect" and self.cutoff is not None)
+
 
 def choose_recipe(sample: Tensor, options: LldaOptions, trained: Recipe | None, ledger: Ledger) -> Recipe:
     """What ``options`` leave open comes from ``trained``, or from a ``sample`` of the experiments, which are rows."""

@@ -39,6 +39,14 @@ class Screen:
         exact, loose = self._rows
         return np.array([exact[name] if name in exact else loose.get(name.casefold(), -1) for name in wanted], np.int64)
 
+    def match(self, identifiers: pd.Index, names: pd.Index) -> np.ndarray:
+        """The row of each of a model's genes; -1 if absent."""
+        by_identifier, by_name = self.find(identifiers), self.find(names)
+        rows = np.where(by_identifier >= 0, by_identifier, by_name)
+        # A symbol may have passed to another gene, and one row must not count twice.
+        rows[(by_identifier < 0) & np.isin(rows, by_identifier)] = -1
+        return rows
+
     @cached_property
     def _rows(self) -> tuple[dict[str, int], dict[str, int]]:
         by_trust = (*self.aliases, self.names.tolist(), self.scores.index.tolist())

@@ -35,11 +35,16 @@ def cut_into(tree: np.ndarray, count: int) -> np.ndarray:
     return hierarchy.fcluster(by_step, len(tree) - count + 0.5, "distance").astype(np.int64) - 1
 
 
+def clusters_within(distances: np.ndarray, width: float) -> list[np.ndarray]:
+    """The members of each cluster, where the tree is cut at ``width``."""
+    if len(distances) < 2:
+        return [np.arange(1)] * len(distances)
+    return _members(hierarchy.fcluster(linkage(distances), width, "distance"))
+
+
 def mechanisms(distances: np.ndarray, treatments: np.ndarray) -> np.ndarray:
     """Each experiment's cluster, from 0. ``treatments`` (experiments,) is the same number for replicates."""
-    if len(distances) < 2:
-        return np.zeros(len(distances), np.int64)
-    pending, final = _members(hierarchy.fcluster(linkage(distances), UNRELATED, "distance")), []
+    pending, final = clusters_within(distances, UNRELATED), []
     while pending:
         members = pending.pop()
         dominant = len(members) >= DOMINANT * len(distances)

@@ -1,19 +1,20 @@
-"""Labeled LDA's saved model. Format 2 adds the library: what its experiments did to every gene."""
+"""Labeled LDA's saved model. Format 2 adds what its experiments did to every gene, and 3 their common response."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from hcs_torch.experiments.llda.method.model import Library, LldaModel
 from hcs_torch.experiments.llda.method.recipe import Recipe
 from hcs_torch.io.model import load_model, save_model
 
-VERSION = 2
+VERSION = 3
 _ARRAYS = ("alpha", "beta", "eta", "emitted", "shares", "unexplained")
 _NAMES = ("identifiers", "genes", "functions", "experiments")
-_LIBRARY_ARRAYS = ("cells", "tails", "topic")
+_LIBRARY_ARRAYS = ("cells", "tails", "topic", "common")
 _LIBRARY_NAMES = ("identifiers", "genes")
 
 
@@ -30,6 +31,8 @@ def read_model(paths: Sequence[Path]) -> LldaModel:
     """Read a model of any release."""
     arrays, details, version = load_model(paths, "llda", VERSION)
     library = None
+    if version == 2:
+        arrays["common"] = np.zeros(len(details["library"]["genes"]), np.float32)
     if version > 1:
         library = Library(
             **{name: pd.Index(details["library"][name], dtype=object) for name in _LIBRARY_NAMES},

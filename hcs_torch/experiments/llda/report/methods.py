@@ -2,11 +2,11 @@
 
 from hcs_torch.errors import counted
 from hcs_torch.experiments.llda.method.analysis import LldaResult
-from hcs_torch.experiments.llda.method.counts import DEFECT_Z, TAIL_Z
+from hcs_torch.experiments.llda.method.judging import DEFECT_Z
 from hcs_torch.experiments.llda.method.recipe import Recipe
 from hcs_torch.experiments.llda.method.tree import CLEAR, UNRELATED
 from hcs_torch.experiments.llda.options import LldaOptions
-from hcs_torch.ops.topics.noise import HIT_Z
+from hcs_torch.ops.topics.noise import HIT_Z, TAIL_Z
 from hcs_torch.ops.topics.sharing import OWN_MARGIN
 
 SCALES = {
@@ -23,6 +23,7 @@ def methods(result: LldaResult, options: LldaOptions) -> str:
     sentences = [
         "Fitness defects were computed from the intensities against the untreated controls." if options.control else "",
         _hits(result.recipe),
+        _background(result),
         f"Each experiment's weights were {SCALINGS[result.recipe.scale]}.",
         _neighbours(result, options.seed),
         _topics(result, options),
@@ -30,12 +31,8 @@ def methods(result: LldaResult, options: LldaOptions) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _takes_scores_as_weights(recipe: Recipe) -> bool:
-    return recipe.scores == "counts" or (recipe.scores == "defect" and recipe.cutoff is not None)
-
-
 def _hits(recipe: Recipe) -> str:
-    if _takes_scores_as_weights(recipe):
+    if recipe.takes_scores_as_weights:
         return f"Scores above {recipe.cutoff or 0:g} were taken as hits, and as their weights."
     if recipe.cutoff is not None:
         return (
@@ -54,14 +51,23 @@ def _hits(recipe: Recipe) -> str:
     )
 
 
+def _background(result: LldaResult) -> str:
+    if result.background.empty:
+        return ""
+    return (
+        "The median profile of each batch or of all experiments, where that was no mechanism, was subtracted, and "
+        f"wild scores that replicates lacked were dropped; this set {counted(len(result.background), 'hit')} aside."
+    )
+
+
 def _neighbours(result: LldaResult, seed: int) -> str:
     if result.model.library is None:
         return "Neighbours were ranked by the Bhattacharyya similarity of topic shares."
     if not result.shuffles:
         return ""
-    plain = _takes_scores_as_weights(result.recipe)
+    plain = result.recipe.takes_scores_as_weights
     profile = "the square roots of their weights" if plain else f"max(z − {TAIL_Z:g}, 0)"
-    decoy = "" if plain else f", and {OWN_MARGIN:g} times its best similarity to the others' insensitive tails"
+    decoy = f", and {OWN_MARGIN:g} times its best similarity to the noise of the others"
     table = "" if result.placed else " The table as a whole had to pass a like test."
     return (
         f"Experiments were compared by the cosine of {profile}. One shared a mechanism if its best similarity passed "
