@@ -19,10 +19,10 @@ def test_the_demo_writes_the_public_tables_and_cytoscapes_files(command, read_re
         "steiner_edges": {"source", "target", "cost"},
     }.items():
         assert {"ranking", *columns} <= set(pd.read_csv(f"out/{name}.csv"))
-    tree = nx.read_graphml("out/steiner_1_input.graphml")
+    tree = nx.read_graphml("out/steiner_1_screen.graphml")
     assert nx.is_tree(tree)
     assert tree.nodes["LINKER1"]["role"] == "linker"
-    assert len(Path("out/steiner_1_input.sif").read_text().splitlines()) == len(tree.edges)
+    assert len(Path("out/steiner_1_screen.sif").read_text().splitlines()) == len(tree.edges)
     report = read_report("out")
     hit = pd.read_csv("out/enrichment.csv")["genes"][0].split("; ")[0]
     pathway = pd.read_csv("out/enrichment.csv")["gene_set"][0]
