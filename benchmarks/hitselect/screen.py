@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.hitselect.stress import Screen, simulate
+from benchmarks.hitselect.simulate import Screen, simulate
 from hcs_torch.io.write import write_table
 
 USUAL = "12,000 genes with 1 to 20 guides (80,000 guides), 7 samples, 2 contrasts"

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy.stats import false_discovery_control
 
-from benchmarks.hitselect.stress import Screen, simulate
+from benchmarks.hitselect.simulate import Screen, simulate
 from hcs_torch import hitselect
 from hcs_torch.experiments.hitselect.simulate import CONTROL_GENE, pooled_screen
 
@@ -48,7 +48,8 @@ def test_every_variant_ranks_and_tests(variant, ranking, screen, counts, device)
     for direction, genes in result.genes.groupby("direction"):
         assert genes["rank"].tolist() == sorted(genes["riger_rank"]) == sorted(genes["rsa_rank"]) == [*range(1, 151)]
         assert (genes["p"] if variant == "robust" else -genes["score"]).is_monotonic_increasing
-        np.testing.assert_allclose(genes["fdr"], false_discovery_control(genes["p"]))
+        together = false_discovery_control(result.genes["p"]).min() * (variant == "robust")
+        np.testing.assert_allclose(genes["fdr"], np.maximum(false_discovery_control(genes["p"]), together))
         true = genes[genes["gene"].isin(screen.hits(direction))]
         assert true[["rank", "riger_rank", "rsa_rank"]].median().max() <= 10
         assert (true["effect"] > 0).all() if direction == "enriched" else (true["effect"] < 0).all()

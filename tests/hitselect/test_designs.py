@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.hitselect.stress import Screen, copies, simulate, simulate_pairs
+from benchmarks.hitselect.simulate import Screen, copies, simulate, simulate_pairs
 from hcs_torch import InputError, hitselect
 from hcs_torch.experiments.count.api import count
 from hcs_torch.experiments.hitselect.options import HitselectOptions

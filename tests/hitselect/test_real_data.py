@@ -69,8 +69,9 @@ def test_trail_needs_its_pathway():
 def test_controls_that_cut_nowhere(data):
     named = {"control_genes": ["LacZ", "luciferase", "EGFP"]}
     inputs = ("depleted", data / accuracy.HAP1, "HAP1_T0")
-    assert accuracy.essentials(ranked(*inputs, **named))["non_essential"] == 0
-    assert ranked(*inputs, **named, null_from="controls")["hit"].sum() > ranked(*inputs, **named)["hit"].sum()
+    genes, against_controls = (ranked(*inputs, **named, null_from=null) for null in ("auto", "controls"))
+    assert accuracy.essentials(genes)["non_essential"] == 0
+    assert against_controls["effect"].median() < -0.15 < -0.1 < genes["effect"].median()
 
 
 @pytest.mark.parametrize("name", ["CRISPRn-RT112.csv", "shRNA.RT112.csv"])

@@ -157,11 +157,21 @@ def test_a_small_or_far_fallen_sub_pool_shows_by_hits_of_its_own(genes, step, qu
     assert len(hits(result, "enriched")) <= 2
 
 
-def test_a_small_part_without_hits_of_its_own_is_tested_and_named(quick):
+@pytest.mark.parametrize(
+    ("size", "genes", "step"), [(600, range(60), -1), (4000, range(2000, 2060), 0.7), (2700, range(1500, 2500), -2.3)]
+)
+def test_a_sub_pool_without_hits_of_its_own_makes_none(size, genes, step, quick):
+    case = Case(size)
+    result = quick(case.add("T0").add("A B", case.change(genes, step)).counts, "T0")
+    assert len(hits(result) | hits(result, "enriched")) <= 1
+    assert check(result, "Sub-pools").status == "warn"
+
+
+def test_the_ribosome_in_a_table_by_name_is_no_sub_pool(quick):
     case = Case()
-    result = quick(case.add("T0").add("A B", case.change(range(60), -1)).counts, "T0")
-    assert_found(hits(result), range(60))
-    assert any("moved as one: 240 guides from g0_0" in note for note in result.ledger.notes)
+    counts = case.add("T0").add("A B", case.change(range(60), -1)).counts
+    counts["gene"] = counts["gene"].replace({f"G{gene}": f"RPL{gene}" for gene in range(30)})
+    assert_found(hits(quick(counts, "T0")), range(30, 60))
 
 
 def test_a_sub_pool_may_hold_half_of_each_genes_guides(quick):

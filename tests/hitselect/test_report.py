@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from benchmarks.hitselect.stress import simulate_pairs
+from benchmarks.hitselect.simulate import simulate_pairs
 from hcs_torch import hitselect
 from hcs_torch.experiments.hitselect.simulate import pooled_screen
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from benchmarks.hitselect.stress import simulate_pairs
+from benchmarks.hitselect.simulate import simulate_pairs
 from hcs_torch.experiments.hitselect.simulate import pooled_screen
 from tests.docs.saving import save
 

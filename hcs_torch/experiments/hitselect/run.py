@@ -20,7 +20,7 @@ from hcs_torch.experiments.hitselect.read.columns import CountTable
 from hcs_torch.experiments.hitselect.read.counts import given_counts, read_counts, read_design
 from hcs_torch.experiments.hitselect.read.design import plan
 from hcs_torch.experiments.hitselect.read.loci import copies_of, read_loci, slots_of
-from hcs_torch.experiments.hitselect.read.matrix import Counts
+from hcs_torch.experiments.hitselect.read.matrix import Counts, gc_content
 from hcs_torch.experiments.hitselect.report.sections import sections
 from hcs_torch.experiments.hitselect.report.summary import headline, summarise
 from hcs_torch.io.fasta import read_fasta
@@ -51,6 +51,9 @@ def _screen(config: HitselectConfig, files: Files, ledger: Ledger) -> Screen:
     samples = [name for name in source.samples if name in used]
     library, counts = arrange(*source.of(samples), lists["control_genes"], lists["control_guides"], config, ledger)
     transcripts = _transcripts(config, files, ledger)
+    sequences = source.sequences(library.guides, config.columns.get("sequence"))
+    if config.variant == "robust" and library.pairs is None:
+        library.gc = gc_content(sequences)
     return Screen(
         counts=counts,
         samples=samples,
@@ -59,7 +62,7 @@ def _screen(config: HitselectConfig, files: Files, ledger: Ledger) -> Screen:
         loci=_loci(config, files, contrasts, library, ledger),
         label=label_genes(library, lists["true_genes"], lists["false_genes"], ledger),
         transcripts=transcripts,
-        sequences=source.sequences(library.guides, config.columns.get("sequence")) if transcripts else (),
+        sequences=sequences.tolist() if transcripts else (),
     )
 
 

@@ -15,16 +15,20 @@ import torch
 from torch import Tensor
 
 from hcs_torch.ops.multiple_testing import adjust
+from hcs_torch.ops.pooled.abundance_trend import follow_abundance
 from hcs_torch.ops.pooled.gene_mixture import fit_mixture, near_peak
+from hcs_torch.ops.pooled.guide_effects import LOG_VARIANCE_ERROR, Effects, GuideLibrary, by_pool
 from hcs_torch.ops.pooled.local_null import local_null, normal_scores
 from hcs_torch.ops.pooled.neutral_genes import correlation_beside_controls, neutral_genes
 from hcs_torch.ops.pooled.votes import z_of_votes
 from hcs_torch.ops.segments import Segments, take
-from hcs_torch.ops.sort import median
+from hcs_torch.ops.sort import median, robust_sd
 
 ROUNDS = 3  # between the two levels; a fourth changes next to nothing
 FIRST_GUESS = 1.0  # widths of the peak of the gene effects. The null grows from so pure a seed, but would not shrink
 FEWEST_NULL = 20  # guides; with fewer, all guides are the null
+FEWEST_IN_POOL = 100  # null guides; the MAD of fewer is off by over a tenth, and the whole library's serves
+UNLIKE_POOL = 3.0  # standard errors by which its variance must differ: a null of its own adds noise
 EXTREME_ODDS = 10  # by the normal tail bound; in truth about one neutral guide in 40 has so extreme a sibling
 TIED = 0.1  # of the variance of sampling: only guides that have no reads at all differ so little
 OFTEN_TIED = 0.35  # of the null guides. Beyond that, the survivors among them would pass for hits if left out of it
@@ -48,14 +52,9 @@ class Null(NamedTuple):
     z: Tensor  # (rows, 2, genes) for a rise, and for a fall
 
 
-def against_neutral_genes(
-    effect: Tensor, level: Tensor, least_variance: Tensor, gene: Tensor, genes: Segments, apart: Tensor
-) -> Null:
-    """Fit the model to each row of ``effect`` (rows, guides), which is NaN for a guide that takes no part.
-
-    ``level`` is the log count that a guide would have if it did nothing. The genes ``apart`` (genes,) are scored
-    but have no say in the null.
-    """
+def against_neutral_genes(effects: Effects, library: GuideLibrary) -> Null:
+    """Fit the model to each contrast. The genes that are set apart are scored, but have no say in the null."""
+    effect, gene, genes, apart = effects.effect, library.gene, library.genes, library.apart
     present = effect.isfinite()
     eligible, sizes = present & ~apart[gene], genes.sum(present).to(effect.dtype)
     siblings = take(sizes, gene) - 1
@@ -63,7 +62,7 @@ def against_neutral_genes(
     between = torch.zeros_like(sizes[:, :1])
     for rounds_left in reversed(range(ROUNDS)):
         null = null.where(null.sum(1, keepdim=True) >= FEWEST_NULL, eligible)
-        centred, variance, scores = _standardise(effect, level, least_variance, null)
+        centred, variance, scores = _standardise(effects, null, library.pools)
         sums = genes.sum(scores)
         means, squares = sums / sizes, genes.sum(scores.square()) - sums.square() / sizes
         mixture = fit_mixture(means.masked_fill(apart, torch.nan), sizes, squares, between)
@@ -83,15 +82,14 @@ def _has_extreme_sibling(scores: Tensor, siblings: Tensor, gene: Tensor, genes: 
     return take(genes.sum(extreme), gene) > extreme
 
 
-def against_controls(
-    effect: Tensor, level: Tensor, least_variance: Tensor, gene: Tensor, genes: Segments, control: Tensor
-) -> Null:
-    """As :func:`against_neutral_genes`, where the null is the guides of the genes named ``control`` (genes,).
+def against_controls(effects: Effects, library: GuideLibrary) -> Null:
+    """As :func:`against_neutral_genes`, where the null is the guides of the named controls.
 
     The variance of a gene's mean score allows for how much control genes differ, and for how few the controls are.
     """
-    null = effect.isfinite() & control[gene]
-    centred, variance, scores = _standardise(effect, level, least_variance, null)
+    effect, genes = effects.effect, library.genes
+    null = effect.isfinite() & library.control[library.gene]
+    centred, variance, scores = _standardise(effects, null, library.pools)
     z = (centred * variance.rsqrt()).float()
     between = correlation_beside_controls(z.where(null, torch.nan), neutral_genes(z, genes), genes)
     sizes = genes.sum(effect.isfinite()).to(effect.dtype)
@@ -100,12 +98,14 @@ def against_controls(
     return Null(centred, variance, z * (sizes * spread).rsqrt_()[:, None])
 
 
-def _standardise(effect: Tensor, level: Tensor, least_variance: Tensor, null: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _standardise(effects: Effects, null: Tensor, pools: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
     """The effects less the ``null`` guides' centre, their variances, and their normal scores (0 where absent)."""
-    centre, variance = local_null(effect, level, null)
+    effect, level, least_variance = effects.effect, effects.level, effects.sampling
+    centre, variance = _null_by_pool(effect, level, null, pools)
     # Guides without reads are all but tied, and would thin out the others' tails, so a few of them leave the null.
     tied = null & (variance < TIED * least_variance)
-    centred, variance = effect - centre, variance.maximum(least_variance)
+    abundance = _at_one_depth(level, pools)
+    centred, variance = follow_abundance(effect - centre, variance.maximum(least_variance), abundance, null & ~tied)
     selected = _share(tied, null) > OFTEN_TIED
     selected |= _share(_without_reads(effect + level, null), null) > MANY_LOST
     if not bool(selected.any()):
@@ -118,6 +118,29 @@ def _standardise(effect: Tensor, level: Tensor, least_variance: Tensor, null: Te
     return centred, variance, scores.nan_to_num_()
 
 
+def _null_by_pool(effect: Tensor, level: Tensor, null: Tensor, pools: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """Each sub-pool had its own number of cells and of reads, so one whose noise differs gets its own null."""
+    centre, variance = local_null(effect, level, null)
+    for members in pools if len(pools) > 1 else ():
+        z = ((effect[:, members] - centre[:, members]) * variance[:, members].rsqrt()).where(
+            null[:, members], torch.nan
+        )
+        count = null[:, members].sum(1, keepdim=True)
+        differs = robust_sd(z)[:, None].square_().log_().abs_() * count.sqrt() > UNLIKE_POOL * LOG_VARIANCE_ERROR
+        enough = differs & (count >= FEWEST_IN_POOL)
+        own = local_null(effect[:, members], level[:, members], null[:, members])
+        for whole, part in zip((centre, variance), own, strict=True):
+            whole[:, members] = part.where(enough, whole[:, members])
+    return centre, variance
+
+
+def _at_one_depth(level: Tensor, pools: list[Tensor]) -> Tensor:
+    """``level`` as if all sub-pools were as deep, so that a trend within them does not set them apart."""
+    if len(pools) < 2:
+        return level
+    return level - by_pool(lambda part: median(part)[:, None], pools, level) + median(level)[:, None]
+
+
 def _share(marked: Tensor, null: Tensor) -> Tensor:
     return marked.sum(1, keepdim=True).double() / null.sum(1, keepdim=True)
 
@@ -128,20 +151,25 @@ def _without_reads(log_count: Tensor, null: Tensor) -> Tensor:
     return log_count <= log_count.amin(1, keepdim=True) + 1e-6
 
 
-def beyond_drift(z: Tensor, effect: Tensor, tested: Tensor) -> Tensor:
+def beyond_drift(z: Tensor, effect: Tensor, correction: Tensor, tested: Tensor) -> Tensor:
     """The lesser of a gene's ``z`` (rows, genes) for a rise, and its mean ``effect`` in sd of the neutral genes' drift.
 
     A gene is then a hit only if it is both sure and sizeable. Where slight effects are no commoner on the hits' side
-    than on the other, there is no drift, and ``z`` stands.
+    than on the other, there is no drift, and ``z`` stands. The ``correction`` of the effects does not remove the cuts
+    at other loci that cause the drift. So the drift is measured without it, and a gene must exceed it either way.
     """
     hits = adjust(torch.special.ndtr(-z).where(tested, torch.nan)) <= HIT_FDR
-    effect = effect - median(effect.where(tested & (z.abs() < 2), torch.nan)).nan_to_num_()[:, None]
+
+    def centred(values: Tensor) -> Tensor:
+        return values - median(values.where(tested & (z.abs() < 2), torch.nan)).nan_to_num_()[:, None]
+
+    effect, raw = centred(effect), centred(effect + correction)
     usual_hit = median(effect.where(hits, torch.nan))[:, None]
-    with_hits = median(effect.where(tested & (effect > 0) & (effect < SLIGHT * usual_hit), torch.nan))[:, None]
-    against = median(effect.where(tested & (effect < 0) & (z > -3), torch.nan)).nan_to_num_()[:, None]
+    with_hits = median(raw.where(tested & (raw > 0) & (raw < SLIGHT * usual_hit), torch.nan))[:, None]
+    against = median(raw.where(tested & (raw < 0) & (z > -3), torch.nan)).nan_to_num_()[:, None]
     drift = (DRIFT_PER_EXCESS * (with_hits.square() - against.square()).sqrt()).minimum(MOST_DRIFT * usual_hit)
     drift *= (hits.sum(1, keepdim=True) / tested.sum(1, keepdim=True) / MANY_HITS).clamp_(max=1)
-    return z.minimum((effect / drift).clamp_(min=0)).where(drift > 0, z)
+    return z.minimum((effect.minimum(raw) / drift).clamp_(min=0)).where(drift > 0, z)
 
 
 def student_to_normal(t: Tensor, freedom: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from hcs_torch.ops.pooled.gc_bias import shift_by_gc
 from hcs_torch.ops.pooled.gene_mixture import near_peak, peak
 from hcs_torch.ops.pooled.replicates import Replicates, lone_effects, weigh_replicates
 from hcs_torch.ops.pooled.slopes import robust_slope
@@ -34,6 +35,7 @@ class GuideLibrary(NamedTuple):
     control: Tensor  # bool (genes,) named as doing nothing
     apart: Tensor  # bool (genes,) scored but not tested: the controls, and pairs of genes
     essential: Tensor  # bool (genes,) known to be needed by every cell
+    gc: Tensor | None = None  # (guides,) the share of G and C; NaN for a guide without a sequence
 
 
 class Effects(NamedTuple):
@@ -48,6 +50,8 @@ class Effects(NamedTuple):
     lone: Tensor  # see :func:`lone_effects`: where it is not 0, that replicate of that gene was left out
     growth: Tensor  # (contrasts,) see :func:`relative_growth`; NaN without initial samples
     leeway: Tensor  # (contrasts, genes) the variance that allowing for growth adds to a gene's effect
+    pseudo_count: Tensor  # (contrasts, 1) the largest of any sub-pool
+    gc_shift: Tensor  # what was taken off the effect for the guide's GC content
 
 
 def guide_effects(
@@ -61,7 +65,7 @@ def guide_effects(
     In a contrast that is ``initial`` (contrasts,), group 2 is from before the selection and coefficients are fitted.
     """
     counts = counts.masked_fill(counts.nansum((1, 2), keepdim=True) == 0, torch.nan)
-    factors = _by_pool(size_factors, library.pools, counts)
+    factors = by_pool(size_factors, library.pools, counts)
     counts = counts / factors
     one_read = factors.reciprocal().nanmean((1, 2), keepdim=True).clamp_(min=1)
     logs = (counts + one_read).log_()
@@ -75,7 +79,7 @@ def guide_effects(
     pseudo = (replicates.weight[..., None].square() / factors).nansum(2).amax(1).clamp_(min=1)
     rough = ((means + pseudo[:, None]).log_() * coefficients[..., None]).sum(1)
     bulk = take(near_peak(library.genes.mean(_level_pools(rough, library)), NEAR_PEAK), library.gene)
-    per_cell = _by_pool(reads_per_cell, library.pools, rough.where(bulk, torch.nan), means[:, 0] + pseudo)
+    per_cell = by_pool(reads_per_cell, library.pools, rough.where(bulk, torch.nan), means[:, 0] + pseudo)
     pseudo = pseudo.maximum(per_cell)
     group_logs = (means + pseudo[:, None]).log_()
 
@@ -84,7 +88,10 @@ def guide_effects(
         coefficients, growth, leeway = _allow_for_growth(group_logs, coefficients, initial, library)
     effect = (group_logs * coefficients[..., None]).sum(1)
     level = group_logs[:, 1] - effect
-    effect = _level_pools(effect, library)
+    effect, gc_shift = _level_pools(effect, library), torch.zeros_like(effect)
+    if library.gc is not None:
+        gc_shift = shift_by_gc(effect, library.gc, library.gene, library.genes)
+        effect, level = _level_pools(effect - gc_shift, library), level + gc_shift
     sampling = (read_size * coefficients[..., None].square()).sum(1).maximum(per_cell) / level.exp()
     excess = (counts[:, 1] + pseudo[:, None]).log_().sub_(group_logs[:, 1:2])
     effects = Effects(
@@ -97,11 +104,13 @@ def guide_effects(
         lone=lone,
         growth=growth,
         leeway=leeway,
+        pseudo_count=pseudo.amax(1, keepdim=True),
+        gc_shift=gc_shift,
     )
     return effects, replicates
 
 
-def _by_pool(measure: Callable[..., Tensor], pools: list[Tensor], *values: Tensor) -> Tensor:
+def by_pool(measure: Callable[..., Tensor], pools: list[Tensor], *values: Tensor) -> Tensor:
     """The ``measure`` (..., 1) of ``values`` (..., guides) in each sub-pool, in a shape that broadcasts to theirs."""
     if len(pools) < 2:
         return measure(*values)
@@ -116,8 +125,8 @@ def _level_pools(effect: Tensor, library: GuideLibrary) -> Tensor:
     for members in library.pools if len(library.pools) > 1 else ():
         inside = torch.full_like(effect, torch.nan).index_copy_(1, members, effect[:, members])
         means = library.genes.mean(inside)
-        middle = peak(means)[0].where(means.isfinite().sum(1, keepdim=True) >= FEWEST_FOR_PEAK, 0)
-        effect[:, members] -= middle
+        middle = median(means.where(near_peak(means, NEAR_PEAK), torch.nan))[:, None]  # the peak itself is far noisier
+        effect[:, members] -= middle.where(means.isfinite().sum(1, keepdim=True) >= FEWEST_FOR_PEAK, 0)
     return effect
 
 

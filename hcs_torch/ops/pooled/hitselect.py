@@ -51,17 +51,20 @@ def both_directions(null: Null) -> Guides:
     return Guides(effect, precision, effect * precision.sqrt() > ACTIVE_SDS)
 
 
-def rank_against_null(guides: Guides, z: Tensor, segments: Segments, apart: Tensor, deterministic: bool) -> Ranking:
+def rank_against_null(
+    guides: Guides, z: Tensor, segments: Segments, apart: Tensor, *, deterministic: bool, correction: Tensor
+) -> Ranking:
     """Rank genes by the p-value of their ``z`` (contrasts, 2, genes), and then by the Pareto score of their ``guides``.
 
     The score alone would favour genes with many guides. The genes ``apart`` (genes,) are scored but not tested.
+    ``correction`` (contrasts, genes) is what was taken off their effects for GC content and copy number.
     """
     genes, sizes = pool_by_gene(guides, segments), segments.sum(guides.precision > 0)
     scores = Contest(genes, "deterministic" if deterministic else "erf", mirrored=True).scores().nan_to_num_()
     tested = ~apart & (sizes > 0)
-    z = beyond_drift(z.flatten(0, 1), segments.sum(guides.effect) / sizes, tested)
+    z = beyond_drift(z.flatten(0, 1), segments.sum(guides.effect) / sizes, _mirrored(correction), tested)
     p = torch.special.ndtr(-z).nan_to_num_(1).clamp_(min=SMALLEST_P)
-    rank, fdr = ranks_by([p, -scores, -genes.effect], tested), adjust(p.where(tested, torch.nan))
+    rank, fdr = ranks_by([p, -scores, -genes.effect], tested), _fdr(p.where(tested, torch.nan))
     return Ranking(
         effect=genes.effect,
         variance=genes.variance,
@@ -72,6 +75,15 @@ def rank_against_null(guides: Guides, z: Tensor, segments: Segments, apart: Tens
         fdr=fdr,
         rank=rank,
     )
+
+
+def _fdr(p: Tensor) -> Tensor:
+    """Benjamini-Hochberg within each direction, but never below Simes's p for both directions together.
+
+    Two directions are two chances, so a screen in which nothing happens would otherwise have hits twice as often.
+    """
+    together = adjust(p.reshape(-1, 2 * p.shape[1])).nan_to_num_(1).amin(1, keepdim=True)
+    return adjust(p).maximum(together.repeat_interleave(2, 0))
 
 
 def _mirrored(values: Tensor) -> Tensor:

@@ -11,10 +11,14 @@ from torch import Tensor
 
 from hcs_torch.ops.pooled.gene_mixture import peak
 from hcs_torch.ops.segments import Segments
+from hcs_torch.ops.sort import median
 
 LEAST_NOISE = 0.1  # of the variance between the groups' guides: a replicate that is quieter still adds no more
 USELESS = 10.0  # times the noise variance of the best replicate: such a one adds a tenth at best, and outliers
+UNRELATED, RELATED = 0.2, 0.6  # correlations of log counts: as of a column sorted by itself, and as is usual
 MISPLACED = 0.35  # of the way from the other group to its own; a sample that gets no further belongs to the other
+NEAR = 0.5  # of the squared distance between the groups: a sample that is further from the other one is not of it
+UNDER_WAY = 0.15  # of the groups' difference: controls that already show so much of it are not from the start
 CLEAR_AXIS = 6.0  # standard errors by which the groups' genes must differ, before a sample is placed between them
 FEWEST_ESSENTIAL, ESSENTIAL_DROP = 10, -0.3  # so many always-essential genes, that far down, vouch for a selection
 LONE_SDS, LONE_TIMES = 2.5, 2.5  # a lone effect differs from the other replicates' by so many sd, and is so much larger
@@ -32,12 +36,29 @@ def weigh_replicates(logs: Tensor, genes: Segments, essential: Tensor) -> Replic
     """Weigh the replicates of each group by the inverse of their noise. ``essential`` (genes,) marks known genes."""
     there = logs.isfinite().any(3)
     within, between, means = _covariances(logs.flatten(1, 2), genes)
-    misplaced, swapped = _misplaced(there, between, means, essential)
-    kept = there & ~swapped
-    noise = _noise(kept, within)
-    best = noise.nan_to_num(torch.inf).amin(2, keepdim=True)
-    weight = (best / noise).nan_to_num_(1).where(kept & ~(noise > USELESS * best), 0)
+    unrelated = _unrelated(there, within)
+    # Among three or more, a failed replicate is known without the other group, and would blur what a swap shows.
+    failed = unrelated | (_beside_best(_noise(there, within)) > USELESS) & (there.sum(2, keepdim=True) > 2)
+    misplaced, swapped = _misplaced(there, there & ~failed, _GeneProfiles(between, means), essential)
+    noise = _noise(there & ~swapped, within)
+    times = _beside_best(noise.masked_fill(unrelated, torch.nan))
+    weight = times.reciprocal().nan_to_num_(1).where(there & ~swapped & ~unrelated & ~(times > USELESS), 0)
     return Replicates(noise, (weight / weight.sum(2, keepdim=True)).nan_to_num_(), misplaced)
+
+
+def _beside_best(noise: Tensor) -> Tensor:
+    return noise / noise.nan_to_num(torch.inf).amin(2, keepdim=True)
+
+
+def _unrelated(there: Tensor, within: Tensor) -> Tensor:
+    """The samples that lack the library's pattern of common and scarce guides, which both groups otherwise show."""
+    itself, partners, opposite = _others(there)
+
+    def correlation(one: Tensor, other: Tensor) -> Tensor:
+        return _product(one, within, other) * (_product(one, within, one) * _product(other, within, other)).rsqrt_()
+
+    lacks = ~(torch.maximum(correlation(itself, partners), correlation(itself, opposite)) >= UNRELATED)
+    return (lacks & (correlation(partners, opposite) > RELATED)).view_as(there) & there
 
 
 def _covariances(logs: Tensor, genes: Segments) -> tuple[Tensor, Tensor, Tensor]:
@@ -92,33 +113,58 @@ def _noise(members: Tensor, within: Tensor) -> Tensor:
     return noise.clamp_(min=1e-6).where(members, torch.nan)
 
 
-def _misplaced(there: Tensor, between: Tensor, means: Tensor, essential: Tensor) -> tuple[Tensor, Tensor]:
-    """The samples whose genes look like the other group's, and those of them that are surely the ones at fault.
+class _GeneProfiles:
+    """Sums of samples, as weights (contrasts, sums, samples), compared by what the guides of a gene agree on."""
+
+    def __init__(self, between: Tensor, means: Tensor) -> None:
+        self.between, self.means, known = between, means, means.nan_to_num()
+        self.count = means[:, :1].isfinite().sum(2)
+        self.observed = known @ known.mT / self.count[..., None]
+
+    def length(self, axis: Tensor) -> Tensor:
+        """The variance between genes along ``axis``; NaN unless it is clearly more than noise."""
+        length, scatter = _product(axis, self.between, axis), _product(axis, self.observed, axis)
+        return length.where(length > CLEAR_AXIS * scatter * (2 / self.count.double()).sqrt(), torch.nan)
+
+    def place(self, sample: Tensor, axis: Tensor) -> tuple[Tensor, Tensor]:
+        """How far ``sample`` lies along ``axis``, as a share of its length, and the standard error of that."""
+        error = (_product(sample, self.observed, sample) * _product(axis, self.observed, axis) / self.count).sqrt()
+        length = self.length(axis)
+        return _product(sample, self.between, axis) / length, error / length
+
+
+def _misplaced(there: Tensor, sound: Tensor, profiles: _GeneProfiles, essential: Tensor) -> tuple[Tensor, Tensor]:
+    """The samples whose genes look like the ``sound`` ones of the other group, and those that are surely at fault.
 
     One of two replicates may lack an effect because it was swapped, or because the other has an artefact. The fault
     is its own if it is outvoted; if it is a control whose genes differ more than its replicates' do, as selection
     makes them; or if it is a treated sample and such a control, or the always-essential genes, show the selection.
     """
-    itself, partners, opposite = _others(there)
-    axis, sample = partners - opposite, itself - opposite
-    count = means[:, :1].isfinite().sum(2)
-    known = means.nan_to_num()
-    observed = known @ known.mT / count[..., None]
-    length, scatter = _product(axis, between, axis), _product(axis, observed, axis)
-    error = (_product(sample, observed, sample) * scatter / count).sqrt()
-    clear = length > CLEAR_AXIS * scatter * (2 / count.double()).sqrt()
-    misplaced = (clear & (_product(sample, between, axis) + error < MISPLACED * length)).view_as(there) & there
+    itself, partners, opposite = _others(sound)
+    place, error = profiles.place(itself - opposite, partners - opposite)
+    misplaced = (place + error < MISPLACED).view_as(there) & there
     misplaced[:, 2:] = False
 
     outvoted = 2 * misplaced.sum(2, keepdim=True) < there.sum(2, keepdim=True)
-    unevenness = between.diagonal(dim1=1, dim2=2).view_as(there).where(there, torch.nan)
+    unevenness = profiles.between.diagonal(dim1=1, dim2=2).view_as(there).where(there, torch.nan)
     uneven = unevenness > unevenness.nanmean(2, keepdim=True)
-    drop = (axis @ means.where(essential, torch.nan).nanmean(2, keepdim=True)).view_as(there)
+    drop = ((partners - opposite) @ profiles.means.where(essential, torch.nan).nanmean(2, keepdim=True)).view_as(there)
     vouched = (drop < ESSENTIAL_DROP) & (essential.sum() >= FEWEST_ESSENTIAL)
     swapped = misplaced & outvoted
-    swapped[:, 0] |= misplaced[:, 0] & uneven[:, 0]
-    swapped[:, 1] |= misplaced[:, 1] & ~uneven[:, 1] & (swapped[:, :1].any(2) | vouched[:, 1])
+    of_two = there.sum(2, keepdim=True) == 2
+    swapped[:, 0] |= misplaced[:, 0] & uneven[:, 0] & of_two[:, 0]
+    swapped[:, 1] |= misplaced[:, 1] & ~uneven[:, 1] & (swapped[:, :1].any(2) & of_two[:, 1] | vouched[:, 1])
     swapped &= (there & ~swapped).any(2, keepdim=True)
+
+    # A control and a treated sample of one batch or donor lean towards each other too. A swapped sample is also near
+    # the other group, and the controls that remain show no part of the groups' difference.
+    _, partners, opposite = _others(sound & ~swapped)
+    axis, offset = opposite - partners, itself - opposite
+    misplaced &= (_product(offset, profiles.between, offset) < NEAR * profiles.length(axis)).view_as(there)
+    place, error = profiles.place(partners, axis)
+    under_way = (place.abs() - 2 * error > UNDER_WAY).view_as(there)
+    by_batch = (swapped & under_way)[:, :1].any(2, keepdim=True) & ~outvoted[:, :2].all(1, keepdim=True)
+    swapped &= misplaced & ~by_batch
     return swapped.where(swapped.any((1, 2), keepdim=True), misplaced), swapped
 
 
@@ -129,19 +175,27 @@ def lone_effects(logs: Tensor, weight: Tensor, coefficients: Tensor, genes: Segm
     groups) each group's in the effect. The yardstick is how much replicates differ among the guides of one gene.
     """
     weight, coefficients = weight[..., None], coefficients[..., None, None]
-    pooled = (logs * weight).nansum(2, keepdim=True) / (logs.isfinite() * weight).sum(2, keepdim=True)
-    effect = genes.mean((pooled * coefficients).where(coefficients != 0, 0).sum((1, 2)))
+    shares = logs.isfinite() * weight
+    shares /= shares.sum(2, keepdim=True)
+    excess, error = _gene_means((logs - (logs * shares).nansum(2, keepdim=True)).flatten(0, 2), genes)
+    excess, error = (part.unflatten(0, logs.shape[:3]) for part in (excess, error))
+    parts = logs.exp().mul_(shares).nan_to_num_()
+    pooled = parts.sum(2, keepdim=True)  # counts are averaged, not their logarithms
+    effect = genes.mean((pooled.log() * coefficients).where(coefficients != 0, 0).sum((1, 2)))
     effect = (effect - peak(effect)[0])[:, None, None]
-    excess, error = (part.unflatten(0, logs.shape[:3]) for part in _gene_means((logs - pooled).flatten(0, 2), genes))
+    by_leaving_out = (
+        parts.div_(pooled).neg_().add_(1).div_(1 - shares).log_().nan_to_num_(torch.nan, torch.nan, torch.nan)
+    )
+    by_leaving_out = genes.mean(by_leaving_out.flatten(0, 2))
+    without = effect + (by_leaving_out - median(by_leaving_out)[:, None]).view_as(excess) * coefficients
     alone = effect + excess * coefficients
-    without = effect - excess * coefficients * weight / (1 - weight)
     distance, count = (excess / error).abs_().nan_to_num_(), (weight > 0).sum(2, keepdim=True)
 
     lone = (distance > LONE_SDS) & (weight > 0) & (without * alone.sign() * LONE_TIMES < alone.abs())
-    outvoted = (count > 2) & (without.abs() < alone.abs())
+    # Leaving one out must not make an effect: a control and a treated sample of one batch may stand out together.
+    lone &= without.abs() < effect.abs()
     # Of two, one goes only if that unmakes a possible hit: nothing says that the other is right.
-    unmakes_hit = (count == 2) & (without.abs() < effect.abs()) & (effect.abs() > LONE_SDS * error)
-    lone &= outvoted | unmakes_hit
+    lone &= (count > 2) | (count == 2) & (effect.abs() > LONE_SDS * error)
     strongest = alone.abs().where(lone, 0)
     return distance.where(lone & (strongest == strongest.amax(2, keepdim=True)), 0)
 

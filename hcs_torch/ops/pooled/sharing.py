@@ -2,8 +2,8 @@
 
 A gene's effect in a screen is the common profile of all screens, times that screen's strength, plus something
 particular to the screen, plus noise. The particular effects also grow with that strength. They are a mixture of
-normal distributions around 0, with fitted weights (Stephens 2017): what a gene's guides agree on stays, and the rest
-shrinks.
+normal distributions around 0, with fitted weights (Stephens 2017): what a gene's guides agree on stays whole, and
+the rest shrinks.
 """
 
 from typing import NamedTuple
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from hcs_torch.ops.blocks import budget, in_blocks, split
+from hcs_torch.ops.multiple_testing import adjust
 from hcs_torch.ops.segments import Segments, take
 from hcs_torch.ops.sort import median, quantile
 
@@ -23,6 +24,7 @@ SPREADS = (0.0, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)  # ln: the sd of each part of the
 WIDE, LEAST_WEIGHT = 1.0, 1e-5  # a last part, and that of any: so a plain effect stays even in a screen that failed
 STEPS, FITTED_SCREENS = 30, 48  # the weights are fitted to so many of the screens
 OWN_SIGNAL = 2.0  # times its noise variance: a screen that departs so far, and by more than it shares, is left alone
+LIKELY_REAL = 0.2  # FDR, within a screen, of the departures that keep their whole size: a drug's weak effects are few
 PRIOR_GUIDES = 4  # how many guides a screen's usual noise counts for, beside that among a gene's own
 
 
@@ -62,6 +64,8 @@ def share_effects(effects: Tensor, guides: Tensor, gene: Tensor, genes: Segments
         observed, noise, chances = departures(rows)
         chances, prior, common = chances.mul_(weights), _prior_variances(strength[rows]), strength[rows] * profile
         particular = observed * (chances * prior / (prior + noise[:, None])).sum(1) / chances.sum(1)
+        p = 2 * torch.special.ndtr(-observed.abs() * noise.rsqrt())
+        particular = observed.where(adjust(p) <= LIKELY_REAL, particular)
         energy = (observed.square() - noise).nanmean(1)
         changed = (energy < common.square().mean(1)) | (energy < OWN_SIGNAL * noise.nanmean(1))
         return (common + particular).where(changed[:, None], effects[rows]), changed

@@ -13,6 +13,7 @@ from hcs_torch.ops.sort import median, robust_sd
 SHORTEST = 200  # guides of a sub-pool
 CLIP = 3.0  # sd, beyond which a guide counts by the logarithm of its distance
 SURE_STEP = 8.0  # standard errors. The guides of a gene move together, so chance alone reaches 5
+STRETCHES = (1, 2, 4, 8, 16)  # times the shortest sub-pool: in the midst of a long library, these make no sure step
 MOST_STEPS = 24
 APART = 3.0  # sd: the genes further from the first cluster are searched for a second
 HIT_SDS = 3.5  # a gene so far from a cluster may be a hit of it, and goes by its depth alone
@@ -37,7 +38,7 @@ def steps(values: Tensor) -> list[int]:
     waiting = [(0, values.shape[1])]
     while waiting and len(found) < MOST_STEPS:
         start, stop = waiting.pop(0)
-        if (cut := _best_cut(sums[:, start : stop + 1])) is not None:
+        if cut := _best_cut(sums[:, start : stop + 1]) or _edge_of_stretch(sums[:, start : stop + 1]):
             found.append(start + cut)
             waiting += itertools.pairwise((start, start + cut, stop))
     return sorted(found)
@@ -52,6 +53,18 @@ def _best_cut(sums: Tensor) -> int | None:
     excess = sums[:, 1:-1] - sums[:, :1] - (sums[:, -1:] - sums[:, :1]) * (before / count)
     z, place = (excess.abs_().amax(0) * (before * (count - before) / count).rsqrt_()).max(0)
     return int(place) + 1 if float(z) > SURE_STEP else None
+
+
+def _edge_of_stretch(sums: Tensor) -> int | None:
+    """An end of the short stretch that departs most from the level around it, if that is twice as sure as a step."""
+    count, best, around = sums.shape[1] - 1, 2 * SURE_STEP, None
+    for length in (SHORTEST * times for times in STRETCHES if 4 * SHORTEST * times <= count):
+        excess = sums[:, length:] - sums[:, :-length] - (sums[:, -1:] - sums[:, :1]) * (length / count)
+        size, start = excess.abs_().amax(0).max(0)
+        if (z := float(size) / length**0.5) > best:
+            best, around = z, slice(max(int(start) - 2 * length, 0), int(start) + length + 1)
+    cut = around and _best_cut(sums[:, around])
+    return around.start + cut if around and cut else None
 
 
 def second_cluster(depth: Tensor, ratios: Tensor) -> Tensor:

@@ -5,8 +5,10 @@ import pytest
 import torch
 from scipy.stats import median_abs_deviation, norm, rankdata, t
 
+from hcs_torch.ops.pooled import abundance_trend
 from hcs_torch.ops.pooled.amplicons import FOCAL, _running_median
 from hcs_torch.ops.pooled.empirical_null import student_to_normal
+from hcs_torch.ops.pooled.gc_bias import shift_by_gc
 from hcs_torch.ops.pooled.gene_mixture import fit_mixture, peak
 from hcs_torch.ops.pooled.guide_effects import GuideLibrary, guide_effects, reads_per_cell
 from hcs_torch.ops.pooled.local_null import local_null, normal_scores
@@ -129,3 +131,30 @@ def test_steps_are_found_in_any_sample_and_only_there():
     assert steps(torch.from_numpy(noise + [[0], [3], [0]] * ((at >= 1000) & (at < 2500)))) == pytest.approx(
         [1000, 2500], abs=5
     )
+
+
+def test_the_smoother_is_penalised_least_squares(device):
+    rng = np.random.default_rng(0)
+    cell = rng.integers(4, 28, 3000)
+    values = np.stack([rng.normal(np.sin(cell / 6)), rng.normal(size=3000)]).astype(np.float32)
+    found = abundance_trend.smoothed(*on(device, [values], [cell * abundance_trend.STEP], [cell > 0]))[0].cpu()
+    steps = np.eye(abundance_trend.STEPS)
+    penalties = [abundance_trend.STIFFNESS**0.5 * np.diff(steps, 2, axis=0), abundance_trend.RIDGE**0.5 * steps]
+    target = np.pad(values[0] - values[0].mean(), (0, 2 * len(steps) - 2))
+    np.testing.assert_allclose(
+        found[0], np.linalg.lstsq(np.vstack([steps[cell], *penalties]), target)[0][cell], atol=1e-4
+    )
+    assert not found[1].any()
+
+
+def test_the_shift_by_gc_is_the_curve_within_genes(device):
+    rng = np.random.default_rng(0)
+    gene = np.arange(8000) // 4
+    richness = rng.uniform(0.4, 0.65, 2000)[gene]
+    gc = rng.binomial(20, richness) / 20
+    curve = -4 * (gc - 0.55).clip(min=0)
+    noise = rng.normal(0, 0.2, 8000) + 2 * richness  # the genes' own trend is none of the curve
+    effect, share, gene = on(device, [noise + curve, noise], gc, gene)
+    found = shift_by_gc(effect, share, gene, Segments.of(gene)).cpu().numpy()
+    assert np.abs(found[0] - curve + curve.mean()).mean() < 0.015
+    assert not found[1].any()

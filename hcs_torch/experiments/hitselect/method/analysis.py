@@ -1,7 +1,7 @@
 """HiTSelect from end to end."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,8 @@ from hcs_torch.experiments.hitselect.method.baselines import compare, rank_by_al
 from hcs_torch.experiments.hitselect.method.batch import Batch
 from hcs_torch.experiments.hitselect.method.checks import check_screen, replicate_weights
 from hcs_torch.experiments.hitselect.method.contrasts import Contrast
+from hcs_torch.experiments.hitselect.method.copies import without_repeated_samples
+from hcs_torch.experiments.hitselect.method.leaks import without_leaks
 from hcs_torch.experiments.hitselect.method.library import Library
 from hcs_torch.experiments.hitselect.method.published import score_as_published
 from hcs_torch.experiments.hitselect.method.quality import sample_quality
@@ -99,12 +101,11 @@ class HitselectResult(Result):
 def analyse(screen: Screen, options: HitselectOptions, ledger: Ledger) -> HitselectResult:
     """Rank the genes of ``screen`` in both directions of every contrast."""
     device, robust = choose_device(options.device), options.variant == "robust"
-    contrasts, library = screen.contrasts, screen.library
     if not robust:
         _refuse_beyond_the_paper(screen, options.variant)
     with ledger.stage("quality"):
-        if robust and options.subpools == "auto":
-            library = with_found_pools(library, screen.counts, screen.samples.index(contrasts[0].control[0]), ledger)
+        screen = _mended(screen, options, ledger) if robust else screen
+        contrasts, library = screen.contrasts, screen.library
         batch = Batch(torch.from_numpy(screen.counts).to(device).contiguous(), screen.samples, contrasts, library)
         samples, correlations = sample_quality(batch.counts, screen.samples, contrasts, ledger)
     with ledger.stage("score"):
@@ -135,6 +136,15 @@ def analyse(screen: Screen, options: HitselectOptions, ledger: Ledger) -> Hitsel
             source=tables,
             ledger=ledger,
         )
+
+
+def _mended(screen: Screen, options: HitselectOptions, ledger: Ledger) -> Screen:
+    """The screen with each culture once, without reads from other samples, and with the sub-pools that show."""
+    counts, samples, contrasts = without_repeated_samples(screen.counts, screen.samples, screen.contrasts, ledger)
+    counts, library = without_leaks(counts, samples, contrasts, screen.library, ledger), screen.library
+    if options.subpools == "auto":
+        library = with_found_pools(library, counts, samples.index(contrasts[0].control[0]), ledger)
+    return replace(screen, counts=counts, samples=samples, contrasts=contrasts, library=library)
 
 
 def _refuse_beyond_the_paper(screen: Screen, variant: str) -> None:

@@ -40,6 +40,7 @@ class Batch:
             control=self.tensor(library.control),
             apart=self.tensor(library.apart),
             essential=self.tensor(library.essential),
+            gc=None if library.gc is None else self.tensor(library.gc),
         )
 
     def tensor(self, values: np.ndarray) -> Tensor:

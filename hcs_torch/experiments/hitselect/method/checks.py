@@ -12,14 +12,14 @@ from hcs_torch.experiments.hitselect.method.scores import Scores
 from hcs_torch.experiments.hitselect.method.tables import Tables
 from hcs_torch.experiments.hitselect.options import HitselectOptions
 from hcs_torch.ledger import Ledger, Status, grade, worst
-from hcs_torch.ops.pooled.replicates import FEWEST_ESSENTIAL
+from hcs_torch.ops.pooled.replicates import FEWEST_ESSENTIAL, RELATED, UNRELATED
 
 SHALLOW, TOO_SHALLOW = 50, 10  # reads a guide: counting alone then adds a noise of 14%, and of 32%
 UNEVEN, TOO_UNEVEN = 0.2, 0.4  # Gini index of a control's log counts; a plasmid pool has about 0.1
 POOR = 3.0  # times the noise variance of its best replicate
-LOOSE, UNRELATED = 0.6, 0.2  # correlation of replicates' log counts
 WEAK_DROP, NO_DROP = 0.85, 0.7  # how often an essential gene is more depleted than another gene
 RICH = 0.35  # share of the genes that are hits in one direction, beyond which the neutral ones may be the minority
+GC_BIAS = 0.15  # ln: half of a guide's usual noise, beyond which the PCR of the two sides differed
 ROLES = ("control", "treated", "initial")
 _START = re.compile(
     r"(?i)plasmid|pdna|library|initial|start|baseline|input|(?<![a-z])(t|d|day|time|week)[ _-]?0+(?!\.?\d)"
@@ -43,7 +43,11 @@ def replicate_weights(scores: Scores, contrasts: Sequence[Contrast], replicates:
         part.numpy()[row, table["slot"]] for part in (scores.noise, scores.weight, scores.misplaced)
     )
     best = pd.Series(noise).groupby([row, table["slot"] // replicates]).transform("min")
-    verdicts = {"swapped": misplaced & (weight == 0), "doubtful": misplaced, "noisy": noise > POOR * best}
+    verdicts = {
+        "swapped": misplaced & (weight == 0),
+        "doubtful": misplaced,
+        "noisy": (noise > POOR * best) | (weight == 0),
+    }
     return table.assign(
         noise=np.sqrt(noise), weight=weight, verdict=np.select([*verdicts.values()], [*verdicts], "good")
     )
@@ -59,16 +63,20 @@ def check_screen(
     _check_replicates(by_sample, weights, tables, ledger)
     _check_essential_genes(tables, options.fdr, ledger)
     _check_null(tables, options.fdr, ledger)
+    _check_gc_bias(tables, ledger)
 
 
-def _span(values: pd.Series | np.ndarray, form: str) -> str:
+def span(values: pd.Series | np.ndarray, form: str) -> str:
+    """The range of ``values`` in words, or the one value that they round to."""
     low, high = format(np.nanmin(values), form), format(np.nanmax(values), form)
     return low if low == high else f"{low} to {high}"
 
 
 def _check_depth(samples: pd.DataFrame, ledger: Ledger) -> None:
     depth = samples["reads"] / samples["guides"]
-    detail = f"The samples have {_span(depth, ',.0f')} reads a guide; 200 or more are usual."
+    detail = (
+        f"The samples have {span(depth, ',.0f')} read{'s' * (round(depth.max()) != 1)} a guide; 200 or more are usual."
+    )
     if len(shallow := depth[depth < SHALLOW].sort_values()):
         detail += f" Too few in {some(shallow.index)}: the test allows for that, but weak hits will be missed."
     ledger.check("Sequencing depth", grade(depth.min(), warn=SHALLOW, fail=TOO_SHALLOW), detail)
@@ -77,7 +85,7 @@ def _check_depth(samples: pd.DataFrame, ledger: Ledger) -> None:
 def _check_evenness(samples: pd.DataFrame, contrasts: Sequence[Contrast], ledger: Ledger) -> None:
     starts = samples.loc[[*dict.fromkeys(name for one in contrasts for name in one.initial or one.control)]]
     detail = (
-        f"Before treatment, the Gini index is {_span(starts['gini'], '.2f')} and {_span(starts['zero_share'], '.1%')} "
+        f"Before treatment, the Gini index is {span(starts['gini'], '.2f')} and {span(starts['zero_share'], '.1%')} "
         f"of the guides have no read; an index below {UNEVEN} is usual."
     )
     if len(uneven := starts.index[starts["gini"] > UNEVEN]):
@@ -87,13 +95,25 @@ def _check_evenness(samples: pd.DataFrame, contrasts: Sequence[Contrast], ledger
     ledger.check("Library evenness", grade(starts["gini"].max(), warn=UNEVEN, fail=TOO_UNEVEN), detail)
 
 
+def _check_gc_bias(tables: Tables, ledger: Ledger) -> None:
+    if tables.library.gc is None or not len(bias := tables.scores.gc_bias.flatten().numpy()):
+        return
+    detail = "The guides' effects hardly vary with their GC content, as is usual."
+    if bias.any():
+        detail = (
+            f"The guides' effects vary with their GC content by an sd of up to {bias.max():.2f} (ln); under {GC_BIAS} "
+            "is usual. That was taken off, so a gene's GC content does not make it a hit."
+        )
+    ledger.check("GC bias", "warn" if bias.max() > GC_BIAS else "pass", detail)
+
+
 def _check_replicates(samples: pd.DataFrame, weights: pd.DataFrame, tables: Tables, ledger: Ledger) -> None:
     correlation = samples["replicate_r"].dropna()
     findings: list[tuple[Status, str]] = []
     if len(correlation):
-        text = f"Replicates' log counts correlate by {_span(correlation, '.2f')}; {LOOSE} or more is usual."
-        loose = correlation[correlation < LOOSE].sort_values().index
-        status = grade(correlation.groupby(correlation < LOOSE).max().min(), warn=LOOSE, fail=UNRELATED)
+        text = f"Replicates' log counts correlate by {span(correlation, '.2f')}; {RELATED} or more is usual."
+        loose = correlation[correlation < RELATED].sort_values().index
+        status = grade(correlation.groupby(correlation < RELATED).max().min(), warn=RELATED, fail=UNRELATED)
         findings.append((status, f"{text} It is lower for {some(loose)}." if len(loose) else text))
     if alone := [one.name for one in tables.contrasts if len(one.treated) == 1 and not one.further]:
         findings.append(("warn", f"There is one treated sample in {some(alone)}, so its own accidents pass for hits."))
@@ -121,8 +141,9 @@ def _of_verdicts(weights: pd.DataFrame) -> list[tuple[Status, str]]:
         ),
         "verdict == 'doubtful'": (
             "fail",
-            "{} looks like the other side of its contrast. Either labels were swapped, or its replicate has effects of "
-            "its own; genes that only one shows were not called. If you know which is at fault, leave it out.",
+            "{} looks like the other side of its contrast. Either labels were swapped, or replicates have effects of "
+            "their own, as batches and donors do. Genes that only one shows were not called. If you know that a "
+            "sample is at fault, leave it out.",
         ),
         "verdict == 'noisy' and weight == 0": ("warn", "{} is far noisier than its replicates and was left out."),
         "verdict == 'noisy' and weight > 0": ("warn", "{} is noisier than its replicates and counts for less."),
@@ -156,8 +177,8 @@ def _check_essential_genes(tables: Tables, fdr: float, ledger: Ledger) -> None:
     )
     called = (tables.scores.fdr[:, 1].numpy()[rows][:, essential] <= fdr).mean(1)
     detail = (
-        f"Of {essential.sum()} genes of the ribosome, the proteasome and RNA polymerase II, {_span(called, '.0%')} are "
-        f"depleted hits, and they drop further than {_span(lower, '.0%')} of the other genes; in a dropout screen, "
+        f"Of {essential.sum()} genes of the ribosome, the proteasome and RNA polymerase II, {span(called, '.0%')} are "
+        f"depleted hits, and they drop further than {span(lower, '.0%')} of the other genes; in a dropout screen, "
         f"{WEAK_DROP:.0%} or more is usual."
     )
     names = np.array([tables.contrasts[at].name for at in rows])
@@ -188,7 +209,7 @@ def _check_null(tables: Tables, fdr: float, ledger: Ledger) -> None:
     status: Status = "pass"
     null = "the named controls" if by_controls.all() else "the genes that look neutral"
     null += ", or the named controls" if by_controls.any() and not by_controls.all() else ""
-    detail = f"Genes were tested against {null}, and {_span(share, '.1%')} are hits in the commoner direction; "
+    detail = f"Genes were tested against {null}, and {span(share, '.1%')} are hits in the commoner direction; "
     detail += f"under {RICH:.0%} is usual."
     if (share[~by_controls] > RICH).any():
         status = "warn"
@@ -196,7 +217,7 @@ def _check_null(tables: Tables, fdr: float, ledger: Ledger) -> None:
     if scores.control_gap.numel() and not by_controls.all():
         gap = scores.control_gap[:, 0].numpy()[~by_controls]
         detail += (
-            f" The controls lie {_span(np.nan_to_num(gap), '+.2f')} (ln) from the bulk of the genes. A small gap is "
+            f" The controls lie {span(np.nan_to_num(gap), '+.2f')} (ln) from the bulk of the genes. A small gap is "
             "the cost of cutting, and was not taken for depletion; null_from=controls does take it so."
         )
     if by_controls.any() and library.cut_nowhere:

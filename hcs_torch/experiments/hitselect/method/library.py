@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import InputError, counted, some, suggest_for_list
+from hcs_torch.experiments.hitselect.method.copies import copied_guides
 from hcs_torch.experiments.hitselect.method.pairs import PAIR_MARK, Pairs, pairs_of
 from hcs_torch.experiments.hitselect.options import HitselectOptions
 from hcs_torch.ledger import Ledger
@@ -20,6 +21,7 @@ FEWEST_CONTROLS = 20  # guides; the median and the MAD of fewer are too rough to
 GENOME_SCALE = 5000  # genes; a library this large was not chosen for its hits, and most of its genes do nothing
 SCARCE = 3  # times fewer reads than the other guides have: the noise of such controls says little of theirs
 NO_GENE = "control"  # the group of control guides whose gene is blank
+NOT_NAMED = "only their names say that they are controls"
 _UNTARGETED = re.compile(  # names of guides that cut nowhere; CTRL alone is a gene
     r"non.?target|no.?(site|target|gene|current)|neg\w*.?(control|ctrl)|control|scramble|random|ctrl[\W_\d]"
     r"|(sg|sh)?[_-]?(ntc?|neg|lacz|luciferase|e?gfp)(_|$)",
@@ -45,6 +47,7 @@ class Library:
     normalize: str  # median, depth or controls
     null_from_controls: bool  # unless, in `robust`, a contrast shows that cutting has a cost which they lack
     cut_nowhere: bool  # the controls, by their names
+    gc: np.ndarray | None = None  # (guides,) the share of G and C in each sequence that is known
 
     @cached_property
     def apart(self) -> np.ndarray:
@@ -73,7 +76,13 @@ def arrange(
     else:
         control = named(guides["gene"], control_genes, "control_genes", "gene", ledger)
     control = control | named(guides["guide"], control_guides, "control_guides", "guide", ledger)
-    if not (kept := _usable(guides, counts, control, ledger)).all():
+    robust, guessed = options.variant == "robust", not control.any()
+    control = _controls_by_name(guides["gene"], robust, ledger) if guessed else control
+    kept = _usable(guides, counts, control, ledger)
+    if robust:
+        copies = copied_guides(pd.factorize(guides["gene"])[0], counts) & kept
+        kept &= ~_leave_out(guides, copies, "has the counts of another guide of its gene", ledger)
+    if not kept.all():
         guides, counts, control = guides[kept], counts[:, kept], control[kept]
     names = guides["gene"].mask(guides["gene"].eq(""), NO_GENE)
 
@@ -88,12 +97,8 @@ def arrange(
     pool, pools = pd.factorize(guides["pool"])
     if len(pools) > 1:
         ledger.note(f"Each of {len(pools)} sub-pools was normalised by itself: {some(name.strip() for name in pools)}.")
-    if not control.any() and (likely := [*filter(_UNTARGETED.match, genes.tolist())]):
-        ledger.note(
-            f"These look like controls but were tested as genes: {some(likely)}. control_genes sets them apart."
-        )
     read = control & (counts > 0).any(0)
-    doubt = _doubt_about_controls(names[read], (~is_control).sum(), counts, read)
+    doubt = NOT_NAMED if guessed else _doubt_about_controls(names[read], (~is_control).sum(), counts, read)
     normalize, null = _use_of_controls(names[read], doubt, options, ledger)
     library = Library(
         guides=pd.Index(guides["guide"].tolist()),
@@ -107,6 +112,17 @@ def arrange(
         cut_nowhere=_cut_nowhere(names[read]),
     )
     return library, counts
+
+
+def _controls_by_name(genes: pd.Series, set_apart: bool, ledger: Ledger) -> np.ndarray:
+    """Guides that cut nowhere escape the cost of cutting, so tested as genes they would be enriched hits."""
+    likely = [*filter(_UNTARGETED.match, genes.unique().tolist())]
+    control = genes.isin(likely).to_numpy()
+    if not 0 < control.mean() < 0.5:  # or else the names mean something other
+        return np.zeros(len(genes), bool)
+    done = "were not tested as genes" if set_apart else "were tested as genes all the same"
+    ledger.note(f"These look like controls, and {done}: {some(likely)}. control_genes says which are.")
+    return control & set_apart
 
 
 def _a_row_a_gene(guides: pd.DataFrame, counts: np.ndarray, ledger: Ledger) -> tuple[pd.DataFrame, np.ndarray]:
@@ -223,7 +239,7 @@ def _use_of_controls(names: pd.Series, doubt: str, options: HitselectOptions, le
     trusted = not doubt
     asked = "controls" in (options.normalize, options.null_from) and count >= FEWEST_CONTROLS
     null = (trusted or asked) and options.null_from != "all"
-    if count and not null and options.null_from == "auto":
+    if count and not null and options.null_from == "auto" and doubt != NOT_NAMED:
         ledger.note(f"The controls were set apart, but the null comes from all guides, as {doubt}.")
     if null and _cut_nowhere(names) and (asked or options.variant != "robust"):
         ledger.note("The controls seem to cut nowhere. If the other guides cut DNA, that alone can pass for depletion.")

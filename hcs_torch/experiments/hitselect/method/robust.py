@@ -55,7 +55,14 @@ def score_robustly(batch: Batch, loci: Loci, options: HitselectOptions) -> Score
         null, about_null = _null(effects, batch, options)
         guides = both_directions(null)
         z = null.z * (1 + effects.leeway * layout.genes.sum(guides.precision[::2])).rsqrt_()[:, None]
-        ranking = rank_against_null(guides, z, layout.genes, layout.apart, options.ranking == "deterministic")
+        ranking = rank_against_null(
+            guides,
+            z,
+            layout.genes,
+            layout.apart,
+            deterministic=options.ranking == "deterministic",
+            correction=layout.genes.mean(effects.gc_shift) + fields.get("correction", 0),
+        )
         fields |= about_null | common_fields(guides, ranking, torch.float32)
         if options.normalize != "auto":
             offset = _offset(effects, null, batch, options.normalize).float()
@@ -92,7 +99,7 @@ def _shift_by_copies(batch: Batch, copies: Tensor) -> Tensor:
 
 def _null(effects: Effects, batch: Batch, options: HitselectOptions) -> tuple[Null, dict[str, Tensor]]:
     """Set each contrast's guides against the controls, or else against the genes that look neutral."""
-    layout, evidence = batch.layout, (effects.effect, effects.level, effects.sampling)
+    layout = batch.layout
     by_controls = torch.zeros_like(effects.effect[:, :1], dtype=torch.bool)
     about = {"null_from_controls": by_controls}
     if batch.library.control.any():
@@ -103,10 +110,10 @@ def _null(effects: Effects, batch: Batch, options: HitselectOptions) -> tuple[Nu
             asked = "controls" in (options.null_from, options.normalize)
             by_controls |= asked or ~_is_cutting_cost(gap, robust_sd(controls)[:, None], batch)
     if not batch.library.null_from_controls or not bool(by_controls.any()):
-        return against_neutral_genes(*evidence, layout.gene, layout.genes, layout.apart), about
-    null = against_controls(*evidence, layout.gene, layout.genes, layout.control)
+        return against_neutral_genes(effects, layout), about
+    null = against_controls(effects, layout)
     if not bool(by_controls.all()):
-        other = against_neutral_genes(*evidence, layout.gene, layout.genes, layout.apart)
+        other = against_neutral_genes(effects, layout)
         null = Null(
             effect=null.effect.where(by_controls, other.effect),
             variance=null.variance.where(by_controls, other.variance),
@@ -138,6 +145,8 @@ def _of_replicates(effects: Effects, replicates: Replicates, batch: Batch) -> di
         "control": effects.control.float(),
         "treated": effects.treated.float(),
         "growth": effects.growth[:, None],
+        "pseudo_count": effects.pseudo_count,
+        "gc_bias": effects.gc_shift.std(1, keepdim=True),
         "lone": (slot.int() + 1) * (furthest > CLEARLY_LONE),
         "noise": _padded(replicates.noise, batch.replicates, 2, torch.nan).flatten(1),
         "weight": _padded(replicates.weight, batch.replicates, 2, 0).flatten(1),

@@ -41,6 +41,8 @@ class Scores(NamedTuple):
     misplaced: Tensor
     # (contrasts, 1)
     growth: Tensor  # of the treated cells, as a share of the controls'
+    pseudo_count: Tensor  # the largest of any sub-pool
+    gc_bias: Tensor  # the sd of what was taken off the guides' effects for their GC content
     null_from_controls: Tensor
     control_gap: Tensor  # how far the control guides lie above the peak of the genes
 

@@ -26,16 +26,16 @@ MOST_SAMPLES = 12  # those with the clearest steps are searched
 LARGE_SHARE, LARGE = 0.12, (400, 4000)  # a part is large with this share of the guides, within these limits
 CLEAR_STEP = 0.3  # ln. A part that differs so much in the control has a depth of its own; a small one must move as far
 SMALLEST_STEP = 0.12  # ln. A smaller one is no more than neutral genes differ by anyway
-LETHAL = -1.75  # ln. A part that began as the rest did, and fell so far, must hold hits of its own to be a sub-pool
+ESSENTIAL = 0.2  # of a part's guides: with so many against the ribosome and its like, as in a table by name, it is hits
 NOISIER, UNEVEN = 1.5, 0.15  # a sub-pool's variance is at most so many times the least, plus that share of its step
 LEVEL_ERRORS = 5.0  # its two ends are level within so many standard errors, as those of a sorted table's part are not
-OWN_HITS = 2  # genes that stand out from a part, as some do in any library
+OWN_HITS = 2  # genes that stand out from a cluster, as some do in any library
 
 
 class _Kind(Enum):
     """What a part is, beside the usual one."""
 
-    POOL = auto()  # it has another depth in the control, or the same genes, or the same scatter and hits of its own
+    POOL = auto()  # it has another depth in the control, or the same genes, or the same scatter
     DOUBTFUL = auto()  # it moved as one, but so might hits that are much alike
     HITS = auto()
 
@@ -63,6 +63,7 @@ def with_found_pools(library: Library, counts: np.ndarray, control: int, ledger:
         return library
     search = _Search(
         gene=library.gene,
+        essential=library.essential[library.gene],
         logs=torch.from_numpy(np.log1p(counts[_clearest_samples(counts, control)])),
         base=torch.from_numpy(np.log1p(counts[control])),
         large=float(np.clip(LARGE_SHARE * len(tested), *LARGE)),
@@ -71,7 +72,7 @@ def with_found_pools(library: Library, counts: np.ndarray, control: int, ledger:
     guesses += [search.across_genes(tested), search.by_cluster(tested)]
     pools = [guess.pool for guess in guesses if guess.pool.max() > 0]
     if not pools:
-        _tell_of_doubtful(next((guess.doubtful for guess in guesses if guess.doubtful), []), search, library, ledger)
+        _tell_of_doubtful(next((guess.doubtful for guess in guesses if guess.doubtful), []), library, ledger)
         return library
     splits = [[search.part(np.flatnonzero(tested & (pool == at))) for at in np.unique(pool)] for pool in pools]
     # Clusters also take in hits, so runs come first unless they leave far more unexplained.
@@ -90,15 +91,13 @@ def _listed(parts: list[_Part], library: Library) -> str:
     return some(f"{len(part.guides):,} guides from {library.guides[part.guides[0]]}" for part in parts)
 
 
-def _tell_of_doubtful(parts: list[_Part], search: "_Search", library: Library, ledger: Ledger) -> None:
+def _tell_of_doubtful(parts: list[_Part], library: Library, ledger: Ledger) -> None:
     detail = (
         f"A part of the library moved as one: {_listed(parts, library)}. Its genes were tested as any are. If it is a "
         "sub-pool, they are no hits: name it in a column called subpool."
     )
-    if any(len(part.guides) >= search.large for part in parts):
+    if parts:
         ledger.check("Sub-pools", "warn", detail)
-    elif parts:
-        ledger.note(detail)
 
 
 def _clearest_samples(counts: np.ndarray, control: int) -> np.ndarray:
@@ -124,6 +123,7 @@ class _Search:
     """The log counts of some samples (samples, guides), and those of the control (guides,) as their base."""
 
     gene: np.ndarray
+    essential: np.ndarray  # (guides,)
     logs: Tensor
     base: Tensor
     large: float  # guides
@@ -198,6 +198,8 @@ class _Search:
         step, large = part.shift - usual.shift, len(part.guides) >= self.large
         if abs(part.depth - usual.depth) > CLEAR_STEP and len(part.guides) >= self.large / 3:
             return _Kind.POOL
+        if self.essential[part.guides].mean() > ESSENTIAL:
+            return _Kind.HITS
         if np.abs(step).max() < (SMALLEST_STEP if large else CLEAR_STEP):
             return _Kind.POOL if large else _Kind.HITS
         if np.isin(self.gene[part.guides], self.gene[usual.guides]).mean() > 0.5:
@@ -216,11 +218,7 @@ class _Search:
         if not in_a_row:  # its own hits may have been put in either cluster, so only those beyond both are sure
             beyond = torch.cat([of_part.hits, of_usual.hits]) > of_part.centre + HIT_SDS * of_part.spread
             return _Kind.POOL if large and beyond.sum() >= OWN_HITS else _Kind.DOUBTFUL
-        if min(len(of_part.hits), len(of_usual.hits)) >= OWN_HITS:
-            return _Kind.POOL
-        about_half = 1.2 * len(part.guides) > len(usual.guides)
-        lethal = step.min() < LETHAL or (about_half and step.max() > -LETHAL)
-        return _Kind.POOL if large and not lethal else _Kind.DOUBTFUL
+        return _Kind.POOL
 
     def _scatter(self, part: _Part, direction: np.ndarray) -> Scatter:
         gene = torch.from_numpy(pd.factorize(self.gene[part.guides])[0])
@@ -232,11 +230,15 @@ def _of_kind(wanted: _Kind, parts: list[_Part], kinds: list[_Kind]) -> list[_Par
 
 
 def _pools(runs: list[_Part], sure: list[int], count: int) -> np.ndarray:
-    """Each guide's sub-pool, or -1. A run that is not ``sure`` to be one belongs to the nearer of its neighbours."""
+    """Each guide's sub-pool, or -1.
+
+    A run that is not ``sure`` to be one belongs to the nearer of its neighbours, or to the largest if it moved alike.
+    """
     pool = np.full(count, -1)
     pools = sorted((runs[at] for at in sure), key=lambda run: len(run.guides))[-1:]
     for at, run in enumerate(runs if sure else ()):
         beside = [runs[k] for k in (*[k for k in sure if k <= at][-1:], *[k for k in sure if k >= at][:1])]
+        beside += [one for one in pools[:1] if np.abs(one.shift - run.shift).max() < SMALLEST_STEP]
         distances = [abs(run.depth - other.depth) + np.abs(run.shift - other.shift).mean() for other in beside]
         nearer = beside[int(np.argmin(distances))]
         same = [number for number, one in enumerate(pools) if np.abs(one.shift - nearer.shift).max() < SMALLEST_STEP]

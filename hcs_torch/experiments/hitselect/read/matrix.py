@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from hcs_torch.errors import InputError, counted, some
 from hcs_torch.experiments.hitselect.options import HitselectOptions
@@ -18,6 +20,7 @@ from hcs_torch.tables.values import as_numbers, as_text
 GENERIC = ("count", "counts", "reads", "readcount", "readcounts", "rawcount", "rawcounts", "n", "value", "sample1")
 MISSING_REMEDY = "fill it in, or set missing=zero (no reads) or missing=skip (not in that sample's library)"
 LARGEST_LOG = 25  # log2 of 33 million reads
+_BASES = "[ACGTUacgtu]{17,}"  # the shortest guides have 17
 NARROW = 2.5  # times the median: in any library, the commonest guide has more reads than that
 
 
@@ -84,13 +87,18 @@ class Counts:
                 matrix[number[name], place] = values
         return guides, matrix
 
-    def sequences(self, guides: pd.Index, named: str | None) -> list[str]:
-        """The sequence of each of ``guides``: from a column of them, or else its id, which may be one."""
+    def sequences(self, guides: pd.Index, named: str | None) -> pd.Index:
+        """The sequence of each of ``guides``: from a column of them, or else its id, which may hold one."""
+        columns = []
         for part in self.parts:
             if column := sequence_column(part.table.frame.columns, named):
-                known = dict(zip(part.ids["guide"], as_text(part.table.frame[column]), strict=True))
-                return [known.get(guide, "") for guide in guides]
-        return guides.tolist()
+                columns.append(as_text(part.table.frame[column]).set_axis(pd.Index(part.ids["guide"])))
+        if not columns:
+            return guides
+        known = pd.concat(columns if self.stacked else columns[:1])
+        return pd.Index(
+            known if known.index.equals(guides) else known[~known.index.duplicated()].reindex(guides).fillna("")
+        )
 
     def _column(self, part: _Part, sample: str) -> np.ndarray:
         column = part.table.frame[part.samples[sample]]
@@ -134,6 +142,15 @@ class Counts:
                 raise InputError(f"{where} has no row, so a missing count, for {some(lacking, 3)}; {MISSING_REMEDY}")
             self._record_missing(f"{guide} in {where}" for guide in lacking)
         return guides, places
+
+
+def gc_content(sequences: pd.Index) -> np.ndarray | None:
+    """The share of G and C in the run of bases that each text holds, or NaN; None if most hold none."""
+    if sequences[:: len(sequences) // 100 + 1].str.contains(_BASES).mean() < 0.5:
+        return None
+    bases = pc.ascii_upper(pc.struct_field(pc.extract_regex(pa.array(sequences), f"(?P<bases>{_BASES})"), "bases"))
+    strong, length = pc.add(pc.count_substring(bases, "G"), pc.count_substring(bases, "C")), pc.binary_length(bases)
+    return np.asarray(strong, float) / np.asarray(length, float)
 
 
 def _stacked(

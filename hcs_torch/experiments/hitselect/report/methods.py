@@ -1,6 +1,7 @@
 """The methods paragraph: what this run did, in words for a paper."""
 
 from hcs_torch.experiments.hitselect.method.analysis import HitselectResult
+from hcs_torch.experiments.hitselect.method.checks import span
 from hcs_torch.experiments.hitselect.options import HitselectOptions
 
 SCALES = {"median": "their median guide", "depth": "their total reads", "controls": "their median control guide"}
@@ -8,14 +9,15 @@ SCALES = {"median": "their median guide", "depth": "their total reads", "control
 
 def methods(result: HitselectResult, options: HitselectOptions) -> str:
     """Every step that ran, and no other."""
-    steps = _robust(result, options) if options.variant == "robust" else _published(result, options)
+    robust = options.variant == "robust"
+    steps = _robust(result, options) if robust else _published(result, options)
     sentences = [
         f"Guide counts were analysed with the {options.variant!r} variant of HiTSelect (Diaz et al. 2015, Nucleic "
         "Acids Research 43:e16).",
         *(["Each sub-pool was normalised by itself."] if result.library.pool.any() else []),
         *steps,
         f"Hits are the genes at a Benjamini-Hochberg FDR of {100 * options.fdr:g}% or less, within each contrast and "
-        "direction.",
+        f"direction{', if Simes’s test of both directions together passed at that level' * robust}.",
     ]
     if len(result.pairs):
         sentences.append(
@@ -30,7 +32,8 @@ def methods(result: HitselectResult, options: HitselectOptions) -> str:
         )
     if result.shared:
         sentences.append(
-            "In the effect matrix alone, departures from the contrasts' common profile were shrunk by empirical Bayes."
+            "In the effect matrix alone, departures from the contrasts' common profile were shrunk by empirical Bayes, "
+            "but for those at an FDR of 20%."
         )
     return " ".join(sentences)
 
@@ -44,7 +47,13 @@ def _robust(result: HitselectResult, options: HitselectOptions) -> list[str]:
         by_controls.any() & ~by_controls.all()
     )
     by_position = "Gene positions" in checks and "Nothing was corrected" not in checks["Gene positions"].detail
+    pseudo_count = span(scores.pseudo_count.numpy(), ".1f")
+    pseudo_count = f"up to {float(scores.pseudo_count.max()):.1f}" if result.library.pool.any() else pseudo_count
     steps = {
+        "Samples that repeated another were left out, and lanes of one culture were added up.": (
+            "Repeated samples" in checks
+        ),
+        "Counts that reads from another sample could have raised were left out.": "Cross-contamination" in checks,
         "Samples were scaled by their median guide.": True,
         "Replicates were averaged with weights inverse to their noise variance, and an effect that one replicate alone "
         "showed was left out.": any(len(group) > 1 for one in contrasts for group in one.groups),
@@ -52,8 +61,10 @@ def _robust(result: HitselectResult, options: HitselectOptions) -> list[str]:
             result.weights["weight"].eq(0).any()
         ),
         "A guide's effect was the natural logarithm of the ratio of its treated to its control count, after a "
-        "pseudo-count of at least 1, which was raised where shallow sequencing or few cells made low counts noisier "
-        "than that (to the normalised count of one read or one cell).": True,
+        f"pseudo-count of {pseudo_count} (the largest of 1, one read and one cell, in normalised counts).": True,
+        "A piecewise-linear trend with the guides' GC content, fitted within genes, was subtracted.": (
+            scores.gc_bias.any()
+        ),
         "For the design matrix, the groups' log counts were combined by least squares.": any(
             one.further for one in contrasts
         ),
