@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from hcs_torch.options import as_typed
 from hcs_torch.run.config import RunConfig
 
-DEMO_FOLDER = "input"
 OF_ONE_RUN = {"out", "overwrite", "report", "progress"}  # keys that a command to repeat the analysis leaves out
 
 
@@ -25,14 +25,15 @@ class Demo:
         """``config`` with the demo's keys, but for those that the user has set."""
         keys = {**{key: str(folder / name) for key, name in self.files.items()}, **self.settings}
         chosen = changed_settings(config)
-        return replace(config, **{key: value for key, value in keys.items() if key not in chosen})
+        unset = {key: value for key, value in keys.items() if key not in chosen}
+        return replace(config, decimal="auto", **unset)  # the user's decimal mark is not that of these files
 
 
 def changed_settings(config: RunConfig) -> dict[str, Any]:
     """The keys that are not at their defaults. A table in memory has no truth value, so their texts are compared."""
     defaults = type(config)()
     values = {key.name: getattr(config, key.name) for key in fields(config)}
-    return {key: value for key, value in values.items() if _text(value) != _text(getattr(defaults, key))}
+    return {key: value for key, value in values.items() if as_typed(value) != as_typed(getattr(defaults, key))}
 
 
 def command_for(config: RunConfig) -> str:
@@ -49,12 +50,4 @@ def as_override(key: str, value: Any) -> str:
     >>> as_override("features", ["Area", "Intensity"]), as_override("columns", {"gene": "Symbol"})
     ('features=[Area,Intensity]', 'columns={gene:Symbol}')
     """
-    return f"{key}={_text(value)}"
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return "{" + ",".join(f"{name}:{_text(item)}" for name, item in value.items()) + "}"
-    if isinstance(value, list | tuple | set):
-        return f"[{','.join(map(_text, value))}]"
-    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    return f"{key}={as_typed(value)}"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from hcs_torch.errors import some
+from hcs_torch.io.demo_files import DEMO_FOLDER
 from hcs_torch.io.records import read_record
 from hcs_torch.ledger import Check, Ledger
 from hcs_torch.run.config import Files, RunConfig
@@ -30,8 +31,8 @@ def _earlier_checks(config: RunConfig, files: Files) -> Iterator[tuple[str, list
     """Each run whose result or table is given as input, in words, with its checks."""
     if isinstance(earlier := getattr(config.input, "ledger", None), Ledger):
         yield "the result that was given", earlier.checks
-    given = set(files.get("input", ()))
+    given = {path for file in files.get("input", ()) for path in (file, file.parent)}  # a table may be in parts
     for folder in sorted({path.parent for path in given}):
         record = read_record(folder)
-        if any(folder / name in given for name in record.get("outputs", ())):
+        if any(folder / name in given for name in record.get("outputs", ()) if name != DEMO_FOLDER):
             yield f"the {record['experiment']} run {folder}", [Check(**check) for check in record.get("checks", ())]

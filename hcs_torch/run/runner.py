@@ -16,12 +16,13 @@ from typing import Any, TypeVar
 
 from hcs_torch import progress
 from hcs_torch.errors import InputError
+from hcs_torch.io.demo_files import DEMO_FOLDER
 from hcs_torch.io.files import find_files
 from hcs_torch.io.records import RECORD, RECORD_VERSION
 from hcs_torch.ledger import Ledger
 from hcs_torch.run import offers, record
 from hcs_torch.run.config import Files, Outcome, RunConfig, in_memory
-from hcs_torch.run.demo import DEMO_FOLDER, command_for
+from hcs_torch.run.demo import command_for
 from hcs_torch.run.earlier import check_earlier_runs
 from hcs_torch.run.folder import staged
 from hcs_torch.run.ownership import checksums

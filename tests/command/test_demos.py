@@ -13,7 +13,7 @@ from hcs_torch.experiments import EXPERIMENTS
 
 @pytest.mark.parametrize("name", [name for name in EXPERIMENTS if find_spec(f"hcs_torch.experiments.{name}.demo")])
 def test_the_printed_command_gives_the_same_answer(command, name):
-    status, said, _ = command(f"experiment={name}", "seed=1", "report=false", "out=my demo")
+    status, said, _ = command(f"experiment={name}", "seed=1", "decimal=comma", "report=false", "out=my demo")
     assert status == 0
     assert ".unfinished" not in said
     arguments = shlex.split(re.search(r"hcs-torch (experiment=.*)", said)[1])
@@ -22,4 +22,5 @@ def test_the_printed_command_gives_the_same_answer(command, name):
     demo, again = (json.loads(Path(out, "run.json").read_bytes()) for out in ("my demo", "again"))
     assert (demo["simulated"], again["simulated"]) == (True, False)
     assert (demo["figures"], demo["checks"]) == (again["figures"], again["checks"])
-    assert not [table for table in Path("my demo").glob("*.csv") if ".unfinished" in table.read_text()]
+    texts = [*Path("my demo").glob("*.csv"), Path("my demo/run.json")]
+    assert not [file for file in texts if ".unfinished" in file.read_text()]

@@ -1,12 +1,15 @@
 """A failed check follows a result through a chain of experiments."""
 
+import json
 import shutil
 
 import pytest
 
 import hcs_torch
 from hcs_torch.experiments.hitselect.simulate import pooled_screen
-from hcs_torch.run.earlier import CHECK
+from hcs_torch.experiments.plates.api import PlatesConfig
+from hcs_torch.ledger import Ledger
+from hcs_torch.run.earlier import CHECK, check_earlier_runs
 
 
 def passed_on(source, genes):
@@ -26,3 +29,12 @@ def test_a_failed_check_is_passed_on_by_a_result_its_folder_and_its_table(shallo
         found = passed_on(source, genes)
         assert [(status, "Sequencing depth" in detail) for status, detail in found] == [("fail", True)] * shallow
     assert passed_on(shutil.copy(out / "genes.csv", out / "mine.csv"), genes) == []
+
+
+@pytest.mark.parametrize(("name", "follows"), [("cells.parquet/part-0.parquet", True), ("input/wells.csv", False)])
+def test_the_parts_of_a_table_are_results_and_simulated_files_are_not(name, follows, tmp_path):
+    failed = {"name": "Focus", "status": "fail", "detail": "Blurred."}
+    record = {"format_version": 1, "experiment": "images", "outputs": ["cells.parquet", "input"], "checks": [failed]}
+    (tmp_path / "run.json").write_text(json.dumps(record))
+    check_earlier_runs(PlatesConfig(), {"input": [tmp_path / name]}, ledger := Ledger())
+    assert [check.name for check in ledger.checks] == [CHECK] * follows
