@@ -14,7 +14,7 @@ def mean_average_precision(profiles: Tensor, treatment: Tensor) -> Tensor:
     """Phenotypic activity as copairs defines it (Kalinin et al. 2025): how well replicates find each other.
 
     Each treated well ranks its replicates and all controls by cosine. With its k replicates at the ranks r_1 < ... <
-    r_k, its average precision is the mean of j / r_j; a replicate wins a tie, but a well of zeros finds its last.
+    r_k, its average precision is the mean of j / r_j; a replicate loses a tie with a control.
 
     Args:
         profiles: (wells, features), centred on the controls.

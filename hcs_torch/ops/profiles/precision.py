@@ -1,6 +1,7 @@
 """Mean average precision as copairs defines it (Kalinin et al. 2025), without listing any pair.
 
-A query ranks its candidates by cosine. Its average precision needs only the ranks of the positives among them.
+A query ranks its candidates by cosine. Its average precision needs only the ranks of the positives among them. A
+positive loses a tie, so that profiles which are all the same find nothing.
 """
 
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from hcs_torch.ops.profiles.similarity import group_means
 from hcs_torch.ops.segments import padded_members
 from hcs_torch.ops.sort import sort
 
+ROUNDING = 8  # units in the last place, by which two routines' products of the same vectors differ
 PANEL_TREATMENTS = 1500  # among which random sets of compounds are drawn; their ranks are held as a square
 MOST_DRAWS, FEWEST_DRAWS, DRAWN_RANKS = 20_000, 500, 4_000_000  # larger sets cost more, and are drawn less often
 MOST_QUERIES = 24  # of a random set; fewer than all only widen the null
@@ -50,17 +52,17 @@ def _precision_of_groups(unit: Tensor, members: Tensor, controls: Tensor) -> Ten
         wells = unit.index_select(0, members[block].flatten())
         grouped = wells.view(-1, replicates, wells.shape[1])
         falling = sort((grouped @ grouped.mT).where(others, -torch.inf)).flip(2)[..., :-1].flatten(0, 1)
-        falling = falling.where(wells.any(1, keepdim=True), -torch.inf)  # a profile of zeros finds nothing
-        ranks = found + _count_above(inner(wells, controls), falling)
+        ranks = found + _count_reaching(inner(wells, controls), falling)
         return (found.double() / ranks).mean(1)
 
     bytes_each = replicates * (8 * len(controls) + 4 * unit.shape[1] + 40 * replicates)
     return torch.cat(in_blocks(score, len(members), bytes_each, unit.device, "Ranking replicates"))
 
 
-def _count_above(values: Tensor, thresholds: Tensor) -> Tensor:
-    """How many of each row's ``values`` (rows, n) exceed each of its ``thresholds`` (rows, k)."""
-    return values.shape[1] - torch.searchsorted(sort(values), thresholds.contiguous(), right=True)
+def _count_reaching(values: Tensor, thresholds: Tensor) -> Tensor:
+    """How many of each row's ``values`` (rows, n) reach each of its ``thresholds`` (rows, k)."""
+    thresholds = thresholds - ROUNDING * torch.finfo(values.dtype).eps * thresholds.abs()
+    return values.shape[1] - torch.searchsorted(sort(values), thresholds.contiguous())
 
 
 class MechanismScores(NamedTuple):
@@ -98,14 +100,14 @@ def _ranks(unit: Tensor, compound: Tensor, queries: Tensor, targets: Tensor) -> 
     """The ranks of ``targets`` (queries, n) for each query; infinite for padding, and for the query's own compound."""
     cosines = inner(unit[queries], unit).masked_fill_(compound[queries, None] == compound, -torch.inf)
     reached = cosines.gather(1, targets.clamp(max=len(unit) - 1))
-    ranks = _count_above(cosines, reached).add_(1).float()
+    ranks = _count_reaching(cosines, reached).float()
     return ranks.masked_fill_((targets == len(unit)) | reached.isinf(), torch.inf)
 
 
 def _precision_of_ranks(ranks: Tensor) -> Tensor:
     """The average precision of positives with these ``ranks`` (..., positives), of which infinite ones are none."""
     found = torch.arange(1, ranks.shape[-1] + 1, device=ranks.device)
-    untied = (sort(ranks) - found).cummax(-1).values + found
+    untied = (sort(ranks) - found).flip(-1).cummin(-1).values.flip(-1) + found
     return (found / untied).sum(-1, dtype=torch.float64) / ranks.isfinite().sum(-1)
 
 
