@@ -1,4 +1,4 @@
-"""The measured results in docs/phenotypes.md: ``python -m benchmarks.phenotypes.checks``. Real data needs HCS_DATA."""
+"""Figures in docs/reference/phenotypes.md: ``python -m benchmarks.phenotypes.checks``. Real data needs HCS_DATA."""
 
 from pathlib import Path
 from typing import Any

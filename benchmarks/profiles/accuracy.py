@@ -1,4 +1,4 @@
-"""The figures in docs/profiles.md: ``python -m benchmarks.profiles.accuracy``. Real data needs HCS_DATA."""
+"""The figures in docs/reference/profiles.md: ``python -m benchmarks.profiles.accuracy``. Real data needs HCS_DATA."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,14 +12,6 @@ from hcs_torch.experiments.profiles.simulate import profile_screen
 BBBC021 = "profiles/bbbc021_wells.csv.gz"
 CONTROL_POSITIONS = ("B02", "C02", "D02", "E11", "F11", "G11")
 AS_THEY_ARE: dict[str, Any] = {"normalize": "none", "select": False, "whiten": False}
-FLAWS: dict[str, dict[str, Any]] = {
-    "none": {},
-    "each position has a lasting shift of 0.3 SD": {"well_shift": 0.3},
-    "replicates on one plate": {"replicates_lie": "together"},
-    "outer wells shifted by 1 SD": {"edge_shift": 1},
-    "a drift of 2 SD, controls in the first columns": {"drift": 2, "controls_lie": "left"},
-    "4 control wells a plate": {"control_wells": 4},
-}
 SPARSE: dict[str, Any] = {"replicates": 2, "moved_features": 5, "effect": 4}
 
 
@@ -63,7 +55,7 @@ def sham_rate(wells: pd.DataFrame, positions: Sequence[str] = CONTROL_POSITIONS)
 
 
 def simulated(seeds: int, settings: dict[str, Any] | None = None, **design: Any) -> dict[str, float]:
-    """Error rates and power, pooled over simulated screens."""
+    """Power and the mechanisms' mAP, pooled over simulated screens."""
     tables, mechanisms = [], []
     for seed in range(seeds):
         screen = profile_screen(**design, seed=seed)
@@ -72,8 +64,6 @@ def simulated(seeds: int, settings: dict[str, Any] | None = None, **design: Any)
         mechanisms.append(result.mechanisms["map"].mean())
     table = pd.concat(tables)
     return {
-        "inert with p < 0.05": (table["p"][~table["planted"]] < 0.05).mean(),
-        "false among the active": (table["active"] & ~table["planted"]).sum() / max(table["active"].sum(), 1),
         "found": table["active"][table["planted"]].mean(),
         "mechanism mAP": sum(mechanisms) / seeds,
     }
@@ -81,9 +71,7 @@ def simulated(seeds: int, settings: dict[str, Any] | None = None, **design: Any)
 
 def main() -> None:
     """Print every figure."""
-    rows = {name: simulated(5, **design) for name, design in FLAWS.items()}
-    rows["sparse"] = simulated(5, **SPARSE)
-    rows["sparse, whiten=false"] = simulated(5, {"whiten": False}, **SPARSE)
+    rows = {"sparse": simulated(5, **SPARSE), "sparse, whiten=false": simulated(5, {"whiten": False}, **SPARSE)}
     print(pd.DataFrame(rows).T.round(3).to_string())
     if real_data(BBBC021).exists():
         wells = pd.read_csv(real_data(BBBC021)).copy()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.linalg import solve_triangular
 
+from hcs_torch.cellular.blocks import block_effects
 from hcs_torch.cellular.treatments import CONTROL
 from hcs_torch.errors import counted, some
 from hcs_torch.ledger import Ledger
@@ -53,11 +54,13 @@ class PlatePositions:
     """The wells of a screen by their place.
 
     A plate can show what position does if it has many treatments, or if the replicates of its few are scattered.
+    Few treatments in blocks show only its simplest patterns.
     """
 
     wells: pd.DataFrame  # plate, well, row, column, treatment, compound, dose and role
     fitted: np.ndarray  # (wells,) on a plate that is corrected
     by_replicates: np.ndarray  # (wells,) on one where only the differences between replicates serve for that
+    in_blocks: np.ndarray  # (wells,) on one of few treatments that are not scattered
 
     @classmethod
     def of(cls, wells: pd.DataFrame) -> "PlatePositions":
@@ -70,11 +73,12 @@ class PlatePositions:
         placed = wells["row"] > 0
         by_replicates = replicated & placed & (replicated.any() and _treated_are_scattered(wells[replicated]))
         fitted = (wells["plate"].isin(varied) & placed) | by_replicates
-        return cls(wells=wells, fitted=fitted.to_numpy(), by_replicates=by_replicates.to_numpy())
+        in_blocks = replicated & placed & ~by_replicates
+        return cls(wells, (fitted | in_blocks).to_numpy(), by_replicates.to_numpy(), in_blocks.to_numpy())
 
     def _peers(self) -> np.ndarray:
         """A code for the wells that should be alike but for position: a plate's, or else a treatment's on it."""
-        treatment = self.wells["treatment"].where(self.by_replicates, "")
+        treatment = self.wells["treatment"].where(self.by_replicates | self.in_blocks, "")
         return self.wells.groupby([self.wells["plate"], treatment], sort=False).ngroup().to_numpy()
 
     def joint_effects(self, scores: Tensor) -> Tensor | None:
@@ -106,6 +110,7 @@ class PlatePositions:
             return in_features
         patterns = principal_components(effects.T, PATTERN_SHARE, MOST_PATTERNS).axes @ effects
         ordinary = self._lengths(components - effects) <= ORDINARY_LENGTH
+        ordinary &= _tensor(~self.in_blocks, ordinary.device)  # within a block, a pattern hardly varies
         return in_features.addmm_(patterns.T, self._slopes(scores - in_features, patterns, ordinary))
 
     def _lengths(self, residual: Tensor) -> Tensor:
@@ -130,10 +135,12 @@ class PlatePositions:
     def effects(self, values: Tensor) -> Tensor:
         """The effects on each of ``values`` (measures, wells) by itself: first smooth trends, then what is left."""
         effects = torch.zeros_like(values)
-        if not self.fitted.any():
+        if self.in_blocks.any():
+            effects = self._block_effects(values)
+        if not (mixed := self.fitted & ~self.in_blocks).any():
             return effects
-        wells, by_replicates, device = self.wells[self.fitted], self.by_replicates[self.fitted], values.device
-        rows, plate = _tensor(np.flatnonzero(self.fitted), device), _tensor(pd.factorize(wells["plate"])[0], device)
+        wells, by_replicates, device = self.wells[mixed], self.by_replicates[mixed], values.device
+        rows, plate = _tensor(np.flatnonzero(mixed), device), _tensor(pd.factorize(wells["plate"])[0], device)
         observed = take(values, rows)
         observed = observed - _medians(observed, plate)
         if (step := _dose_steps(wells)).any():  # what high doses share is biology, wherever they lie
@@ -144,6 +151,13 @@ class PlatePositions:
             found = _fit_surface(observed, wells)
         found *= _credible(observed, found, plate, _tensor(wells["role"] == CONTROL, device))
         return effects.index_copy_(1, rows, found)
+
+    def _block_effects(self, values: Tensor) -> Tensor:
+        measured, rows = values.T.cpu().numpy(), pd.Series(np.flatnonzero(self.in_blocks))
+        effects = np.zeros_like(measured)
+        for _, own in rows.groupby(self.wells["plate"].to_numpy()[rows]):
+            effects[own] = block_effects(measured[own], self.wells.iloc[own])
+        return torch.tensor(effects.T, device=values.device)
 
     def check(self, share: float, corrected: bool, hit_share: float, ledger: Ledger) -> None:
         """Record the check. Position made a ``share`` of the variance between wells, and ``hit_share`` are hits."""
@@ -166,20 +180,21 @@ class PlatePositions:
         wells, doubts = self.wells, []
         if not wells["row"].any():
             return ["The wells' names give no row and column, so position and treatment cannot be told apart."]
-        left = wells[~self.fitted]
+        mixed = self.fitted & ~self.in_blocks
+        left = wells[~mixed]
         if (left["role"] != CONTROL).any() and not _are_scattered(left):
             plates = left["plate"].unique()
+            done = "only the rim and a straight trend were sought" if self.in_blocks.any() else "nothing was corrected"
             doubts.append(
                 f"Position and treatment cannot be told apart on {counted(len(plates), 'plate')} ({some(plates, 3)}) "
-                "with few treatments, in fixed places, so nothing was corrected there. Confirm "
-                "the hits in another layout."
+                f"with few treatments, in fixed places, so {done} there. Confirm the hits in another layout."
             )
-        if self.fitted.any() and _doses_follow_position(wells[self.fitted]):
+        if mixed.any() and _doses_follow_position(wells[mixed]):
             doubts.append(
                 "Doses follow the rows or columns, so position and dose cannot be told apart in that direction; a "
                 "trend along it was taken for the doses' effect."
             )
-        if self.fitted.any() and hit_share > MOSTLY and _controls_lie_apart(wells[self.fitted]):
+        if mixed.any() and hit_share > MOSTLY and _controls_lie_apart(wells[mixed]):
             doubts.append(
                 f"{hit_share:.0%} of the treatments differ from controls that have rows or columns of their own: for "
                 "what they all share, position and treatment cannot be told apart."

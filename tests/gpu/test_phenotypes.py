@@ -26,13 +26,6 @@ def test_waits_do_not_grow_with_cells_features_or_treatments():
         return sum(count for line, count in gpu.synchronisations.items() if not line.startswith(SOLVERS))
 
     assert waits(cells=450, features=24, treatments=12) <= waits(cells=300, features=8, treatments=6) < 150
-    print(
-        "WAITS",
-        waits(cells=120, features=24, treatments=40),
-        waits(cells=100, features=8, treatments=20),
-        waits(cells=100, features=8, treatments=40),
-        waits(cells=300, features=8, treatments=6),
-    )
 
 
 def test_an_em_step_costs_the_same_for_any_number_of_models(monkeypatch):

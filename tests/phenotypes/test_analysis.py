@@ -187,10 +187,11 @@ def test_too_few_controls_give_no_invented_result(run, plate):
 
 
 def test_small_wells_and_plates_without_controls_get_no_call(run, plate, left_out):
-    found = run(pd.concat([plate[:-30], plate[180:].assign(plate="P2")]))
+    later = plate[180:].assign(plate="P2", **{"size 0": plate["size 0"] + 0.01})
+    found = run(pd.concat([plate[:-30], later]))
     assert found.wells["hit"].notna().tolist() == [False] * 3 + [True] * 2 + [False] * 4
     assert len(left_out(found, "too few control cells")) == 180
-    assert run(pd.concat([plate, plate[180:].assign(plate="P2")]), scale="pooled").wells["hit"].sum() == 6
+    assert run(pd.concat([plate, later]), scale="pooled").wells["hit"].sum() == 6
 
 
 def test_one_control_well_is_calibrated_on_its_cells(run, plate):

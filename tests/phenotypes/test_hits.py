@@ -2,37 +2,54 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.phenotypes.flaws import CONTROL, QUICK, calls, flawed_plate
+from benchmarks.phenotypes.calibration import CALIBRATION, CONTROL, QUICK, Plates
 
 
 def check(result, name):
     return result.checks.set_index("name").loc[name]
 
 
+def flawed_plate(**design):
+    return Plates(**design).draw(seed=0)
+
+
 @pytest.mark.parametrize(
     "flaw",
     [
-        {"well_sd": 0.5},
-        {"replicates": 1, "cells": 65},
-        {"drift": 2, "controls_lie": "left"},
-        {"edge": 0.8, "controls_lie": "left", "replicates": 2},
-        {"spoilt": 0.1},
-        {"controls": 2, "well_sd": 0.3},
-        {"controls": 4, "well_sd": 0.2, "replicates": 1},
-        {"replicates": 10, "planted": 2, "drift": 1.5, "controls_lie": "left", "mixed": True},
+        "edge, drift and striped rows",
+        "two control wells",
+        "four control wells, no replicates",
+        "a tenth of the wells spoilt",
+        "single wells that vary in brightness",
+        "a tiny plate in blocks",
+        "few treatments in blocks",
+        "few treatments, scattered",
+        "fields out of focus",
+        "debris taken for cells",
+        "controls cleaner than other wells",
     ],
-    ids=str,
 )
 def test_a_flaw_makes_no_hit(flaw):
-    table = calls(seeds=2, **flaw)
-    assert table["hit"][table["planted"]].all()
-    assert table["hit"][~table["planted"]].sum() <= 1
+    trial = CALIBRATION.scenarios[flaw].run(1, True)
+    assert trial.power() == 1
+    assert (trial.called & ~trial.real).sum() <= (len(trial.real) > 20)
 
 
-def test_p_values_of_single_inert_wells_are_uniform():
-    p = calls(seeds=3, replicates=1, cells=100, well_sd=0.25, shape=(16, 24), controls=48).query("~planted")["p"]
-    assert 0.02 < (p < 0.05).mean() < 0.07
-    assert 0.4 < (p < 0.5).mean() < 0.6
+def test_a_series_in_blocks_is_not_taken_for_a_trend(run):
+    cells = flawed_plate(shape=(4, 6), controls=4, controls_lie="left", planted=0, drift=2)
+    assert run(cells, **QUICK).hits.empty
+    cells["treatment"] = cells["treatment"].str.replace(r"inert (\d)", r"TNF \1 ng/ml", regex=True)
+    assert len(run(cells, **QUICK).hits) >= 3
+
+
+def test_a_blurred_field_is_left_out_and_named(run):
+    cells = flawed_plate(shape=(4, 6), controls=8, planted=0)
+    blurred = (cells["well"] == cells["well"].iloc[-1]) & (cells["field"] == 2)
+    cells.loc[blurred, ["m0", "m1", "m2"]] += 5
+    found = run(cells, **QUICK)
+    assert found.cells["left_out"][blurred].eq("its field is unlike the rest of its well").all()
+    assert cells["well"].iloc[-1] in check(found, "Stray fields")["detail"]
+    assert run(cells, columns={"field": "none"}, exclude_features="field", **QUICK).cells["left_out"].eq("").all()
 
 
 def test_position_is_measured_and_can_be_left_in(run, device, no_stray_tensors):
@@ -95,6 +112,16 @@ def test_missing_values_are_named_only_if_they_differ_between_treatments(run):
         assert (found["status"], "inert 2" in found["detail"]) == (status, status == "warn")
 
 
+@pytest.mark.parametrize(("rows", "is_kept"), [(8, True), (3, False)])
+def test_cells_without_foci_are_not_lost_for_having_no_size_of_foci(run, rows, is_kept):
+    cells, rng = flawed_plate(shape=(rows, 12), planted=0, cells=50), np.random.default_rng(0)
+    cells["foci_count"] = (9 + rng.poisson(2, len(cells))) * (cells["treatment"] != "inert 2")
+    cells["foci_size"] = pd.Series(rng.normal(9, 1, len(cells))).where(cells["foci_count"] > 0)
+    found = run(cells, **QUICK)
+    assert (found.hits.tolist(), check(found, "Missing values")["status"]) == (["inert 2"], "pass")
+    assert ("foci_size" in found.features) == is_kept
+
+
 def test_loss_of_cells_is_found_beside_two_control_wells(run, plate):
     layout = pd.concat([plate[["well", "treatment"]], pd.DataFrame({"well": ["C07", "C08"], "treatment": "lethal"})])
     found = run(plate[60:].drop(columns="treatment"), layout[60:].drop_duplicates(), **QUICK).treatments
@@ -114,6 +141,13 @@ def test_a_plate_given_twice_counts_once(run, plate, left_out):
     assert left_out(twice, "a copy") == ["again"]
     assert (twice.cells["left_out"] == "a copy of another plate").sum() == len(plate)
     assert check(run(pd.concat([plate, copy.replace("drug", "other")])), "Repeated plates")["status"] == "fail"
+
+
+@pytest.mark.parametrize(("name", "reason"), [("C04", "row of its well"), ("C07", "well")])
+def test_a_well_given_twice_counts_once(run, plate, name, reason):
+    twice = run(pd.concat([plate, plate[plate["well"] == "C04"].assign(well=name)]), **QUICK)
+    pd.testing.assert_frame_equal(run(plate, **QUICK).treatments, twice.treatments)
+    assert (twice.cells["left_out"] == f"a copy of another {reason}").sum() == 60
 
 
 @pytest.mark.parametrize("header", ["Metadata_mg_per_ml", "dose_step", "log10_dose", "Metadata_siRNA_conc"])

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.profiles.accuracy import BBBC021, against_copairs, mechanism_figures, sham_rate, simulated
+from benchmarks.profiles.calibration import CALIBRATION
 from hcs_torch import InputError
 from hcs_torch.experiments.profiles.api import profiles
 from hcs_torch.experiments.profiles.simulate import profile_screen
@@ -69,17 +70,22 @@ def test_every_device_gives_the_same_answer(device, no_stray_tensors):
 
 
 @pytest.mark.parametrize(
-    "flaw",
+    ("flaw", "warning"),
     [
-        {"well_shift": 0.3},
-        {"replicates_lie": "together", "control_wells": 12},
-        {"edge_shift": 1, "drift": 2, "controls_lie": "left"},
+        ("edge and drift", None),
+        ("replicates at one position", None),
+        ("controls cleaner than other wells", None),
+        ("a library plate without controls", "Control wells"),
+        ("wells exported twice", "Repeated wells"),
+        ("a contaminated control", "Stray controls"),
+        ("a plate turned round", "Failed plates"),
     ],
 )
-def test_flaws_make_no_active_treatment(flaw):
-    figures = simulated(seeds=2, **SMALL, **flaw)
-    assert figures["inert with p < 0.05"] <= 0.08
-    assert figures["found"] >= 0.95
+def test_flaws_make_no_active_treatment_and_are_named(flaw, warning):
+    trial = CALIBRATION.scenarios[flaw].run(0, True)
+    assert (trial.inert_p() < 0.05).mean() <= 0.08
+    assert trial.power() >= (0.85 if "cleaner" in flaw else 0.95)
+    assert [check.name for check in trial.ledger.checks if check.status != "pass"] == [warning] * bool(warning)
 
 
 def test_left_in_position_effects_are_named():
@@ -168,7 +174,8 @@ def test_too_few_controls_give_no_p_value_and_a_plate_without_any_is_named(scree
     assert status(found, "Control wells") == "warn"
     active = set(found.activity["treatment"][found.activity["active"]])
     assert len(active - screen.active) <= 1
-    assert len(set(found.activity["treatment"][: len(screen.active)]) - screen.active) <= 3
+    assert len(set(found.activity["treatment"][: len(screen.active)]) - screen.active) <= 1
+    assert len(active & screen.active) >= 0.9 * len(screen.active)
 
 
 def test_a_plate_given_twice_is_no_replicate(screen):
@@ -228,6 +235,13 @@ def test_the_report_is_readable_and_a_card_has_neighbours_and_features(result, r
 
 def test_map_is_copairs(data):
     assert max(against_copairs().values()) < 1e-6
+
+
+def test_a_dose_series_of_one_compound_is_active():
+    """All that its treatments show, they share; whitening by all wells would take that for noise."""
+    design = {"compounds": 5, "mechanisms": 1, "active_share": 1, "control_wells": 8, "replicates_lie": "together"}
+    wells = profile_screen(**design, moved_features=100, effect=2).wells
+    assert profiles(wells).activity["active"].sum() >= 8
 
 
 def test_bbbc021(data):

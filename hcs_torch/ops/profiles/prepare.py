@@ -19,16 +19,29 @@ TEMPER = 4.0  # SDs, beyond which a value grows as its logarithm. Less costs sig
 WILD = 20.0  # times the usual deviation; a control value further out is a fault, which would flatten its feature
 PRIOR_WELLS = 2  # the spread of all wells counts as so many controls, which steadies that of a few
 SPREAD_WELLS = 4000  # enough for a robust spread
-ALL_WELLS_SHARE = 0.3  # of the covariance: what all treatments share, such as toxicity, says little about any one
+FURTHER_SHARE = 0.3  # of the covariance, from the treated wells: enough to damp a direction that only they vary in
 RIDGE = 0.3  # of the mean variance, so that directions with next to no noise are not blown up
 
 
 def plate_medians(profiles: Tensor, plate: Tensor, control: Tensor) -> Tensor:
-    """The median (plates, features) of each plate's controls, or of all its wells if it has none."""
-    has_controls = torch.bincount(plate[control], minlength=int(plate.max()) + 1) > 0
-    rows = (control | ~has_controls[plate]).nonzero()[:, 0]
-    plates = Segments.of(plate[rows])
-    return plates.join([median(slab) for slab in plates.slabs(profiles[rows[plates.order]].T)]).T.contiguous()
+    """The median (plates, features) of each plate's controls, or of its more ordinary half if it has none."""
+    bare = (torch.bincount(plate[control], minlength=int(plate.max()) + 1) == 0)[plate]
+    centres = group_medians(profiles, plate, control | bare)
+    rows = bare.nonzero()[:, 0]
+    if len(rows):  # active wells that share a direction pull the median of all towards them
+        deviations = (profiles[rows] - centres[plate[rows]]).nan_to_num_().abs_()
+        lengths = torch.linalg.vector_norm((deviations / deviations.mean(0)).nan_to_num_(), dim=1, keepdim=True)
+        own_plate = plate[rows].unique(return_inverse=True)[1]
+        ordinary = lengths <= group_medians(lengths, own_plate, bare[rows])[own_plate]
+        centres = group_medians(profiles, plate, control.index_copy(0, rows, ordinary[:, 0]))
+    return centres
+
+
+def group_medians(profiles: Tensor, group: Tensor, chosen: Tensor) -> Tensor:
+    """The median (groups, features) of the ``chosen`` wells of each ``group``, which must all have some."""
+    rows = chosen.nonzero()[:, 0]
+    groups = Segments.of(group[rows])
+    return groups.join([median(slab) for slab in groups.slabs(profiles[rows[groups.order]].T)]).T.contiguous()
 
 
 def usual_spread(profiles: Tensor, plate: Tensor, control: Tensor) -> Tensor:
@@ -97,10 +110,9 @@ def second_moment(profiles: Tensor) -> Tensor:
     return total / max(len(profiles), 1)
 
 
-def noise_covariance(centred: Tensor, control: Tensor) -> Tensor:
-    """What whitening undoes: mostly the controls' covariance and partly all wells' second moment, plus a ridge."""
-    of_controls, of_all = shrunk_moment(centred[control]), shrunk_moment(centred)
-    mixed = of_controls.lerp_(of_all, ALL_WELLS_SHARE)
+def noise_covariance(controls: Tensor, further: Tensor) -> Tensor:
+    """What whitening undoes: mostly the centred ``controls``' covariance, partly a ``further`` moment, and a ridge."""
+    mixed = shrunk_moment(controls).lerp_(further, FURTHER_SHARE)
     mixed.diagonal().add_(RIDGE)
     return mixed
 

@@ -25,6 +25,7 @@ MOST_WELLS = 8  # of a sham; one that is smaller than its treatment varies more,
 MOST_PER_FOLD = 8  # shams of one arrangement
 WANTED_SHAMS, MOST_ROUNDS = 30, 8  # the controls are dealt afresh until an arrangement has about so many shams
 PAIRED_WELLS = 100  # of a fold, whose cosines show how unrelated wells vary
+FEWEST_RESIDUALS = 20  # of treatments; the tails of fewer pairs are a guess
 FEWEST_CONTROLS = 4  # independent wells or positions behind a null; with fewer there is no p
 
 Prepare = Callable[[Tensor, Tensor], Tensor]  # the profiles of the hidden wells, given the visible controls
@@ -83,16 +84,27 @@ def either(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def sham_nulls(
-    prepare: Prepare, plate: np.ndarray, position: np.ndarray, treatment: np.ndarray, device: torch.device, seed: int
+    prepare: Prepare,
+    plate: np.ndarray,
+    position: np.ndarray,
+    treatment: np.ndarray,
+    device: torch.device,
+    seed: int,
+    borrowing: np.ndarray | None = None,
+    treated_noise: Tensor | None = None,
 ) -> list[Shams]:
     """Hide each share of the controls in turn, ``prepare`` them as if they were treated, and score their groups.
 
     ``plate``, ``position`` and ``treatment`` (wells,) count from 0; the controls have the treatment -1. There is a
-    null for each of the :func:`views`, or none if no control can be hidden.
+    null for each of the :func:`views`, or none if no control can be hidden. Treatments on a plate that is
+    ``borrowing`` (plates,) take their shams from another. ``treated_noise`` holds a residual of each of some
+    treatments, which shows if treated wells vary in ways that controls do not.
     """
     rng, control = np.random.default_rng(seed), treatment < 0
     lying = arrangements(plate, position, treatment, rng)
     controls = np.bincount(plate[control], minlength=plate.max() + 1)
+    borrowing = np.zeros(len(controls), bool) if borrowing is None else borrowing
+    lying = _on_lenders(lying, borrowing, controls)
     together = _wells_on_plate(lying.plate)
     hidden = _hidden_counts(controls, together)
     folds = list(_folds(plate, position, control, hidden, int(np.median(together.max(1))), rng))
@@ -110,8 +122,12 @@ def sham_nulls(
     if not folds:
         return []
     blind = ((together > 1) & (hidden[lying.plate] == 1)).any(1)  # one hidden well cannot show what a plate's share
-    by_view = zip(np.concatenate(scores, 2), np.concatenate(cosines, 1), strict=True)
-    nulls = [_summarise(score, np.hstack(sizes), pairs, lying, controls) for score, pairs in by_view]
+    lacking = (borrowing[lying.plate] & (lying.plate >= 0)).sum(1)  # wells for which no plate was left to lend
+    unrelated = np.array([_spread_and_tails(pairs) for pairs in np.concatenate(cosines, 1)])
+    if treated_noise is not None and len(treated_noise) >= FEWEST_RESIDUALS:
+        unrelated = np.maximum(unrelated, [_spread_and_tails(_pair_cosines(unit)) for unit in views(treated_noise)])
+    by_view = zip(np.concatenate(scores, 2), unrelated, strict=True)
+    nulls = [_summarise(score, np.hstack(sizes), pairs, lying, controls, lacking) for score, pairs in by_view]
     return [Shams(*(np.where(blind, np.nan, part)[lying.of_treatment] for part in null)) for null in nulls]
 
 
@@ -129,6 +145,20 @@ def arrangements(
     first = (positions[:, :, None] == positions[:, None]).argmax(2)
     distinct, inverse = np.unique(np.hstack([plates, first]), axis=0, return_inverse=True)
     return Arrangements(inverse.ravel(), *np.hsplit(distinct, 2))
+
+
+def _on_lenders(lying: Arrangements, borrowing: np.ndarray, controls: np.ndarray) -> Arrangements:
+    """``lying`` with each ``borrowing`` plate exchanged for another that has ``controls``, while any is left."""
+    plates, first = lying.plate.copy(), lying.first.copy()
+    lenders = np.argsort(-controls, kind="stable")[: np.count_nonzero(controls > 1)]
+    for at in np.flatnonzero((borrowing[plates] & (plates >= 0)).any(1)):
+        own = plates[at]
+        wanting, spare = np.unique(own[borrowing[own] & (own >= 0)]), lenders[~np.isin(lenders, own)]
+        for plate, lender in zip(wanting, spare, strict=False):
+            own[own == plate] = lender
+        order = np.where(own < 0, len(controls), own).argsort(kind="stable")
+        plates[at], first[at] = own[order], (first[at, order, None] == first[at, order]).argmax(1)
+    return Arrangements(lying.of_treatment, plates, first)
 
 
 def _nth(ordered: np.ndarray) -> np.ndarray:
@@ -222,12 +252,18 @@ def _spread_and_tails(cosines: np.ndarray) -> tuple[float, float]:
 
 
 def _summarise(
-    scores: np.ndarray, sizes: np.ndarray, cosines: np.ndarray, lying: Arrangements, controls: np.ndarray
+    scores: np.ndarray,
+    sizes: np.ndarray,
+    unrelated: np.ndarray,
+    lying: Arrangements,
+    controls: np.ndarray,
+    lacking: np.ndarray,
 ) -> Shams:
     """Each arrangement's own mean, and a variance pooled over those with as many wells, plates and positions.
 
-    Sharing a place can only add to either. So neither is let below that of unrelated wells, whose pairs have these
-    ``cosines``, as it would often be by chance among few shams. Their tails also weigh on the degrees of freedom.
+    Sharing a place can only add to either. So neither is let below that of ``unrelated`` wells (the SD and kurtosis of
+    their cosines), as it would often be by chance among few shams. Their tails also weigh on the degrees of freedom.
+    Where shams are ``lacking`` wells of their treatment, the part of the variance that more pairs average out is less.
     """
     real, used = np.isfinite(scores), lying.plate >= 0
     shams = real.sum(1)
@@ -246,9 +282,11 @@ def _summarise(
     np.maximum.at(on_plate, (design[:, None], lying.plate), ((independent - 1) * usable / spanned)[:, None])
     freedom = on_plate[:, :-1].sum(1)[design]
     wells = (sizes * real).sum(1) / shams.clip(1)
-    (pair_sd, kurtosis), pairs = _spread_and_tails(cosines), (wells * (wells - 1) / 2).clip(1)
-    unrelated = pair_sd**2 / pairs
-    spread = np.sqrt(np.maximum(pooled[design], unrelated) * (1 + 1 / independent.clip(1))).clip(1e-6)
+    pair_sd, kurtosis = unrelated
+    sham_pairs, pairs = ((size * (size - 1) / 2).clip(1) for size in (wells, wells + lacking))
+    of_shams = np.maximum(pooled[design], pair_sd**2 / sham_pairs)
+    of_treatment = of_shams - pair_sd**2 * (1 / sham_pairs - 1 / pairs)
+    spread = np.sqrt(of_treatment + of_shams / independent.clip(1)).clip(1e-6)
     known = usable & (freedom > FEWEST_CONTROLS - 1.5)
     freedom = 1 / (1 / freedom.clip(1) + kurtosis / (6 * pairs + 4 * kurtosis))  # Student's t has 6 / (freedom - 4)
-    return Shams(*(np.where(known, part, np.nan) for part in (mean.clip(0), spread, freedom, wells)))
+    return Shams(*(np.where(known, part, np.nan) for part in (mean.clip(0), spread, freedom, wells + lacking)))

@@ -29,6 +29,12 @@ def group_means(profiles: Tensor, group: Tensor, groups: int) -> Tensor:
     return embedding_bag(rows, profiles.contiguous(), starts, mode="mean")[1:]
 
 
+def replicate_residuals(profiles: Tensor, treatment: Tensor, rows: Tensor) -> Tensor:
+    """How the wells ``rows`` differ from their treatments' means, which holds their noise and none of their effect."""
+    groups = int(treatment.max()) + 1
+    return profiles[rows] - group_means(profiles, treatment, groups)[treatment[rows]]
+
+
 def mean_cosine(unit_mean: Tensor, size: Tensor) -> Tensor:
     """The mean cosine over all pairs among ``size`` unit vectors, from their mean (groups, features). NaN for one."""
     return ((size * unit_mean.square().sum(1) - 1) / (size - 1)).where(size > 1, torch.nan)

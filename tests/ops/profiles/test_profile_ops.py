@@ -37,9 +37,13 @@ def test_replicate_precision_equals_ranking_every_pair(device, no_stray_tensors)
     np.testing.assert_allclose(found.cpu(), expected)
 
 
-def test_wells_of_zeros_find_their_replicates_last():
-    treatment = torch.tensor([0, 0, -1, -1, -1])
-    assert replicate_precision(torch.zeros(5, 2), treatment, treatment < 0)[:2].tolist() == [0.25, 0.25]
+@pytest.mark.parametrize("scale", [0, 1])
+def test_profiles_that_are_all_the_same_find_each_other_last(device, scale):
+    unit = unit_length(*on(device, np.tile(scale * np.random.default_rng(0).standard_normal(300, np.float32), (5, 1))))
+    treatment, compound, member, mechanism = on(device, [0, 0, -1, -1, -1], np.arange(5), [0, 1], [0, 0])
+    assert replicate_precision(unit, treatment, treatment < 0)[:2].tolist() == [0.25, 0.25]
+    scores = mechanism_precision(unit, compound, member, mechanism, seed=0)
+    assert (scores.mean_precision.item(), scores.p.item()) == (0.25, 1)
 
 
 def slow_mechanism_map(unit, compound, inside):
@@ -100,7 +104,7 @@ def test_both_whitenings_give_the_same_cosines_and_leave_independent_features_al
     independent = rng.standard_normal((60, 80)).astype(np.float32)
     for values, change in ((independent, 0), (independent + 3 * independent[:, :1], 1)):
         x, control = on(device, values, np.arange(60) < 30)
-        covariance = prepare.noise_covariance(x, control)
+        covariance = prepare.noise_covariance(x[control], prepare.shrunk_moment(x))
         whitened, rotation = prepare.whiten(x, covariance)
         torch.testing.assert_close(prepare.whiten_again(x, covariance, rotation), whitened, atol=1e-3, rtol=0)
         raw, whitened = unit_length(x), unit_length(whitened)

@@ -11,14 +11,17 @@ from hcs_torch.experiments.phenotypes.method import (
     checks,
     clusters,
     controls,
+    fields,
+    gaps,
     hits,
     network,
     penetrance,
     portraits,
     quality,
     replicates,
+    shifts,
 )
-from hcs_torch.experiments.phenotypes.method.cells import Cells, choose_features, drop_incomplete, without_copies
+from hcs_torch.experiments.phenotypes.method.cells import Cells, choose_features, without_copies
 from hcs_torch.experiments.phenotypes.method.model import Examples, PhenotypeModel
 from hcs_torch.experiments.phenotypes.method.result import PhenotypesResult
 from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
@@ -44,7 +47,8 @@ def analyse(
         cells, measured = _arrange(table, layout, model, options, ledger)
         cells = without_copies(cells, measured)
         wanted = model.control.features if model else measured
-        result.features, lacking = drop_incomplete(cells, wanted, keep_all=model is not None)
+        wanted = gaps.settle_undefined(cells, wanted, keep_all=model is not None)
+        result.features, lacking = gaps.drop_incomplete(cells, wanted, keep_all=model is not None)
         cells.sort(result.features)
         positions = PlatePositions.of(cells.wells)
     with ledger.stage("cell quality"):
@@ -62,11 +66,12 @@ def analyse(
         )
         checks.check_control_cells(result.wells, 0, scored, ledger)
     else:
+        scored.scores[fields.drop_stray_fields(cells, scored.scores < scored.model.cut)] = np.nan
         scores, result.features = scored.scores - scored.model.cut, scored.model.features
         result.model = model or PhenotypeModel(scored.model, None, examples, _settled(cells.wells, options))
         with ledger.stage("penetrance"):
             _count(cells, cells.where(scores < 0), positions, options, result)
-            _test(scored, positions, options, result)
+            _test(cells, scored, positions, options, result)
         with ledger.stage("describe"):
             result.treatment_features = portraits.treatment_features(scored.well_means.means, result.wells)
             result.example_cells = portraits.example_cells(cells, scored, result.hits, options.seed)
@@ -107,7 +112,11 @@ def _count(
 
 
 def _test(
-    scored: controls.Scored, positions: PlatePositions, options: PhenotypesOptions, result: PhenotypesResult
+    cells: Cells,
+    scored: controls.Scored,
+    positions: PlatePositions,
+    options: PhenotypesOptions,
+    result: PhenotypesResult,
 ) -> None:
     """Add the hits, the genes and the plates to ``result``, and check what they rest on."""
     ledger, doubt = result.ledger, scored.model.doubt
@@ -116,7 +125,8 @@ def _test(
     if result.fitted or doubt:
         checks.check_control_cells(wells, len(result.features), doubt, ledger)
     if not doubt:
-        treatments, null = hits.call_hits(wells, result.treatments, positions if options.position else None, options)
+        chance, corrected = shifts.chance_shifts(cells, scored, options.seed), positions if options.position else None
+        treatments, null = hits.call_hits(wells, result.treatments, chance, corrected, options)
         checks.check_control_wells(wells, null, ledger)
         of_a_hit = wells["treatment"].map(treatments.set_index("treatment")["hit"]).astype("boolean")
         reached = penetrance.reaches_the_cut(wells, options)

@@ -11,17 +11,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from hcs_torch.cellular.copies import COPIED, copied_wells, without_wells
+from hcs_torch.cellular.copies import COPIED_ROW, copied_rows, copied_wells, without_wells
 from hcs_torch.cellular.features import A_PLACE, feature_columns
-from hcs_torch.errors import InputError
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.dispatch import tuned
 from hcs_torch.tables.cell_table import CellTable, is_place
 
-MISSING_LIMITS = (0.05, 0.01, 0.002, 0.0)  # shares of cells that a feature may lack, tried in turn ...
-MOST_INCOMPLETE = 0.1  # ... until no more cells than this lack any
-NEARLY_ALWAYS = 0.9  # a feature that more cells lack would hide what the others show
 MOST_LISTED = 50_000  # cells left out for one reason; beyond that they are counted by well
 SAMPLE_CELLS = 20_000  # enough to see that most columns change within a well
 COUNTING = 0.8  # a column that rises by 1 in this share of its rows numbers them, whatever it is called
@@ -189,63 +185,18 @@ def choose_features(table: CellTable, cells: Cells, wanted: Sequence[str], unwan
 
 
 def without_copies(cells: Cells, features: Sequence[str]) -> Cells:
-    """The same cells, but that those of a plate which was given twice are in no well."""
-    copied = copied_wells(cells.wells, cells.well, [cells.numbers[name] for name in features], cells.ledger)
-    if not copied.any():
+    """The same cells, but that those which were given a second time are in no well."""
+    columns = [cells.numbers[name] for name in features]
+    repeated = copied_rows(cells.wells, cells.well, columns, cells.ledger)
+    well = np.where(repeated, -1, cells.well)
+    copied = copied_wells(cells.wells, well, columns, cells.ledger)
+    dropped = np.any([*copied.values()], axis=0)
+    if not (dropped.any() or repeated.any()):
         return cells
-    wells, well = without_wells(cells.wells, cells.well, copied)
+    reasons = {COPIED_ROW: repeated} | {reason: flags[well] & (well >= 0) for reason, flags in copied.items()}
+    wells, well = without_wells(cells.wells, well, dropped)
     kept = replace(cells, wells=wells, about=cells.about.assign(well=well))
-    kept.reason[(well < 0) & (cells.well >= 0)] = len(kept.reasons)
-    kept.reasons.append(COPIED)
-    return kept
-
-
-def drop_incomplete(cells: Cells, features: list[str], keep_all: bool) -> tuple[list[str], np.ndarray]:
-    """Drop the features that many cells lack, unless told to ``keep_all``, and then the cells that lack any other.
-
-    Returns the features that are left, and how many cells of each well lacked a value.
-    """
-    usable = cells.reason == 0
-    gaps = {name: np.flatnonzero(~np.isfinite(cells.numbers[name]) & usable).astype(np.int32) for name in features}
-    measured = features if keep_all else _measured_on_every_plate(cells, gaps)
-    kept = features if keep_all else _mostly_complete({name: gaps[name] for name in measured}, usable)
-    cells.ledger.leave_out("feature", "missing for a whole plate", sorted(set(features) - set(measured)))
-    cells.ledger.leave_out("feature", "missing in too many cells", sorted(set(measured) - set(kept)))
-    informative = [gaps[name] for name in measured if len(gaps[name]) < NEARLY_ALWAYS * usable.sum()]
-    lacking = cells.count(_union(informative, len(usable)))
-    cells.leave_out(_union([gaps[name] for name in kept], len(usable)), "a value is missing")
-    if not kept or not len(cells.rows()):
-        raise InputError("no cell has a value for every feature; choose features that all cells have with features")
-    return kept, lacking
-
-
-def _union(gaps: list[np.ndarray], cells: int) -> np.ndarray:
-    lacking = np.zeros(cells, bool)
-    for rows in gaps:
-        lacking[rows] = True
-    return np.flatnonzero(lacking)
-
-
-def _measured_on_every_plate(cells: Cells, gaps: dict[str, np.ndarray]) -> list[str]:
-    """The features of ``gaps`` that no plate lacks altogether; failing any, those that some cell has."""
-    sizes = np.bincount(cells.plate_of_well, cells.count(cells.rows()))
-
-    def is_lost(rows: np.ndarray) -> bool:
-        return bool((np.bincount(cells.plate_of_well, cells.count(rows)) >= sizes.clip(1)).any())
-
-    everywhere = [name for name, rows in gaps.items() if not (len(rows) and is_lost(rows))]
-    return everywhere or [name for name, rows in gaps.items() if len(rows) < sizes.sum()]
-
-
-def _mostly_complete(gaps: dict[str, np.ndarray], usable: np.ndarray) -> list[str]:
-    """The features under the loosest limit that leaves most cells complete, but never fewer than half of them."""
-    count = usable.sum()
-    kept = [name for name, rows in gaps.items() if len(rows) <= count / 2] or list(gaps)
-    for limit in MISSING_LIMITS:
-        fewer = [name for name, rows in gaps.items() if len(rows) <= limit * count]
-        if 2 * len(fewer) < len(gaps):
-            break
-        kept = fewer
-        if len(_union([gaps[name] for name in kept], len(usable))) <= MOST_INCOMPLETE * count:
-            break
+    for reason, rows in reasons.items():
+        kept.reason[rows] = len(kept.reasons)
+        kept.reasons.append(reason)
     return kept

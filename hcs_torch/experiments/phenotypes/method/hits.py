@@ -1,5 +1,8 @@
 """The three things that a treatment is tested for: unusual cells, lost cells, and cells that lack a value."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -7,37 +10,62 @@ from hcs_torch.cellular.position import PlatePositions
 from hcs_torch.cellular.treatments import CONTROL
 from hcs_torch.errors import some
 from hcs_torch.experiments.phenotypes.method.null import Measure, Null, false_discovery_rates, fit_null
+from hcs_torch.experiments.phenotypes.method.shifts import ChanceShifts
 from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
 from hcs_torch.ledger import Ledger
 
 FEWEST_CELLS = 10  # of a control well that can show how wells vary
+PLAIN_P = 0.05  # what penetrance must reach by itself, however the wells' shifts are allowed for
 LOST = 0.5  # a treatment with fewer than this share of the controls' cells has lost cells
 
 
 def call_hits(
-    wells: pd.DataFrame, treatments: pd.DataFrame, positions: PlatePositions | None, options: PhenotypesOptions
+    wells: pd.DataFrame,
+    treatments: pd.DataFrame,
+    shifts: ChanceShifts,
+    positions: PlatePositions | None,
+    options: PhenotypesOptions,
 ) -> tuple[pd.DataFrame, Null | None]:
     """``treatments`` with `p`, `fdr` and `hit`, which are blank if there is no null; and that null."""
     cells, outside = wells["cells"].to_numpy(float), wells["outside"].to_numpy(float, na_value=np.nan)
     is_control = (wells["role"] == CONTROL).to_numpy()
     measure = _logits(outside, cells, cells >= np.where(is_control, FEWEST_CELLS, 1))
-    kept_by_qc = wells["in_model"].to_numpy()
-    null = fit_null(measure, wells, positions, ~kept_by_qc, pooled=options.scale == "pooled")
-    if null is None:
+    measure = measure._replace(expected=shifts.treated_lift * ~is_control)
+    settings = {"pooled": options.scale == "pooled", "noisier": shifts.treated_lift > 0}
+    fit = partial(fit_null, wells=wells, positions=positions, suspect=~wells["in_model"].to_numpy(), **settings)
+    if (null := fit(measure)) is None:
         return treatments, None
-    tested = treatments["treatment"][(treatments["role"] != CONTROL) & (treatments["cells"] >= options.min_cells)]
-    p = null.test(null.binomial_z(outside, cells), measure, wells["treatment"].where(wells["treatment"].isin(tested)))
+    enough = treatments["treatment"][(treatments["role"] != CONTROL) & (treatments["cells"] >= options.min_cells)]
+    tested = wells["treatment"].where(wells["treatment"].isin(enough))
+    p = null.p_values(measure, tested)
+    if shifts.directions:
+        beyond = _beyond_chance_shifts(measure, shifts, fit, tested)
+        p = beyond.mask(p > PLAIN_P, np.maximum(p, beyond))
     p = treatments["treatment"].map(p).astype(float)
     fdr = false_discovery_rates(p)
     hit = (fdr < options.fdr) & (treatments["penetrance"] >= options.min_penetrance)
     return treatments.assign(p=p, fdr=fdr, hit=hit.astype("boolean").where(p.notna())), null
 
 
+def _beyond_chance_shifts(
+    measure: Measure, shifts: ChanceShifts, fit: Callable[[Measure], Null | None], tested: pd.Series
+) -> pd.Series:
+    """Bonferroni's p-value for any of three things that chance shifts of wells do not bring.
+
+    Those are more unusual cells than a well's shift explains, a shift in another direction, and one that is too large.
+    """
+    explained = measure._replace(expected=measure.expected + sum(direction.lift for direction in shifts.directions))
+    along = [direction.shift for direction in shifts.directions]
+    p = [null.p_values(own, tested) for own in (explained, shifts.aside) if own and (null := fit(own))]
+    p += [null.two_sided(shift, tested) for shift in along if (null := fit(shift))]
+    return (len(p) * pd.concat(p, axis=1).min(axis=1)).clip(upper=1)
+
+
 def _logits(count: np.ndarray, cells: np.ndarray, known: np.ndarray) -> Measure:
     """Empirical logits. Their sampling variance is that at the typical well's share."""
     usual = np.median(count[known] / cells[known]) if known.any() else 0.0
     sampling = 1 / (cells * usual + 0.5) + 1 / (cells * (1 - usual) + 0.5)
-    return Measure(np.where(known, np.log((count + 0.5) / (cells - count + 0.5)), np.nan), sampling)
+    return Measure(np.where(known, np.log((count + 0.5) / (cells - count + 0.5)), np.nan), sampling, (count, cells))
 
 
 def call_cell_loss(
@@ -58,7 +86,7 @@ def call_cell_loss(
     counts = pd.DataFrame({"found": cells, "expected": np.expm1(-null.baseline)}).dropna()
     sums = counts.groupby(wells["treatment"]).sum()
     ratio = treatments["treatment"].map(sums["found"] / sums["expected"]).astype(float)
-    p = null.test(null.z(measure), measure, wells["treatment"].mask(is_control))
+    p = null.p_values(measure, wells["treatment"].mask(is_control))
     lost = treatments["treatment"].map(false_discovery_rates(p)).lt(fdr) & (ratio < LOST)
     return treatments.assign(cell_ratio=ratio, cell_loss=lost)
 
@@ -80,6 +108,4 @@ def uneven_gaps(wells: pd.DataFrame, lacking: np.ndarray, fdr: float) -> pd.Seri
     null = fit_null(measure, wells, None, np.zeros(len(wells), bool))
     if null is None:
         return None
-    treated, z = wells["treatment"].mask(wells["role"] == CONTROL), null.z(measure)
-    p = 2 * np.minimum(null.test(z, measure, treated), null.test(-z, measure, treated))
-    return false_discovery_rates(p.clip(upper=1)) < fdr
+    return false_discovery_rates(null.two_sided(measure, wells["treatment"].mask(wells["role"] == CONTROL))) < fdr

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 import torch
-from scipy.special import bdtrc, expit, stdtr, xlogy
+from scipy.special import comb, expit, stdtr, xlogy
 
 from hcs_torch.cellular.position import PlatePositions
 from hcs_torch.cellular.treatments import CONTROL
@@ -22,11 +22,10 @@ FEWEST_FREEDOM = 2  # of the control wells about their plates' means: three well
 AMPLE_FREEDOM = 12  # with fewer, treated wells add at most as many again
 BULK_WEIGHT = 30  # in control wells, with which single treated ones may widen a null that is narrow by chance
 FEWEST_IN_BULK = 8  # treatments whose majority can stand in for the controls
-SPOILT_Z, BULK_Z = (
-    5.0,
-    3.0,
-)  # robust SDs beyond which a control is a faulty well, and a treated well no part of the bulk
-HIGH_Z, GROSS_Z = 2.0, 4.0  # a well that supports its treatment; one that might be a faulty well
+SPOILT_Z = 5.0  # robust SDs beyond which a well is faulty, if it is a control or its replicates are ordinary
+BULK_Z = 3.0  # robust SDs beyond which a treated well is no part of the bulk
+ORDINARY_Z = 2.0  # a well below it does not support its replicates
+EXPECTED_ERROR = 0.3  # of what a chance shift is expected to add: it is measured on few cells, along an estimated axis
 SECOND_WELL_P = 0.05  # what a treatment must still reach without its strongest well
 MOST_ACTIVE = 0.25  # of the treated wells may stand out, if the others are to help the controls
 STEPS = 48  # between a well's share and its baseline, at which the likelihood is tried
@@ -39,6 +38,26 @@ class Measure(NamedTuple):
 
     value: np.ndarray  # NaN where it is unknown
     sampling: np.ndarray  # the variance that the sampling of cells gives it in an ordinary well
+    share: tuple[np.ndarray, np.ndarray] | None = None  # the count and the cells, if the value is their logit
+    expected: np.ndarray | float = 0.0  # the part of the value that chance shifts of the well explain
+
+    def z(self, baseline: np.ndarray, variance: float) -> np.ndarray:
+        """Each well's distance from its ``baseline``, in SDs, if wells have this ``variance`` beyond sampling.
+
+        For a share it is the signed root of the logit-normal binomial deviance. A well of few cells has far from
+        normal logits, which would cost it most of its power.
+        """
+        if self.share is None:
+            return (self.value - baseline) / np.sqrt(variance + self.sampling)
+        count, cells = self.share
+        own = np.log((count + 1e-3) / (cells - count + 1e-3))
+        shift = (own - baseline)[:, None] * np.linspace(0, 1, STEPS) ** 2
+        expected = cells[:, None] * expit(baseline[:, None] + shift)
+        hits, misses = count[:, None], (cells - count)[:, None]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            deviance = 2 * (xlogy(hits, hits / expected) + xlogy(misses, misses / (cells[:, None] - expected)))
+        total = np.fmin.reduce(deviance + shift**2 / max(variance, 1e-9), axis=1)
+        return np.where(np.isfinite(self.value), np.sign(own - baseline) * np.sqrt(total.clip(0)), np.nan)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,49 +70,53 @@ class Null:
     baseline: np.ndarray  # (wells,)
     baseline_variance: np.ndarray  # (wells,) of that estimate, which the wells of a plate share
     plate: np.ndarray  # (wells,) by which they share it
+    position: np.ndarray  # (wells,) the same for the same place on each plate
     variance: float  # between wells, beyond sampling
+    lasting: float  # the part of it that a position keeps from plate to plate
     freedom: float
+    failing: float  # the share of the wells that are faulty
 
-    def z(self, measure: Measure) -> np.ndarray:
-        """Each well's distance from its baseline, in SDs."""
-        return (measure.value - self.baseline) / np.sqrt(self.variance + measure.sampling)
+    def p_values(self, measure: Measure, treatment: pd.Series, sign: int = 1) -> pd.Series:
+        """The one-sided p-value of each treatment, for a value above its baseline or, by ``sign``, below it.
 
-    def binomial_z(self, count: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        """:meth:`z` for a share whose logit is the measure: the signed root of the logit-normal binomial deviance.
-
-        A well of few cells has far from normal logits, which would cost it most of its power.
+        Any of its wells may be faulty. So p is a mean over how many are, and those are taken to be its strongest.
         """
-        own = np.log((count + 1e-3) / (cells - count + 1e-3))
-        shift = (own - self.baseline)[:, None] * np.linspace(0, 1, STEPS) ** 2
-        expected = cells[:, None] * expit(self.baseline[:, None] + shift)
-        hits, misses = count[:, None], (cells - count)[:, None]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            deviance = 2 * (xlogy(hits, hits / expected) + xlogy(misses, misses / (cells[:, None] - expected)))
-        total = np.fmin.reduce(deviance + shift**2 / max(self.variance, 1e-9), axis=1)
-        return np.sign(own - self.baseline) * np.sqrt(total.clip(0))
+        wells = pd.DataFrame(
+            {
+                "treatment": treatment,
+                "plate": self.plate,
+                "position": self.position,
+                "z": sign * measure.z(self.baseline, self.variance),
+                "weight": 1 / (self.variance + measure.sampling),
+                "shared": self.baseline_variance,
+            }
+        )
+        wells = wells[np.isfinite(wells["z"])].dropna().sort_values("z", kind="stable")
+        groups, of_weakest = wells.groupby("treatment"), self._combine(wells)
+        size, stronger = groups["z"].transform("size"), groups.cumcount(ascending=False)
+        chance = comb(size, stronger) * self.failing**stronger * (1 - self.failing) ** (size - stronger)
+        p = (chance * of_weakest).groupby(wells["treatment"]).sum() + self.failing ** groups.size()
+        without_best = of_weakest[stronger == 1].set_axis(wells["treatment"][stronger == 1]).reindex(p.index)
+        return p.mask(without_best > SECOND_WELL_P, np.maximum(p, without_best)).clip(upper=1)
 
-    def test(self, z: np.ndarray, measure: Measure, treatment: pd.Series) -> pd.Series:
-        """The one-sided p-value of each treatment, from the ``z`` of its wells."""
-        weight = 1 / (self.variance + measure.sampling)
-        wells = pd.DataFrame({"treatment": treatment, "plate": self.plate, "z": z, "weight": weight})
-        wells = wells.assign(shared=self.baseline_variance)[np.isfinite(z) & np.isfinite(measure.value)].dropna()
-        groups = wells.groupby("treatment")["z"]
-        p = self._combine(wells)
-        without_best = self._combine(wells.drop(groups.idxmax())).reindex(p.index)
-        p = p.mask(without_best > SECOND_WELL_P, np.maximum(p, without_best))
-
-        # One spoilt control is an accident. More show that wells fail here, and treated ones will as often.
-        failing = max(self.spoilt.sum() - 1, 0) / (self.reference | self.spoilt).sum()
-        high = (wells["z"] > HIGH_Z).groupby(wells["treatment"]).sum()
-        by_faults = bdtrc(high - 1, groups.size(), failing) * (groups.max() > GROSS_Z) if failing else 0
-        return (p + by_faults).clip(upper=1)
+    def two_sided(self, measure: Measure, treatment: pd.Series) -> pd.Series:
+        """The p-value of each treatment for a value on either side of its baseline."""
+        return (2 * np.minimum(self.p_values(measure, treatment), self.p_values(measure, treatment, -1))).clip(upper=1)
 
     def _combine(self, wells: pd.DataFrame) -> pd.Series:
-        """Stouffer's weighted sum, over an SD that allows for the baseline which a plate's wells share."""
-        plates = wells.groupby(["treatment", "plate"]).agg(weight=("weight", "sum"), shared=("shared", "first"))
-        variance = (plates["weight"] + plates["weight"] ** 2 * plates["shared"]).groupby("treatment").sum()
-        total = (wells["z"] * np.sqrt(wells["weight"])).groupby(wells["treatment"]).sum()
-        return pd.Series(stdtr(self.freedom, (-total / np.sqrt(variance)).to_numpy(float)), total.index)
+        """For each well, the p of Stouffer's weighted sum over it and the earlier ones of its treatment.
+
+        The sum's variance allows for the baseline that wells of one plate share, and for a position that they share.
+        """
+        weight = wells["weight"]
+
+        def running(values: pd.Series, *within: str) -> pd.Series:
+            return values.groupby([wells[key] for key in ("treatment", *within)], sort=False).cumsum()
+
+        of_plate = wells["shared"] * weight * (2 * running(weight, "plate") - weight)
+        of_position = 2 * self.lasting * weight * (running(weight, "position") - weight)
+        t = running(wells["z"] * np.sqrt(weight)) / np.sqrt(running(weight + of_plate + of_position))
+        return pd.Series(stdtr(self.freedom, -t.to_numpy(float)), wells.index)
 
 
 def false_discovery_rates(p: pd.Series) -> pd.Series:
@@ -109,11 +132,13 @@ def fit_null(
     *,
     pooled: bool = False,
     replicates_suffice: bool = False,
+    noisier: bool = False,
 ) -> Null | None:
     """The null from the control wells; if they are too few, from the bulk of the treatments; or else none.
 
     Only a ``suspect`` control may be set aside as spoilt. With ``pooled``, plates may share their controls. With
-    ``replicates_suffice``, the measure is one that a single control well cannot bias, as it can a boundary.
+    ``replicates_suffice``, the measure is one that a single control well cannot bias, as it can a boundary. If the
+    treated wells are known to be ``noisier``, their replicates set the least variance.
     """
     known, plate = np.isfinite(measure.value), pd.factorize(wells["plate"])[0]
     controls = known & (wells["role"] == CONTROL).to_numpy()
@@ -122,29 +147,62 @@ def fit_null(
     if (source := _source(wells[known], plate[known], replicates_suffice)) is None:
         return None
     candidates = controls if source == "controls" else known & (wells["role"] != POSITIVE).to_numpy()
-    place = positions.effects(torch.tensor(measure.value[None], device="cpu"))[0].numpy() if positions else 0.0
+    unexplained = torch.tensor((measure.value - measure.expected)[None], device="cpu")
+    place = positions.effects(unexplained)[0].numpy() if positions else 0.0
+    place = place + measure.expected
     level = Measure(measure.value - place, measure.sampling)
     far = _robust_z(level, plate, candidates)
     aside = candidates & ((far > SPOILT_Z) & suspect if source == "controls" else np.abs(far) > BULK_Z)
     reference = candidates & ~aside if _freedom(plate[candidates & ~aside]) >= FEWEST_FREEDOM else candidates
+    spoilt = controls & ~reference & (source == "controls")
 
     variance, freedom = (
-        _variance_with_treated(level, wells, plate, reference)
+        _variance_with_treated(level, wells, plate, reference, noisier)
         if source == "controls"
         else _variance_within(level, plate, reference)
     )
     by_plate = pd.DataFrame({"value": level.value, "variance": variance + level.sampling})[reference]
     by_plate = by_plate.groupby(plate[reference])
+    centre, position = by_plate["value"].mean().reindex(plate).to_numpy(), pd.factorize(wells["well"])[0]
+    centre_variance = (by_plate["variance"].mean() / by_plate.size()).reindex(plate).to_numpy()
+    median, spread = _median_and_spread(level, plate, candidates)
+    robust_z = measure.z(median + place, max(spread**2 - float(np.median(level.sampling[candidates])), 0))
     return Null(
         source=source,
         reference=reference,
-        spoilt=controls & ~reference & (source == "controls"),
-        baseline=by_plate["value"].mean().reindex(plate).to_numpy() + place,
-        baseline_variance=(by_plate["variance"].mean() / by_plate.size()).reindex(plate).to_numpy(),
+        spoilt=spoilt,
+        baseline=centre + place,
+        baseline_variance=centre_variance + (EXPECTED_ERROR * measure.expected) ** 2,
         plate=plate,
+        position=position,
         variance=variance,
+        lasting=min(_lasting_variance((level.value - centre)[reference], position[reference]), variance),
         freedom=freedom,
+        failing=_failing_share(robust_z, wells, spoilt),
     )
+
+
+def _lasting_variance(deviation: np.ndarray, position: np.ndarray) -> float:
+    """The covariance of wells at one ``position``, plus its standard error; unbounded if no position recurs."""
+    count = np.bincount(position)
+    if not (pairs := (count * (count - 1)).sum() / 2):
+        return np.inf
+    products = ((np.bincount(position, deviation) ** 2).sum() - (deviation**2).sum()) / 2
+    return max(float(products / pairs + deviation.var() / np.sqrt(pairs)), 0.0)
+
+
+def _failing_share(z: np.ndarray, wells: pd.DataFrame, spoilt: np.ndarray) -> float:
+    """How often a well fails, as the controls show and the treated wells whose replicates are all ordinary.
+
+    One is an accident. More show that wells fail here, and that two of a treatment may do so together.
+    """
+    known, is_control = np.isfinite(z), (wells["role"] == CONTROL).to_numpy()
+    treated = known & ~is_control
+    high = pd.Series(z[treated] > ORDINARY_Z)
+    groups = high.groupby(wells["treatment"].to_numpy()[treated])
+    telling = ((groups.transform("size") > 1) & (groups.transform("sum") == high)).to_numpy()
+    faulty = spoilt.sum() + (z[treated][telling] > SPOILT_Z).sum()
+    return max(faulty - 1, 0) / max((known & is_control).sum() + telling.sum(), 1)
 
 
 def _source(wells: pd.DataFrame, plate: np.ndarray, replicates_suffice: bool) -> Source | None:
@@ -160,7 +218,7 @@ def _source(wells: pd.DataFrame, plate: np.ndarray, replicates_suffice: bool) ->
 
 
 def _variance_with_treated(
-    measure: Measure, wells: pd.DataFrame, plate: np.ndarray, controls: np.ndarray
+    measure: Measure, wells: pd.DataFrame, plate: np.ndarray, controls: np.ndarray, noisier: bool
 ) -> tuple[float, int]:
     """The ``controls``' variance and degrees of freedom, with what replicates add, or else the bulk of single wells.
 
@@ -174,7 +232,7 @@ def _variance_with_treated(
     has_bulk = wells["treatment"][treated].nunique() >= FEWEST_IN_BULK and stand_out[treated].mean() <= MOST_ACTIVE
 
     more, added = _variance_within(measure, pd.factorize(wells["treatment"])[0], treated, robust=True)
-    least, weight = variance, few * min(added, AMPLE_FREEDOM)
+    least, weight = max(variance, noisier * more), few * min(added, AMPLE_FREEDOM)
     if added < FEWEST_IN_BULK and has_bulk:
         bulk = treated & (np.abs(_robust_z(measure, plate, treated)) <= BULK_Z)
         more, added = _variance_within(measure, plate, bulk)
@@ -189,8 +247,13 @@ def _freedom(group: np.ndarray) -> int:
 
 def _robust_z(measure: Measure, plate: np.ndarray, among: np.ndarray) -> np.ndarray:
     """Each well's distance from the median of its plate's wells ``among``, by their spread or at least sampling's."""
-    deviation = measure.value - pd.Series(measure.value[among]).groupby(plate[among]).median().reindex(plate).to_numpy()
-    return deviation / np.maximum(MAD_TO_SD * np.median(np.abs(deviation[among])), np.sqrt(measure.sampling))
+    median, spread = _median_and_spread(measure, plate, among)
+    return (measure.value - median) / np.maximum(spread, np.sqrt(measure.sampling))
+
+
+def _median_and_spread(measure: Measure, plate: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, float]:
+    median = pd.Series(measure.value[among]).groupby(plate[among]).median().reindex(plate).to_numpy()
+    return median, MAD_TO_SD * float(np.median(np.abs(measure.value - median)[among]))
 
 
 def _variance_within(measure: Measure, group: np.ndarray, among: np.ndarray, robust: bool = False) -> tuple[float, int]:

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from hcs_torch.cellular.position import PlatePositions, share_of_variance
-from hcs_torch.experiments.phenotypes.method.cells import Cells, Scale
+from hcs_torch.experiments.phenotypes.method.cells import Cells, Scale, some_rows
 from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.profiles.similarity import group_means
 
 WELL_CELLS = 300  # give a well's mean to a twentieth of an SD
+SPIKE_WIDTH, SPIKE_CELLS = 0.1, 1000  # SDs that hold a quarter of so many cells; a normal feature needs 0.64
 Z_CLIP = 6.0  # so that a few wild cells do not move a well's mean
 
 
@@ -28,6 +29,8 @@ def correct_position(
     cells: Cells, features: list[str], movable: np.ndarray, scale: Scale, positions: PlatePositions, apply: bool
 ) -> WellMeans:
     """Find what position adds to the ``movable`` (features,) of ``features``; if ``apply``, ``cells`` subtract it."""
+    if positions.fitted.any():
+        movable = movable & ~_are_spiked(cells, features, scale)
     means, columns = _well_means(cells, features, scale), torch.tensor(np.flatnonzero(movable), device=cells.device)
     effects = positions.joint_effects(means[:, columns]) if movable.any() else None
     share, shifts = share_of_variance(means[:, columns], effects), pd.DataFrame(index=cells.wells.index)
@@ -39,6 +42,18 @@ def correct_position(
         means[:, columns] -= effects
         shifts["shift_after"] = _shifts(means, cells)
     return WellMeans(pd.DataFrame(means.cpu().numpy(), columns=features), share, shifts)
+
+
+def _are_spiked(cells: Cells, features: list[str], scale: Scale) -> np.ndarray:
+    """Whether a quarter of a plate's cells have about one value, as in a yes-or-no feature.
+
+    Position cannot move such a value, so an offset would set apart the very wells that it is to make alike.
+    """
+    fullest = np.bincount(cells.plate_of_well, cells.count(cells.rows())).argmax()
+    rows = some_rows(cells.rows(cells.plate_of_well == fullest), SPIKE_CELLS, 0)
+    ordered, quarter = np.sort(cells.raw(rows, features), axis=0), len(rows) // 4
+    narrowest = (ordered[quarter:] - ordered[: len(rows) - quarter]).min(0)
+    return narrowest < SPIKE_WIDTH * scale.spread[fullest].cpu().numpy()
 
 
 def _shifts(means: Tensor, cells: Cells) -> np.ndarray:

@@ -89,7 +89,7 @@ class Moments:
         shared = np.where(shared > 0, shared, self.unit**2)
         spread = np.sqrt(np.where(squares > 0, squares / (count - 1).clip(1), shared))
         at = np.zeros(self.plates, np.int64) if self.pooled else np.arange(self.plates)
-        found = Scale(*(torch.tensor(part[at], dtype=torch.float32, device=self.device) for part in (mean, spread)))
+        found = Scale(*torch.tensor(np.stack([mean[at], spread[at]]), dtype=torch.float32, device=self.device))
         if fallback is None:
             return found
         enough = torch.tensor(count[at] >= FEWEST_CONTROLS / 2, device=self.device)

@@ -10,7 +10,7 @@ from hcs_torch.experiments.phenotypes.method.clusters import TYPICAL_CELLS
 from hcs_torch.experiments.phenotypes.method.result import PhenotypesResult
 from hcs_torch.experiments.phenotypes.report.hits import Pictures, pictured
 from hcs_torch.report import Bars, Choice, Figure, Gallery, Part, Plot, Points, Table
-from hcs_torch.report.figures import BLUE, DIVERGING, GREY, ORANGE, colours_of, named_ticks, titled
+from hcs_torch.report.figures import BLUE, DIVERGING, GREY, ORANGE, colours_of, named_ticks, titled, tree_branches
 
 MOST_FEATURES = 20
 MAP_BINS, BLUR_BINS = 36, 1.8
@@ -70,13 +70,8 @@ def _dendrogram(merges: pd.DataFrame) -> tuple[Figure, list[int]]:
     for row in merges.itertuples():
         leaves[row.node] = leaves[row.left] + leaves[row.right]
     order = leaves[max(leaves)]
-    places = {number: (float(at), 0.0) for at, number in enumerate(order)}
-    x, y = list[float | None](), list[float | None]()
-    for row in merges.itertuples():
-        (left, low), (right, high) = places[row.left], places[row.right]
-        places[row.node] = ((left + right) / 2, row.height)
-        x, y = [*x, left, left, right, right, None], [*y, low, row.height, row.height, high, None]
-    line = {"x": x, "y": y, "mode": "lines", "line": {"color": BLUE, "width": 1.5}, "hoverinfo": "y"}
+    linkage = merges[["left", "right", "height"]].to_numpy(float) - [1, 1, 0]
+    line = tree_branches(linkage, np.argsort(order)) | {"line": {"color": BLUE, "width": 1.5}, "hoverinfo": "y"}
     layout = titled(
         "",
         "distance",

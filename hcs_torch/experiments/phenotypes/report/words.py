@@ -109,7 +109,9 @@ def _testing(result: PhenotypesResult, options: PhenotypesOptions) -> list[str]:
         sentences = [
             f"Each treatment was tested, one-sidedly, against {reference} of its plates, under a binomial model with "
             f"logit-normal variation between wells. Hits had a Benjamini-Hochberg FDR below {options.fdr:g}, a "
-            f"penetrance of at least {options.min_penetrance:.0%} and at least {options.min_cells} cells."
+            f"penetrance of at least {options.min_penetrance:.0%} and at least {options.min_cells} cells.",
+            "The test allowed for faulty wells, for shared positions and for chance shifts of whole wells; fields "
+            "unlike the rest of their well were left out.",
         ]
     if result.treatments["cell_ratio"].notna().any():
         sentences.append(

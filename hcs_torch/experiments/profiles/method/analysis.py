@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from hcs_torch.experiments.profiles.method import checks, similar
+from hcs_torch.experiments.profiles.method import checks, faults, similar
 from hcs_torch.experiments.profiles.method.activity import activity_table
 from hcs_torch.experiments.profiles.method.preparation import Preparation
 from hcs_torch.experiments.profiles.method.result import ProfilesResult
@@ -24,9 +24,15 @@ def analyse(rows: CellTable, layout: pd.DataFrame | None, options: ProfilesOptio
         table = well_table(rows, layout, options, choose_device(options.device), ledger)
     with ledger.stage("prepare"):
         preparation = Preparation.of(table, options, ledger)
-        profiles = preparation.profiles()
+        preparation = preparation.without(faults.stray_controls(preparation, ledger))
+        profiles, tested = preparation.profiles()
+        if options.normalize != "none" and (failed := faults.failed_plates(preparation.table, tested, ledger)).any():
+            preparation = preparation.without(failed)
+            profiles, tested = preparation.profiles()
+        table = preparation.table
     with ledger.stage("activity"):
-        activity, precision = activity_table(profiles, preparation, options)
+        activity, precision = activity_table(profiles, tested, preparation, options)
+        del tested
     with ledger.stage("neighbours"):
         means = unit_length(group_means(profiles, table.treatment, len(activity)))
         neighbours = similar.neighbour_table(means, activity, options.neighbours)

@@ -1,7 +1,9 @@
 """The steps that the settings ask for, on all wells and again for each set of hidden controls."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,11 +12,12 @@ from hcs_torch.experiments.profiles.method.wells import WellTable
 from hcs_torch.experiments.profiles.options import ProfilesOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.profiles import prepare
-from hcs_torch.ops.profiles.similarity import group_means
+from hcs_torch.ops.profiles.similarity import group_means, replicate_residuals
 from hcs_torch.ops.sort import median
 
 COPY = 0.999  # correlation at which a feature repeats another. Whitening deals with lesser ones, at no loss
 FEWEST_WELLS = 12  # with fewer, chance gives such a correlation
+RESIDUAL_WELLS = 10_000  # several for each of a Cell Painting screen's features
 
 
 @dataclass
@@ -27,7 +30,8 @@ class Preparation:
     position_share: float  # of the variance between wells
     position_shift: Tensor | None  # (wells,) the root mean square of what was subtracted, in SDs
     positions: PlatePositions
-    rotation: Tensor | None = None  # of the whitening, once `profiles` has done that
+    rotation: Tensor | None = None  # of the tested profiles' whitening, once `profiles` has done that
+    noise: Tensor | None = None  # the moment of the differences between replicates that went into it
 
     @classmethod
     def of(cls, table: WellTable, options: ProfilesOptions, ledger: Ledger) -> "Preparation":
@@ -56,28 +60,65 @@ class Preparation:
         """Whether position effects were sought and subtracted."""
         return self.usual is not None and self.options.position
 
-    def profiles(self) -> Tensor:
-        """The profiles (wells, features) of all wells."""
-        centred = self._centred(self.table.control)
+    @cached_property
+    def controls(self) -> WellTable:
+        """The control wells alone."""
+        return self.table.subset(self.table.is_control)
+
+    def without(self, dropped: np.ndarray) -> "Preparation":
+        """The same without the wells that are ``dropped`` (wells,)."""
+        if not dropped.any():
+            return self
+        table = self.table.subset(~dropped)
+        shift = None if self.position_shift is None else self.position_shift[~dropped]
+        return replace(self, table=table, position_shift=shift, positions=PlatePositions.of(table.wells))
+
+    def profiles(self) -> tuple[Tensor, Tensor]:
+        """The profiles (wells, features) by which treatments are compared, and those by which each is tested.
+
+        What many treatments share, such as toxicity, says little about which are alike, so the first play it down. It
+        does show that they are active, and may be all that a dose series shows, so the second play down noise alone.
+        """
+        control = self.table.control
+        centred = self._centred(self.table, control)
         if not self.options.whiten:
-            return centred
-        whitened, self.rotation = prepare.whiten(centred, prepare.noise_covariance(centred, self.table.control))
-        return whitened
+            return centred, centred
+        covariance = prepare.noise_covariance(centred[control], prepare.shrunk_moment(centred))
+        return prepare.whiten(centred, covariance)[0], self._whiten_by_noise(centred)
+
+    def _whiten_by_noise(self, centred: Tensor) -> Tensor:
+        """Whiten by the controls and by how replicates differ.
+
+        A treatment's own differences would make its replicates alike, so each half of the treatments serves the other.
+        """
+        table, tested = self.table, torch.empty_like(centred)
+        half, controls = table.treatment % 2, centred[table.control]
+        replicated = (torch.bincount(table.treatment + 1)[table.treatment + 1] > 1) & ~table.control
+        for own in (0, 1):
+            others = (replicated & (half != own)).nonzero()[:, 0]
+            others = others[:: len(others) // RESIDUAL_WELLS + 1]
+            self.noise = prepare.shrunk_moment(replicate_residuals(centred, table.treatment, others))
+            covariance = prepare.noise_covariance(controls, self.noise)
+            tested[half == own], self.rotation = prepare.whiten(centred[half == own], covariance)
+        return tested
 
     def hidden_profiles(self, hidden: Tensor, visible: Tensor) -> Tensor:
-        """The profiles of the wells ``hidden``, had only the ``visible`` ones been controls."""
-        table = self.table
-        centred = self._centred(visible)
+        """The tested profiles of the controls ``hidden``, had only the ``visible`` ones been controls.
+
+        Both are given among all wells.
+        """
+        controls = self.controls
+        hidden, visible = self.table.control.cumsum(0)[hidden] - 1, visible[self.table.control]
+        centred = self._centred(controls, visible)
         profiles = centred[hidden]
         if self.usual is None:  # they may have been centred on all controls before they came here
-            plate, plates = table.plate[table.control], int(table.plate_codes.max()) + 1
-            controls = table.values[table.control]
-            shift = group_means(controls, plate, plates)
-            shift -= group_means(controls, plate.where(visible[table.control], -1), plates)
-            profiles += shift[table.plate[hidden]]
-        if self.rotation is None:
+            plates = int(controls.plate_codes.max()) + 1
+            shift = group_means(controls.values, controls.plate, plates)
+            shift -= group_means(controls.values, controls.plate.where(visible, -1), plates)
+            profiles += shift[controls.plate[hidden]]
+        if self.rotation is None or self.noise is None:
             return profiles
-        return prepare.whiten_again(profiles, prepare.noise_covariance(centred, visible), self.rotation)
+        return prepare.whiten_again(profiles, prepare.noise_covariance(centred[visible], self.noise), self.rotation)
 
     def treatment_scores(self) -> Tensor:
         """Each treatment's mean distance (treatments, features) from its plates' controls, in their SDs."""
@@ -86,12 +127,12 @@ class Preparation:
         centres, spread = prepare.fit_scale(table.values, table.plate, table.control, usual.nan_to_num())
         return group_means(prepare.standardise(table.values, table.plate, centres, spread), table.treatment, treatments)
 
-    def _centred(self, control: Tensor) -> Tensor:
-        values = self.table.values
+    def _centred(self, table: WellTable, control: Tensor) -> Tensor:
+        values = table.values
         if self.usual is not None:
-            return prepare.normalise(values, self.table.plate, control, self.usual)
+            return prepare.normalise(values, table.plate, control, self.usual)
         if self.options.whiten:
-            return values - (values[self.table.control] if self.table.is_control.any() else values).mean(0)
+            return values - (values[table.control] if table.is_control.any() else values).mean(0)
         return values
 
 

@@ -42,6 +42,11 @@ class WellTable:
             for codes in (self.is_control, self.plate_codes, self.treatment_codes)
         )
 
+    def subset(self, kept: np.ndarray) -> "WellTable":
+        """The wells that are ``kept`` (wells,)."""
+        rows = torch.tensor(np.flatnonzero(kept), device=self.values.device)
+        return WellTable(self.wells[kept].reset_index(drop=True), self.values[rows], self.features)
+
     def drop_features(self, dropped: Tensor, reason: str, ledger: Ledger) -> None:
         """Leave out the features that are ``dropped`` (features,)."""
         names, flags = np.array(self.features, object), dropped.cpu().numpy()
@@ -69,7 +74,7 @@ def well_table(
     rules = {A_PLACE: is_place} if options.select or aggregated else {}
     features = feature_columns(table, options.features, options.exclude_features, rules, ledger)
     copied = copied_wells(wells, well, [table.numbers[name] for name in features], ledger)
-    wells, well = without_wells(wells, well, copied)
+    wells, well = without_wells(wells, well, np.any([*copied.values()], axis=0))
     values = _aggregate([table.numbers.pop(name) for name in features], well, options.aggregate, device)
     return _without_gaps(WellTable(wells, values, features), options.select, ledger)
 
@@ -119,7 +124,7 @@ def _without_gaps(table: WellTable, strict: bool, ledger: Ledger) -> WellTable:
     empty = lacking > EMPTY_WELL + (1 - EMPTY_WELL) * median(lacking)
     lost = table.wells[empty.cpu().numpy()]
     ledger.leave_out("well", "most of its features are missing", lost["plate"] + " " + lost["well"])
-    table = WellTable(table.wells.drop(lost.index).reset_index(drop=True), table.values[~empty], table.features)
+    table = table.subset(~empty.cpu().numpy())
     if table.is_control.all():
         raise InputError("no treated well has values for most features; choose features that the wells have")
     share = table.values.isnan().float().mean(0)

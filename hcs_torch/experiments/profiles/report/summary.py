@@ -35,7 +35,7 @@ def _activity(result: ProfilesResult, options: ProfilesOptions) -> str:
         )
     return (
         f"{len(active):,} of {counted(len(tested), 'tested treatment')} are active: they change the cells in a way "
-        f"that their replicates repeat. About {options.fdr:.0%} of them, at most, may be there by chance. "
+        f"that their replicates repeat. About {100 * options.fdr:g}% of them, at most, may be there by chance. "
         f"The surest: {some(active)}."
     )
 

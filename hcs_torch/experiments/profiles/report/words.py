@@ -5,7 +5,7 @@ from hcs_torch.cellular.treatments import CONTROL
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.profiles.method.result import ProfilesResult
 from hcs_torch.experiments.profiles.options import ProfilesOptions
-from hcs_torch.ops.profiles.prepare import ALL_WELLS_SHARE, RIDGE, TEMPER
+from hcs_torch.ops.profiles.prepare import FURTHER_SHARE, RIDGE, TEMPER
 from hcs_torch.report import Column
 
 TERMS = {
@@ -54,7 +54,10 @@ def methods(result: ProfilesResult, options: ProfilesOptions) -> str:
             "hidden while the profiles were prepared again, and grouped by plate and position as the treatment was "
             f"(seed {options.seed}). The test was repeated on signed squares of the values, and the two were combined "
             "by Simes' method. "
-            f"Treatments with a Benjamini-Hochberg FDR below {options.fdr:g} were called active."
+            + "For the test, differences between other treatments' replicates took the place of all wells in the "
+            "whitening. "
+            * options.whiten
+            + f"Treatments with a Benjamini-Hochberg FDR below {options.fdr:g} were called active."
         )
     if len(result.mechanisms):
         sentences.append(
@@ -71,7 +74,7 @@ def _preparation(result: ProfilesResult, options: ProfilesOptions) -> list[str]:
         POSITION_METHOD: "position_shift" in result.wells,
         "Each feature was centred on its plate's controls, divided by the controls' standard deviation pooled over "
         f"plates, and tempered as {TEMPER:g} asinh(z / {TEMPER:g}).": options.normalize != "none",
-        f"Profiles were whitened (ZCA) by {1 - ALL_WELLS_SHARE:g} of the controls' covariance and {ALL_WELLS_SHARE:g} "
+        f"Profiles were whitened (ZCA) by {1 - FURTHER_SHARE:g} of the controls' covariance and {FURTHER_SHARE:g} "
         f"of all wells' second moment, each with Ledoit-Wolf shrinkage, and a ridge of {RIDGE:g}.": options.whiten,
     }
     return [sentence for sentence, done in steps.items() if done] or ["They were taken as they were given."]
