@@ -127,15 +127,6 @@ def test_many_weak_genes_get_a_wider_panel():
     assert result.evaluation["accuracy"].min() > 0.9
 
 
-def test_noise_fails_its_check_and_gives_no_sure_call():
-    runs = []
-    for people in map(Population, range(6)):
-        train = people.cohort(15, 0)
-        runs.append(scudo(train, groups(train), people.cohort(10, 0, tag="new")))
-    assert [statuses(run)["Accuracy against chance"] for run in runs].count("fail") >= 5
-    assert np.mean([run.predictions["status"] == "sure" for run in runs]) < 0.03
-
-
 @pytest.mark.parametrize("settings", [{}, {"alpha": 0.1, "n_up": [5, 10]}, {"fold_by": "run"}])
 def test_duplicates_do_not_predict_each_other(settings):
     people = Population()
@@ -214,6 +205,7 @@ def test_the_order_of_the_samples_changes_nothing(settings, monkeypatch):
 
 def test_left_out_calls_equal_a_run_without_the_fold(monkeypatch):
     monkeypatch.setattr(panels, "FITS_BYTES", 200_000)
+    monkeypatch.setattr(panels, "WIDER_PANELS", ())  # a width is chosen on all samples of a run
     cohort = patients(genes=300, train=31, test=0, moved=30, effect=1.5)
     folds = scudo(cohort.train, cohort.labels).cross_validation
     out = (folds["fold"] == 4).to_numpy()

@@ -44,6 +44,27 @@ def group_p_values(values: Tensor, group: Tensor, members: Tensor, parametric: b
     return torch.special.gammaincc(freedom / 2, parts / 2).where(freedom > 0, torch.nan)
 
 
+def blocked_p_values(values: Tensor, belongs: Tensor, blocks: Tensor) -> Tensor:
+    """The p-value (genes,) of the groups in a two-way analysis of variance of ``values`` (samples, genes).
+
+    ``belongs`` (samples, groups) and ``blocks`` (samples, blocks) are 0 or 1. It is NaN if the blocks leave no test.
+
+    >>> values, belongs = torch.tensor([[1.0], [2], [4], [5]]).double(), torch.eye(2).double()[[0, 0, 1, 1]]
+    >>> blocked_p_values(values, belongs, torch.ones(4, 1).double()).round(decimals=4).item()
+    0.0513
+    """
+    shares, is_used = blocks / blocks.sum(0).clamp(min=1), blocks.any(0)
+    values, groups = (part - blocks @ (shares.T @ part) for part in (values, belongs))
+    sizes, axes = torch.linalg.eigh(groups.T @ groups)
+    is_contrast = sizes > 1e-9 * len(values)
+    between = ((groups @ axes).T @ values).square_().div_(sizes.where(is_contrast, torch.inf)[:, None]).sum(0)
+    within = (values.square().sum(0) - between).clamp_(min=1e-12 * len(values))
+    above = is_contrast.sum().double()
+    below = len(values) - is_used.sum() - above
+    p = f_tail(between * below / (within * above), above.expand_as(between), below.expand_as(between))
+    return p.where((above > 0) & (below > 0), torch.nan)
+
+
 def _kruskal(ranks: Tensor, belongs: Tensor) -> Tensor:
     """H (subsets, genes), corrected for ties, from doubled ranks (genes, subsets, size) that are 0 in the padding."""
     sizes = belongs.sum(1, keepdim=True)

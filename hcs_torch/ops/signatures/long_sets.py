@@ -45,7 +45,7 @@ def extremes_by_stacks(positions: Tensor, members: Tensor, lengths: Tensor) -> t
 
 def _stacked(positions: np.ndarray, size: int) -> np.ndarray:
     """``positions`` (fits, profiles, genes) as (fits, stacks, genes, height), each profile of a stack in its band."""
-    fits, profiles, genes = positions.shape
+    profiles, genes = positions.shape[1:]
     kind = np.uint16 if genes <= 1 << 16 and _sorts_16_bits_quickly() else np.uint32
     most = max(min(SORTED_AT_ONCE // size, (np.iinfo(kind).max + 1) // genes, profiles), 1)
     height = 1 << most.bit_length() - 1  # NumPy copies an entry quickest if its bytes are a power of two

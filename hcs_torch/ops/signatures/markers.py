@@ -11,13 +11,16 @@ from torch import Tensor
 from hcs_torch.ops.blocks import budget, in_blocks, split
 from hcs_torch.ops.ranking.ranks import BYTES_PER_VALUE, doubled_ranks
 from hcs_torch.ops.signatures.extract import descending_order
-from hcs_torch.ops.sort import median
+from hcs_torch.ops.sort import mad, median
 
 STEPS_PER_SD = 2048
 # Of some group's samples, in which a marker is above the lowest value. The score of a zero count follows a library's
 # depth and hardly varies otherwise, so genes that are nearly always zero would lead wherever groups differ in depth.
 LEAST_DETECTED = 0.3
 SPREAD_FLOOR = 0.5  # of the genes' median SD, added to each one's as in SAM, so that raised genes are raised by much
+LEVEL_BINS, BIN_GENES = 40, 25  # genes of like level share a bin; there are at most so many, of at least so many genes
+MEDIAN_ERROR = 1.86  # the standard error of the median of n normal values, in MADs over the root of n
+BIAS_PENALTY = 3  # times its bin's bias, as single genes have more of it than the median one
 
 
 class Markers(NamedTuple):
@@ -49,7 +52,7 @@ def normal_scores(values: Tensor) -> Tensor:
 
 
 def select_markers(scores: Tensor, belongs: Tensor, count: int, raised_count: int) -> Markers:
-    """The ``count`` best genes of ``scores`` (samples, genes), where ``belongs`` (fits, samples, groups) is 0 or 1.
+    """The ``count`` best genes of ``scores`` (samples, genes), where ``belongs`` (fits, samples, groups) has weights.
 
     Each group orders the genes by how far its mean is from the other samples', in pooled SDs. The groups take turns.
 
@@ -72,9 +75,27 @@ def select_markers(scores: Tensor, belongs: Tensor, count: int, raised_count: in
     spread = ((squares - (sums * means).nansum(1, keepdim=True)).clamp_(min=0) / total).sqrt_() + 1
     excess = (means - (sums.sum(1, keepdim=True) - sums) / (total - sizes)).nan_to_num_(0)
     excess *= (detected > LEAST_DETECTED * sizes).any(1, keepdim=True)
-    differing = _in_turns(excess.abs() / spread, sizes > 0, count)
-    raised = _in_turns(excess / (spread + SPREAD_FLOOR * median(spread)[..., None]), sizes > 0, raised_count)
+    bias = BIAS_PENALTY * _bias_by_level(excess / spread, sums.sum(1))
+    differing = _in_turns(excess.abs() / spread - bias, sizes > 0, count)
+    height = (excess - bias * spread) / (spread + SPREAD_FLOOR * median(spread)[..., None])
+    raised = _in_turns(height, sizes > 0, raised_count)
     return Markers(genes=differing, raised=raised, means=means.gather(2, raised[:, None].expand(-1, groups, -1)))
+
+
+def _bias_by_level(differences: Tensor, levels: Tensor) -> Tensor:
+    """How far a group's ``differences`` (fits, groups, genes) lean one way at like ``levels`` (fits, genes).
+
+    That is technical: depth and background move the ranks of all weak genes alike. It is a bin's median less two of
+    its standard errors, and the largest of three adjoining bins.
+    """
+    genes = levels.shape[1]
+    bins = max(min(LEVEL_BINS, genes // BIN_GENES), 1)
+    order = descending_order(levels)[:, None].expand_as(differences)
+    binned = differences.gather(2, order[..., genes % bins :]).unflatten(2, (bins, -1))
+    error = MEDIAN_ERROR * mad(binned) / binned.shape[3] ** 0.5
+    bias = torch.nn.functional.max_pool1d((median(binned).abs_() - 2 * error).clamp_(min=0), 3, 1, 1)
+    bin_of = (torch.arange(genes, device=levels.device) - genes % bins).clamp_(min=0) // binned.shape[3]
+    return torch.empty_like(differences).scatter_(2, order, bias[..., bin_of])
 
 
 def _in_turns(merit: Tensor, present: Tensor, count: int) -> Tensor:

@@ -26,9 +26,10 @@ class Ridge(NamedTuple):
 def fit_ridge(similarity: Tensor, landmarks: Tensor, real: Tensor, belongs: Tensor) -> Ridge:
     """Regress ``belongs`` (fits, samples, groups) on ``similarity`` (fits, samples, landmarks), groups weighing alike.
 
-    ``landmarks`` (fits, landmarks) are rows of ``similarity``, and padding where ``real`` is false. A sample in no
-    group is not fitted. The penalty is the mean eigenvalue of the landmarks' centred similarities. If every sample is
-    a landmark this is kernel ridge regression, and otherwise Nyström's approximation of it.
+    ``landmarks`` (fits, landmarks) are rows of ``similarity``, and padding where ``real`` is false. ``belongs`` holds
+    a sample's weight in its group's column, so a row of 0 is not fitted. The penalty is the mean eigenvalue of the
+    landmarks' centred similarities. If every sample is a landmark this is kernel ridge regression, and otherwise
+    Nyström's approximation of it.
     """
     share = real.double() / real.sum(1, keepdim=True)
     kernel = similarity.gather(1, landmarks[..., None].expand(-1, -1, landmarks.shape[1]))
@@ -39,29 +40,32 @@ def fit_ridge(similarity: Tensor, landmarks: Tensor, real: Tensor, belongs: Tens
     projection = axes * eigenvalues.rsqrt().where(eigenvalues > SMALLEST_EIGENVALUE * penalty, 0)[:, None]
 
     sizes = belongs.sum(1, keepdim=True)
-    weight = (belongs / sizes.clamp(min=1)).sum(2, keepdim=True) / (sizes > 0).sum(2, keepdim=True)
-    mean_similarity, mean_target = weight.mT @ similarity, weight.mT @ belongs
+    weight = (belongs / sizes).nan_to_num_(0).sum(2, keepdim=True) / (sizes > 0).sum(2, keepdim=True)
+    targets = belongs.sign()
+    mean_similarity, mean_target = weight.mT @ similarity, weight.mT @ targets
     features = (similarity - mean_similarity) @ projection
     weighted = (features * weight * sizes.sum(2, keepdim=True)).mT
     normal = weighted @ features
     normal.diagonal(dim1=1, dim2=2).add_(penalty)
-    weights = projection @ torch.cholesky_solve(weighted @ (belongs - mean_target), torch.linalg.cholesky(normal))
+    weights = projection @ torch.cholesky_solve(weighted @ (targets - mean_target), torch.linalg.cholesky(normal))
     return Ridge(weights=weights, intercepts=mean_target - mean_similarity @ weights)
 
 
-def fit_sharpness(scores: Tensor, truth: Tensor) -> float:
+def fit_sharpness(scores: Tensor, truth: Tensor, weights: Tensor) -> float:
     """The factor (one over the temperature) at which a softmax of left-out ``scores`` best predicts ``truth``.
 
-    Platt's target of (n + 1) / (n + 2) keeps a few samples that are all right from giving certainty.
+    Platt's target of (n + 1) / (n + 2), where n is the sum of the samples' ``weights``, keeps a few samples that are
+    all right from giving certainty.
 
     >>> scores, truth = torch.tensor([[1.0, 0.0]] * 8).double(), torch.zeros(8).long()
-    >>> round(float((fit_sharpness(scores, truth) * scores[0]).softmax(0)[0]), 2)
+    >>> round(float((fit_sharpness(scores, truth, torch.ones(8)) * scores[0]).softmax(0)[0]), 2)
     0.9
     """
-    count, groups = scores.shape
+    groups = scores.shape[1]
     centred = scores - scores.mean(1, keepdim=True)
-    doubt = 1 / (count + 2)
-    targets = torch.full_like(scores, doubt / (groups - 1)).scatter_(1, truth[:, None], 1 - doubt)
+    doubt = 1 / (weights.sum() + 2)
+    is_true = truth[:, None] == torch.arange(groups, device=truth.device)
+    targets = (1 - doubt).where(is_true, doubt / (groups - 1)) * weights[:, None]
     factors = torch.logspace(*SHARPNESS_RANGE, SHARPNESS_STEPS, dtype=scores.dtype, device=scores.device)
     factors = factors / centred.square().mean().sqrt().clamp(min=1e-9)
 

@@ -44,8 +44,10 @@ def analyse(
     checks.check_accuracy(model, ledger)
     if train and training:
         result.features, result.tuning = training.features, training.tuning
-        result.cross_validation = training.cross_validation
+        result.cross_validation, result.is_thinned = training.cross_validation, training.is_thinned
+        result.is_confounded = bool(training.design and training.design.is_confounded)
         checks.check_training(training, ledger)
+        checks.check_batches(training.design, train, ledger)
         train.values = train.values.new_empty(0)  # a cohort's values and its distances take a gigabyte each
         with ledger.stage("distances"):
             within = distances(model.ranked)[0]

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from hcs_torch.experiments.scudo.method.novelty import UNUSUAL
+from hcs_torch.experiments.scudo.method.novelty import DOUBTS
 from hcs_torch.ops.signatures.beliefs import METRICS, beliefs, quality
 
 SURE, DOUBTFUL, UNLIKE = "sure", "doubtful", "unlike"
@@ -53,18 +53,12 @@ def call(scores: Tensor, learned: bool, sharpness: float, reasons: np.ndarray | 
     if reasons is None:
         status = reason = np.full(len(predicted), "", dtype=object)
     else:
-        unlike = (predicted < 0) | (rejects & ~np.isin(reasons, ["", UNUSUAL]))
+        unlike = (predicted < 0) | (rejects & ~np.isin(reasons, DOUBTS))
         doubts = [reasons != "", np.isnan(confidence), confidence < SURE_CONFIDENCE]
         reason = np.select([predicted < 0, *doubts], [NO_SCORE, reasons, NOT_CALIBRATED, CLOSE_CALL], "").astype(object)
         status = np.select([unlike, reason != ""], [UNLIKE, DOUBTFUL], SURE).astype(object)
         predicted, confidence = np.where(unlike, -1, predicted), np.where(unlike, 0, confidence)
     return Calls(shares=shares.cpu().numpy(), predicted=predicted, confidence=confidence, status=status, reason=reason)
-
-
-def lead_over_chance(balanced_accuracy: float, sizes: np.ndarray) -> float:
-    """By how many standard errors that exceeds guessing, in groups of ``sizes`` distinct specimens."""
-    chance = 1 / len(sizes)
-    return float((balanced_accuracy - chance) / (chance * np.sqrt(chance * (1 - chance) * (1 / sizes).sum())))
 
 
 def doubted_at_chance(calls: Calls, lead: float) -> Calls:

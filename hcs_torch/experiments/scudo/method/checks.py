@@ -5,11 +5,13 @@ import pandas as pd
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.scudo.method.calls import CLEAR_LEAD, NO_LEAD, UNLIKE
 from hcs_torch.experiments.scudo.method.cohorts import MOST_MISSING, Cohort
+from hcs_torch.experiments.scudo.method.design import Design
 from hcs_torch.experiments.scudo.method.model import ScudoModel
-from hcs_torch.experiments.scudo.method.novelty import FOREIGN, NO_GROUP, SHIFTED
+from hcs_torch.experiments.scudo.method.novelty import FOREIGN, NO_GROUP, SHIFTED, STRAY, UNUSUAL
 from hcs_torch.experiments.scudo.method.result import ScudoResult
 from hcs_torch.experiments.scudo.method.training import Training
-from hcs_torch.ledger import Ledger, grade
+from hcs_torch.ledger import Ledger, grade, worst
+from hcs_torch.tables.columns import OFF
 
 FEW_UNLIKE, MOSTLY_UNLIKE = 0.05, 0.5  # of the new samples; a sound batch loses up to the first
 FEW_MISSING = 0.05  # of the model's genes
@@ -24,8 +26,9 @@ def check_accuracy(model: ScudoModel, ledger: Ledger) -> None:
     figures, status = model.evaluation, grade(model.lead, warn=CLEAR_LEAD, fail=NO_LEAD)
     verdict = {
         "pass": "That is clearly better than chance.",
-        "warn": "With so few samples that could be luck, so confirm it on new samples.",
-        "fail": "That is not clearly better than chance: no call counts as sure, and the training map may mislead.",
+        "warn": "With so few independent samples that could be luck, so confirm it on new samples.",
+        "fail": "That is not clearly better than chance, with repeats and batches allowed for: no call counts as sure, "
+        "and the training map may mislead.",
     }
     ledger.check(
         "Accuracy against chance",
@@ -53,11 +56,33 @@ def check_training(training: Training, ledger: Ledger) -> None:
     if training.outliers:
         detail = (
             f"{counted(len(training.outliers), 'training sample')} ({some(training.outliers)}) lay at least twice as "
-            "far from the rest as is usual, over all genes or in the markers. They were kept; remove any that failed."
+            "far from the rest as is usual, over all genes or in the markers. They are mapped; remove any that failed."
         )
     else:
         detail = "Every cross-validated sample resembles some other, over all genes and in the markers."
     ledger.check("Outlying training samples", "warn" if training.outliers else "pass", detail)
+
+
+def check_batches(design: Design | None, train: Cohort, ledger: Ledger) -> None:
+    """Whether the labels' batches could stand in for the groups."""
+    if design is None or "batch" not in train.samples or train.samples["batch"].nunique() < 2:
+        return
+    name, batches = "Groups across batches", f"{train.samples['batch'].nunique():,} batches"
+    if not design.is_confounded:
+        ledger.check(name, "pass", f"The groups are spread over the {batches} as evenly as chance would have it.")
+    elif design.has_lone_batch():
+        detail = (
+            f"A group fills one of the {batches} by itself and is in no other, so nothing can tell its biology from "
+            "that batch, and no call counts as sure. Measure the groups side by side. If the column is no technical "
+            f"batch, set columns.batch={OFF}."
+        )
+        ledger.check(name, "fail", detail)
+    else:
+        detail = (
+            f"The groups are spread unevenly over the {batches}, so a batch could pass for a group. They were compared "
+            "within batches, and a batch of one group counted as one sample. That costs power; balance the next study."
+        )
+        ledger.check(name, "warn", detail)
 
 
 def check_genes(model: ScudoModel, test: Cohort, ledger: Ledger) -> None:
@@ -88,7 +113,11 @@ def check_predictions(predictions: pd.DataFrame, ledger: Ledger) -> None:
         detail += " rScudo's rules name a group all the same, so these are marked doubtful."
     elif len(unlike):
         detail += " These got no prediction. Check their identifiers, their quality and their tissue."
-    ledger.check(name, grade(len(unlike) / len(predictions), warn=FEW_UNLIKE, fail=MOSTLY_UNLIKE), detail)
+    status = grade(len(unlike) / len(predictions), warn=FEW_UNLIKE, fail=MOSTLY_UNLIKE)
+    if (unusual := int(predictions["reason"].isin([UNUSUAL, STRAY]).sum())) > MOSTLY_UNLIKE * len(predictions):
+        detail += f" Unusual, and so doubtful: {unusual:,}. Is the platform or the tissue another than in training?"
+        status = worst([status, "warn"])
+    ledger.check(name, status, detail)
 
 
 def check_maps(result: ScudoResult, ledger: Ledger) -> None:

@@ -42,7 +42,7 @@ class Cohort:
 
     values: Tensor  # (samples, genes), float64
     genes: pd.Index
-    samples: pd.DataFrame  # sample, group and known (empty where not given), and batch if folds go by one
+    samples: pd.DataFrame  # sample, group and known (empty where not given), and batch if the labels have one
     disease_values: pd.DataFrame  # the disease genes x samples, as given
     log: bool
     file_order: np.ndarray  # the places in `genes` of the file's rows, from its top down
@@ -155,8 +155,8 @@ def _described(labels: Any, matrix: pd.DataFrame, options: ScudoOptions, key: st
             "they name its rows, so transpose it to genes x samples" if turned else "name samples as its header does"
         )
         raise InputError(f"{key} gives no group to any column of the matrix ({some(matrix.columns, 3)}); {remedy}")
-    if options.fold_by and key == "labels" and required:
-        about.loc[labelled, "batch"] = batches(described[labelled], options.fold_by)
+    if key == "labels" and required and (batch := batches(described[labelled], options)) is not None:
+        about.loc[labelled, "batch"] = batch
     return about.assign(group=described["group"].astype(object))
 
 

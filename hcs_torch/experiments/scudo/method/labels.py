@@ -9,11 +9,12 @@ import pandas as pd
 
 from hcs_torch.errors import InputError, some, suggest
 from hcs_torch.experiments.scudo.options import ScudoOptions
-from hcs_torch.tables.columns import candidates, plain, require_named, select
+from hcs_torch.tables.columns import OFF, candidates, plain, require_named, select
 from hcs_torch.tables.values import as_text, cell_text, with_text_header
 
 SAMPLE_NAMES = ("sample", "sampleid", "samplename", "samples", "id", "name", "geoaccession", "experiment", "contrast")
 GROUP_NAMES = ("group", "groups", "class", "label", "labels", "phenotype", "diagnosis", "condition", "status")
+BATCH_NAMES = ("batch", "batchid", "batchnumber", "site", "centre", "center", "lab", "study", "run")
 NO_LABEL = ("", "NA", "N/A", "n/a", "NaN", "nan", "#N/A", "<NA>", "?", "na", "unknown", "Unknown", "UNKNOWN")
 TRUST = 1.25  # how much a column's name counts, for or against, beside the samples that it matches
 _RANGE = re.compile(r"(\d+)(?:\s*(?:-|–|:|\.\.)\s*(\d+))?")
@@ -133,7 +134,9 @@ def _from_table(table: pd.DataFrame, samples: pd.Index, options: ScudoOptions, k
     sample, place = _sample_column(table, samples, named.get("sample"))
     if place.max() < 0:
         return pd.DataFrame({"group": [""] * len(samples)})
-    table = table.assign(group=_group_names(table[_group_column(table, sample, options, key)]))
+    source = _group_column(table, sample, options, key)
+    groups = _group_names(table[source])
+    table = (table if source == options.fold_by else table.drop(columns=source)).assign(group=groups)  # it is no batch
     table = table.set_axis(place)[place >= 0]
     table = table[(table["group"] != "") | ~table.index.isin(table.index[table["group"] != ""])]
     if (rivals := table["group"].groupby(level=0).nunique() > 1).any():
@@ -163,7 +166,11 @@ def _group_column(table: pd.DataFrame, sample: str, options: ScudoOptions, key: 
     others = [name for name in table if name != sample]
     found = candidates(others, (), options.columns["group"]) if "group" in options.columns else []
     found = found or candidates(others, GROUP_NAMES)
-    found = found or [name for name in others if name != options.fold_by and not name.startswith("column ")]
+    found = found or [
+        name
+        for name in others
+        if name not in (options.fold_by, options.columns.get("batch")) and not name.startswith("column ")
+    ]
     if not found or (len(found) > 1 and plain(found[0]) not in GROUP_NAMES):
         raise InputError(f"{key} has no column called group (found: {some(table, 8)}); set columns.group=NAME")
     return found[0]
@@ -207,8 +214,16 @@ def _group_key(name: str) -> str:
     return " ".join(name.casefold().split()) if len(name) > 2 else name
 
 
-def batches(described: pd.DataFrame, name: str) -> np.ndarray:
-    """The column of the labels that ``fold_by`` names."""
+def batches(described: pd.DataFrame, options: ScudoOptions) -> np.ndarray | None:
+    """The column of the labels that ``fold_by`` or ``columns.batch`` names, or else one with a usual name."""
+    if options.fold_by:
+        return _folded_by(described, options.fold_by)
+    named = options.columns.get("batch")
+    found = [] if named == OFF else candidates(described, BATCH_NAMES, named)
+    return described[found[0]].to_numpy() if found else None
+
+
+def _folded_by(described: pd.DataFrame, name: str) -> np.ndarray:
     found = candidates(described, (), name)
     if not found:
         raise InputError(f"fold_by={name}: the labels have no such column; {suggest(name, described)}")

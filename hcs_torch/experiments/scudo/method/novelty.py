@@ -12,9 +12,11 @@ from torch import Tensor
 
 from hcs_torch.experiments.scudo.method.cohorts import Cohort
 from hcs_torch.experiments.scudo.method.panels import Landmarks
+from hcs_torch.experiments.scudo.method.strays import ranges_of, strayness
 from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.segments import take
 from hcs_torch.ops.signatures.markers import Markers, correlations, normal_scores
+from hcs_torch.ops.sort import MAD_TO_SD
 
 USUAL = 0.95  # the quantile of the left-out samples up to which an overall distance is usual
 USUAL_SDS = 2  # above their mean, the same in the markers: there a quantile hangs on two or three samples
@@ -32,6 +34,8 @@ SHIFTED = "its values fit the neighbouring rows' identifiers better than their o
 FOREIGN = "its profile resembles no training sample"
 NO_GROUP = "its marker genes fit none of the groups"
 UNUSUAL = "its marker genes are unusual for every group"
+STRAY = "some of its genes lie far outside the training samples' range"
+DOUBTS = ("", UNUSUAL, STRAY)  # a sample with another reason is unlike the training set
 
 
 class Limits(NamedTuple):
@@ -61,9 +65,10 @@ class Novelty(NamedTuple):
     markers: np.ndarray
     nearest: np.ndarray  # the group, in the markers
     shifted: np.ndarray
+    stray: np.ndarray
 
     def reasons(self, limits: Limits) -> np.ndarray:
-        """What is wrong with each sample, or nothing. All reasons but UNUSUAL make it unlike the training set."""
+        """What is wrong with each sample, or nothing."""
         # A new batch is further away in all genes, and is allowed as much more in the markers.
         batch_factor = np.maximum(self.overall / limits.overall, 1) ** BATCH_POWER
         usual = np.take(limits.markers, self.nearest, mode="clip")
@@ -72,6 +77,7 @@ class Novelty(NamedTuple):
             FOREIGN: 1 - self.overall < limits.least_r,
             NO_GROUP: self.markers / batch_factor > MARKER_MARGIN * np.maximum(usual, limits.pooled),
             UNUSUAL: self.markers > usual,
+            STRAY: self.stray,
         }
         return np.select(list(findings.values()), list(findings), "").astype(object)
 
@@ -95,8 +101,8 @@ def left_out_novelty(
 
     parts = in_blocks(measure, len(fold), 24 * markers.means[0].numel(), fold.device, "Comparing")
     in_markers, nearest = torch.cat(parts, 1).cpu().numpy()
-    overall = 1 - best.cpu().numpy()
-    return Novelty(overall=overall, markers=in_markers, nearest=nearest.astype(int), shifted=np.zeros(len(fold), bool))
+    overall, none = 1 - best.cpu().numpy(), np.zeros(len(fold), bool)
+    return Novelty(overall=overall, markers=in_markers, nearest=nearest.astype(int), shifted=none, stray=none)
 
 
 def _far(distances: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -104,7 +110,7 @@ def _far(distances: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
     def beyond(among: np.ndarray) -> np.ndarray:
         median = pd.Series(distances).groupby(among).transform("median")
-        robust_sd = 1.4826 * (distances - median).abs().groupby(among).transform("median")
+        robust_sd = MAD_TO_SD * (distances - median).abs().groupby(among).transform("median")
         return distances > np.maximum(median + ODD_SDS * robust_sd, ODD_RATIO * median).to_numpy()
 
     return beyond(labels) & beyond(np.zeros_like(labels))
@@ -130,7 +136,7 @@ def limits_of(left_out: Novelty, labels: np.ndarray) -> Limits:
     sound = ~failed_samples(left_out, labels)
     median, overall = np.quantile(left_out.overall[sound], [0.5, USUAL]).tolist()
     in_markers = left_out.markers[sound].clip(min=1e-6)
-    pooled = float(in_markers.mean() + USUAL_SDS * in_markers.std())
+    pooled = _usual_limit(in_markers)
     return Limits(
         least_r=min(LEAST_OF_MEDIAN * (1 - median), LEAST_OF_LOW * (1 - overall)),
         overall=max(overall, 1e-6),
@@ -139,13 +145,17 @@ def limits_of(left_out: Novelty, labels: np.ndarray) -> Limits:
     )
 
 
+def _usual_limit(distances: np.ndarray) -> float:
+    return float(distances.mean() + USUAL_SDS * distances.std())
+
+
 def _marker_limits(distances: np.ndarray, labels: np.ndarray, pooled: float) -> list[float]:
     """Each group's limit. Where groups differ much in spread, as tumours and controls may, it follows the spread."""
     spread = pd.Series(distances).groupby(labels).median().to_numpy()
     if spread.max() < UNEQUAL_SPREAD * spread.min():
         return [pooled] * len(spread)
     relative = distances / spread[labels]
-    return (spread * (relative.mean() + USUAL_SDS * relative.std())).tolist()
+    return (spread * _usual_limit(relative)).tolist()
 
 
 def novelty_of(test: Cohort, reference: Reference) -> Novelty:
@@ -154,6 +164,10 @@ def novelty_of(test: Cohort, reference: Reference) -> Novelty:
     in_file_order = torch.tensor(test.file_order, device=known.device)
     typical = take(known.mean(0, keepdim=True), in_file_order)
     shifts = torch.cat([typical, typical.roll(1, 1), typical.roll(-1, 1)])
+    known_group = _marker_distance(take(known, reference.markers), reference.means, reference.sizes)[1]
+    ranges = ranges_of(
+        known, (known_group[:, None] == torch.arange(len(reference.means), device=known.device)).double()
+    )
 
     def measure(block: slice) -> Tensor:
         values = test.values[block]
@@ -161,11 +175,20 @@ def novelty_of(test: Cohort, reference: Reference) -> Novelty:
         overall = 1 - correlations(profiles, known).amax(1)
         in_markers, nearest = _marker_distance(take(profiles, reference.markers), reference.means, reference.sizes)
         by_shift = 1 - correlations(take(profiles, in_file_order), shifts)
-        return torch.stack([overall, in_markers, nearest, by_shift[:, 1:].amin(1) - SHIFT_GAIN * by_shift[:, 0]])
+        shift_balance = by_shift[:, 1:].amin(1) - SHIFT_GAIN * by_shift[:, 0]
+        stray = strayness(profiles - ranges.means[nearest.long()], ranges.variances)
+        return torch.stack([overall, in_markers, nearest, shift_balance, stray])
 
     parts = in_blocks(measure, len(test.values), 16 * known.shape[1], known.device, "Comparing")
-    overall, in_markers, nearest, shift_balance = torch.cat(parts, 1).cpu().numpy()
-    return Novelty(overall=overall, markers=in_markers, nearest=nearest.astype(int), shifted=shift_balance < 0)
+    overall, in_markers, nearest, shift_balance, stray = torch.cat(parts, 1).cpu().numpy()
+    usual = ranges.left_out.cpu().numpy()
+    return Novelty(
+        overall=overall,
+        markers=in_markers,
+        nearest=nearest.astype(int),
+        shifted=shift_balance < 0,
+        stray=stray > (MARKER_MARGIN * _usual_limit(usual) if len(usual) else np.inf),
+    )
 
 
 def _marker_distance(profiles: Tensor, means: Tensor, sizes: list[int]) -> Tensor:

@@ -19,6 +19,8 @@ class ScudoResult(Result):
     train: SignatureMap | None = None  # None if a saved model was applied
     test: SignatureMap | None = None
     model: ScudoModel | None = None  # None without labels
+    is_thinned: bool = False  # whether deeper groups lost reads
+    is_confounded: bool = False  # whether the groups were compared within batches
     features: pd.DataFrame = empty_table()  # the selected genes
     predictions: pd.DataFrame = empty_table()  # of the test samples
     evaluation: pd.DataFrame = empty_table()

@@ -10,21 +10,20 @@ import torch
 from torch import Tensor
 
 from hcs_torch.errors import InputError, counted
-from hcs_torch.experiments.scudo.method import calls, novelty, panels, tuning
+from hcs_torch.experiments.scudo.method import calls, panels, tuning
 from hcs_torch.experiments.scudo.method.cohorts import Cohort
-from hcs_torch.experiments.scudo.method.folds import Folds, by_name, draw_folds, specimens, subset, turns
+from hcs_torch.experiments.scudo.method.depth import equalise_depth
+from hcs_torch.experiments.scudo.method.design import Design
 from hcs_torch.experiments.scudo.method.labels import in_order
 from hcs_torch.experiments.scudo.method.model import ScudoModel, Setting, membership, training_centre
+from hcs_torch.experiments.scudo.method.study import Study, prepare
 from hcs_torch.experiments.scudo.options import ScudoOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.multiple_testing import adjust
-from hcs_torch.ops.segments import take
 from hcs_torch.ops.signatures.beliefs import METRICS, beliefs, levelling, quality
 from hcs_torch.ops.signatures.distance import distances
 from hcs_torch.ops.signatures.extract import Signatures, mid_ranks, rank_samples
 from hcs_torch.ops.signatures.group_tests import group_p_values
-from hcs_torch.ops.signatures.markers import Markers, covariances, normal_scores, select_markers
-from hcs_torch.ops.signatures.ridge import fit_sharpness
 
 CLEAR_GAIN = 1.5  # standard errors of the rise in accuracy, by which a wider panel must win
 MAP_END = 50  # genes at each end of the default map's signatures, at most; a cohort's distances cost in proportion
@@ -41,15 +40,8 @@ class Training:
     cross_validation: pd.DataFrame = field(default_factory=pd.DataFrame)
     duplicates: list[list[str]] = field(default_factory=list)  # the samples of each specimen that has several
     outliers: list[str] = field(default_factory=list)  # training samples that resemble no other
-
-
-class _Fits(NamedTuple):
-    """Several fits on the same samples: the folds' on those that are cross-validated, or the final one on all."""
-
-    samples: Tensor  # places in the training set, in the order of their names
-    belongs: Tensor  # (fits, samples, groups); all 0 for a sample that the fit leaves out
-    markers: Markers
-    landmarks: panels.Landmarks
+    design: Design | None = None
+    is_thinned: bool = False
 
 
 class _Trial(NamedTuple):
@@ -59,42 +51,28 @@ class _Trial(NamedTuple):
     gains: bool  # whether it is clearly better than the choice before
 
 
-class _Study(NamedTuple):
-    """What every classifier is trained and judged with."""
-
-    train: Cohort
-    groups: list[str]
-    group: Tensor
-    choices: list[list[int]]  # of the marker panels' sizes
-    folds: Folds
-    by_fold: _Fits
-    final: _Fits
-
-
 def fit(train: Cohort, options: ScudoOptions, ledger: Ledger) -> Training:
     """Select genes, rank the training samples and, if they have groups, fit and cross-validate a classifier."""
     groups = in_order(train.samples["group"])
     if not groups:
         return _without_groups(train, options, ledger)
     with ledger.stage("select"):
-        study, reference, left_out = _prepare(train, groups, options, ledger)
+        is_thinned = options.rule == "learned" and equalise_depth(train, groups, options.seed, ledger)
+        study = prepare(train, groups, options, ledger)
     with ledger.stage("cross-validate"):
         training, scores = (_learned if options.rule == "learned" else _tuned)(study, options, ledger)
-    training.model.reference = reference
+    training.model.reference = study.reference
 
-    folds, reasons = study.folds, left_out.reasons(reference.limits)
+    folds, design, truth = study.folds, study.by_fold.design, study.by_fold.design.group
     samples = train.samples.iloc[folds.samples]
-    names = samples["sample"].groupby(folds.specimen)
-    training.duplicates = [same.tolist() for _, same in names if len(same) > 1]
-    truth = study.group.cpu().numpy()[folds.samples]
-    odd = (reasons == novelty.FOREIGN) | novelty.failed_samples(left_out, truth)
-    training.outliers = samples["sample"][odd].tolist()
+    samples = samples if options.fold_by else samples.drop(columns="batch", errors="ignore")
+    training.duplicates, training.outliers = study.duplicates, samples["sample"][study.is_outlier].tolist()
+    training.design, training.is_thinned = study.final.design, is_thinned
 
     # These samples set the limits, and their groups are known, so each gets a call.
-    called = calls.call(scores, options.rule == "learned", training.model.sharpness, reasons, rejects=False)
+    called = calls.call(scores, options.rule == "learned", training.model.sharpness, study.reasons, rejects=False)
     figures = calls.evaluate(called, truth)
-    distinct = np.array([len(np.unique(folds.specimen[truth == group])) for group in range(len(groups))])
-    training.model.lead = calls.lead_over_chance(figures["balanced_accuracy"], distinct)
+    training.model.lead = design.lead_over_chance(called.predicted == truth)
     if options.evaluate:
         called = calls.doubted_at_chance(called, training.model.lead)
         table = calls.call_table(samples.assign(fold=folds.fold + 1), called, groups)
@@ -113,59 +91,7 @@ def _without_groups(train: Cohort, options: ScudoOptions, ledger: Ledger) -> Tra
         return _signatures(train, [], every_gene, setting, options)
 
 
-def _prepare(
-    train: Cohort, groups: list[str], options: ScudoOptions, ledger: Ledger
-) -> tuple[_Study, novelty.Reference, novelty.Novelty]:
-    """Draw the folds, select each fit's markers, and measure how far left-out samples lie from the rest."""
-    rng, device = np.random.default_rng(options.seed), train.values.device
-    group, order = train.codes(groups), by_name(train.samples["sample"])
-    labels, choices = group.cpu().numpy(), panels.panel_choices(len(groups), len(train.genes))
-    compared = novelty.marker_panels(choices[0])
-    samples = order[subset(labels[order], options.cv_samples, rng)]
-    if len(samples) < len(order):
-        ledger.note(
-            f"Cross-validation uses {len(samples):,} of the {len(order):,} training samples; cv_samples=null uses all."
-        )
-    scores = normal_scores(train.values)
-    tried = scores[torch.tensor(samples, device=device)]
-    covariance = covariances(tried)
-    specimen = specimens(covariance.cpu().numpy(), labels[samples])
-    batch = train.samples["batch"].to_numpy()[samples] if options.fold_by else None
-    folds = Folds(samples, draw_folds(labels[samples], specimen, batch, options, rng, ledger), specimen)
-    if not folds.fitted().any(1).all():
-        raise InputError(
-            f"with fold_by={options.fold_by}, one batch has a near-duplicate of every sample; drop fold_by"
-        )
-
-    failed = samples[novelty.failed_profiles(covariance, labels[samples])]  # these choose no markers
-
-    def fits(places: np.ndarray, fitted: np.ndarray) -> _Fits:
-        rows, chosen = torch.tensor(places, device=device), torch.tensor(fitted, device=device)
-        belongs = membership(group[rows].where(chosen, -1), len(groups))
-        sound = belongs * torch.tensor(~np.isin(places, failed), device=device)[:, None]
-        if len(places) < len(scores):
-            markers = select_markers(tried, sound, choices[-1][-1], compared[-1])
-        else:  # the scores of a cohort are not copied into another order
-            markers = select_markers(scores, sound[:, rows.argsort()], choices[-1][-1], compared[-1])
-        turn = torch.tensor(turns(labels[places], rng), device=device)
-        return _Fits(samples=rows, belongs=belongs, markers=markers, landmarks=panels.choose_landmarks(chosen, turn))
-
-    by_fold, final = fits(samples, folds.fitted()), fits(order, np.ones((1, len(order)), bool))
-    fold = torch.tensor(folds.fold, device=device)
-    left_out = novelty.left_out_novelty(tried, covariance, fold, by_fold.markers, by_fold.landmarks, compared)
-    reference = novelty.Reference(
-        genes=train.genes,
-        profiles=scores[final.samples[final.landmarks.samples[0]]],
-        markers=final.markers.raised[0],
-        means=final.markers.means[0],
-        sizes=compared,
-        limits=novelty.limits_of(left_out, labels[samples]),
-    )
-    study = _Study(train=train, groups=groups, group=group, choices=choices, folds=folds, by_fold=by_fold, final=final)
-    return study, reference, left_out
-
-
-def _learned(study: _Study, options: ScudoOptions, ledger: Ledger) -> tuple[Training, Tensor]:
+def _learned(study: Study, options: ScudoOptions, ledger: Ledger) -> tuple[Training, Tensor]:
     """The default classifier, and its left-out scores. The map is that of its largest panel."""
     train, final, truth = study.train, study.final, study.group[study.by_fold.samples]
     if len(train.genes) < tuning.FEWEST_GENES:
@@ -177,12 +103,11 @@ def _learned(study: _Study, options: ScudoOptions, ledger: Ledger) -> tuple[Trai
     sizes, scores = study.choices[chosen], tried[chosen].scores
     genes, end = final.markers.genes[0, : sizes[-1]], min(panels.end_sizes(sizes[-1])[0], MAP_END)
     training = _signatures(train, study.groups, genes, Setting(math.nan, end, end), options)
-    everyone = torch.arange(len(study.group), device=genes.device)[None]
-    training.features["p"] = group_p_values(take(train.values, genes), study.group, everyone)[0].cpu().numpy()
+    training.features = training.features.assign(**study.marker_p_values(genes))
 
     model = training.model
     model.panels = panels.fit_panels(train.values, final.samples, genes[None], final.belongs, final.landmarks, sizes)
-    model.sharpness = fit_sharpness(scores, truth)
+    model.sharpness = study.sharpness(scores)
     shares, called = calls.shares_of(torch.stack([trial.scores for trial in tried]), True, model.sharpness)
     metrics = dict(zip(METRICS, quality(shares, called, truth).cpu().numpy().T, strict=True))
     widest = [choice[-1] for choice in study.choices[: len(tried)]]
@@ -192,7 +117,7 @@ def _learned(study: _Study, options: ScudoOptions, ledger: Ledger) -> tuple[Trai
     return training, scores
 
 
-def _try_panels(study: _Study, truth: Tensor) -> list[_Trial]:
+def _try_panels(study: Study, truth: Tensor) -> list[_Trial]:
     """Cross-validate the usual panels, and wider ones until one brings no clear gain."""
     fits, fold = study.by_fold, torch.tensor(study.folds.fold, device=truth.device)
     tried: list[_Trial] = []
@@ -209,7 +134,7 @@ def _try_panels(study: _Study, truth: Tensor) -> list[_Trial]:
     return tried
 
 
-def _tuned(study: _Study, options: ScudoOptions, ledger: Ledger) -> tuple[Training, Tensor]:
+def _tuned(study: Study, options: ScudoOptions, ledger: Ledger) -> tuple[Training, Tensor]:
     """The best setting of rScudo's selection, and the left-out scores of that whole procedure."""
     train, group, samples = study.train, study.group, study.by_fold.samples
     everyone = torch.arange(len(group), device=group.device)[None]
@@ -223,7 +148,7 @@ def _tuned(study: _Study, options: ScudoOptions, ledger: Ledger) -> tuple[Traini
     if options.adjust != "none":
         training.features["adjusted_p"] = adjusted[genes].cpu().numpy()
     model = training.model
-    model.lifts, model.sharpness = found.lifts, fit_sharpness(beliefs(found.best_scores)[0], group[samples])
+    model.lifts, model.sharpness = found.lifts, study.sharpness(beliefs(found.best_scores)[0])
     if len(samples) < len(group) and found.lifts.any():  # all samples select more genes, which changes every similarity
         model.lifts = _levelling_of(model.ranked, group, samples)
     return training, found.scores

@@ -127,7 +127,7 @@ def _inner_fits(folds: Folds, labels: np.ndarray, seed: int) -> tuple[np.ndarray
     if folds.fold.max() > 1:
         inner = folds.fold % MOST_INNER_FOLDS
     else:  # there is no third fold to fit on, so each is split again
-        inner = stratified(labels + folds.fold * len(labels), folds.specimen, 3, np.random.default_rng(seed))
+        inner = stratified(labels + folds.fold * len(labels), folds.unit, 3, np.random.default_rng(seed))
     outer = folds.fitted()[:, None]
     fitted = outer & folds._replace(fold=inner).fitted()
     needed = fitted.sum(2) < outer.sum(2)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from hcs_torch.experiments.scudo.method.calls import lead_over_chance
+from hcs_torch.experiments.scudo.method.design import design_of
 from hcs_torch.experiments.scudo.method.model import ScudoModel, Setting
 from hcs_torch.experiments.scudo.method.novelty import Limits, Reference
 from hcs_torch.experiments.scudo.method.panels import Panels
@@ -80,7 +80,9 @@ def _lead(group: np.ndarray, evaluation: Mapping[str, Any]) -> float:
     """The lead over chance of a model that stores only its figures."""
     if not evaluation:
         return math.nan
-    return lead_over_chance(evaluation["balanced_accuracy"], np.bincount(group) * evaluation["samples"] / len(group))
+    right = np.full(len(group), evaluation["balanced_accuracy"])
+    lead = design_of(group, np.arange(len(group)), None).lead_over_chance(right)
+    return lead * math.sqrt(evaluation["samples"] / len(group))
 
 
 def _panels(arrays: Mapping[str, torch.Tensor], sizes: list[int]) -> Panels:

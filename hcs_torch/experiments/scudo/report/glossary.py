@@ -56,7 +56,7 @@ COLUMNS: Columns = {
     "side": "Whether the gene is among the highest (up) or the lowest (down).",
     "position": "The place at that end of the signature; 1 is the most extreme.",
     "p": Column("p", "Of a difference between the groups. The gene was chosen for it, so it overstates the evidence."),
-    "adjusted_p": Column("Adjusted p", "The p-value after allowing for the number of genes."),
+    "adjusted_p": Column("Adjusted p", "The p-value after allowing for all the genes that could have been chosen."),
     "among": Column("Samples of", "The given group or, without labels, the predicted group or the cluster."),
     "highest_in": "The samples in which the gene ranks highest on average.",
     "lowest_in": "The samples in which the gene ranks lowest on average.",

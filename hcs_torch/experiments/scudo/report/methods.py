@@ -3,7 +3,6 @@
 from hcs_torch.errors import some
 from hcs_torch.experiments.scudo.method import novelty
 from hcs_torch.experiments.scudo.method.calls import SURE_CONFIDENCE
-from hcs_torch.experiments.scudo.method.folds import DUPLICATE_R, PARTIAL_SUM
 from hcs_torch.experiments.scudo.method.maps import LANDMARKS
 from hcs_torch.experiments.scudo.method.model import ScudoModel
 from hcs_torch.experiments.scudo.method.panels import LONGEST_END, end_sizes
@@ -18,6 +17,7 @@ def methods(result: ScudoResult, options: ScudoOptions) -> str:
     """A paragraph for a paper."""
     model = result.model
     sentences = ["Samples were compared by rank-based signatures (SCUDO; Lauria et al. 2015, Nucleic Acids Research)."]
+    sentences += _corrections(result)
     sentences += [_selection(result, model, options)] if model else []
     sentences.append(_map(result, options))
     if model:
@@ -25,12 +25,24 @@ def methods(result: ScudoResult, options: ScudoOptions) -> str:
     return " ".join(filter(None, sentences))
 
 
+def _corrections(result: ScudoResult) -> list[str]:
+    model, sentences = result.model, []
+    if result.is_thinned:
+        sentences.append(
+            "The reads of the deeper training groups were thinned at random to the shallowest one's depth."
+        )
+    if result.is_confounded and model and model.panels:
+        sentences.append("Training samples were weighted so that the groups of each batch counted equally.")
+    return sentences
+
+
 def _selection(result: ScudoResult, model: ScudoModel, options: ScudoOptions) -> str:
     where = f"{len(model.group):,} training samples" + ("" if result.train else " of a saved model")
     if model.panels:
         return (
             f"In the {where}, each sample's ranks were turned into normal scores, and each group in turn contributed "
-            "the gene in which it differed most from the other samples, relative to the pooled standard deviation."
+            "the gene in which it differed most from the other samples, relative to the pooled standard deviation "
+            "and less any bias shared by genes of like level."
         )
     test = TESTS[2 * options.parametric + (len(model.groups) > 2)]
     adjusted = f" after {options.adjust} adjustment" if options.adjust != "none" else ""
@@ -85,7 +97,7 @@ def _cross_validation(result: ScudoResult, options: ScudoOptions) -> str:
     return (
         f"Accuracy was estimated on {len(table):,} samples by {table['fold'].max()}-fold cross-validation, with "
         f"{steps} repeated in each fold (seed {options.seed}); {kept}, and no sample was predicted from a "
-        f"near-duplicate (gene-centred r > {DUPLICATE_R}, or partial r > {PARTIAL_SUM} given all other samples)."
+        "near-duplicate, or from a sample of its group with which its partial correlation stood out."
     )
 
 
@@ -96,7 +108,8 @@ def _confidence(result: ScudoResult, options: ScudoOptions) -> str:
     text = (
         "Confidence was a softmax of the scores, with its temperature fitted on left-out samples. A call was sure at a "
         f"confidence of {SURE_CONFIDENCE} or more if the sample's distance (1 − r) to the nearest group's mean in the "
-        f"marker genes was at most {novelty.USUAL_SDS} SD above the mean of left-out samples."
+        f"marker genes was at most {novelty.USUAL_SDS} SD above the mean of left-out samples, and no genes lay far "
+        "outside the training range."
     )
     if len(result.predictions) and options.rejects:
         text += (
