@@ -19,7 +19,7 @@ LETTERS_PER_FLANK_ERROR = 5  # a flank with more errors than one in five letters
 QUERY_BYTES = 300  # of temporaries, for one place in one read
 
 _UPPER_CASE = 0xDF
-_CUT_SHORT = 64  # stands for the flank errors of a place that runs past the read's end
+_CUT_SHORT = 64  # stands for the flank errors of a place that runs past the read's end, or is refused
 _MISMATCH, _FLANK_ERROR = 1 << 16, 1 << 8  # what each adds to a match's penalty; a shorter guide adds less
 _NO_MATCH = 1 << 24
 
@@ -32,6 +32,7 @@ class Cassette:
     reverse: bool = False  # whether reads hold the guide's reverse complement
     before: str = ""
     after: str = ""
+    is_strict: bool = False  # whether a read is refused if most of its flanks' letters are wrong
 
     @property
     def flank_letters(self) -> int:
@@ -60,7 +61,8 @@ class Matcher:
     """Matches reads to the guides of ``index`` at the places that ``cassettes`` allow.
 
     The flanks narrow the places down to those within one error of the best; a read with no recognisable flank is
-    tried at all of them. Then an exact match wins, next the better flank, next the longer guide.
+    tried at all of them, but for those of a strict cassette where most flank letters are wrong. Then an exact match
+    wins, next the better flank, next the longer guide.
     """
 
     def __init__(self, index: GuideIndex, cassettes: Sequence[Cassette]) -> None:
@@ -74,6 +76,7 @@ class Matcher:
         self.mask, self.mark = letter_mask(self.length), end_mark(self.length, self.reverse)
         self.width = max(max(offset + WINDOW, offset + length + FLANK) for offset, length, _ in places)
         self.tolerated = min(cassette.flank_letters for cassette in cassettes) // LETTERS_PER_FLANK_ERROR
+        self._compares_flanks = len(places) > 1 or cassettes[0].is_strict
         self._flanks = [_Flanks(cassette, index.lengths, index.device) for cassette in cassettes]
 
     def match(self, reads: Tensor) -> Matches:
@@ -105,7 +108,7 @@ class Matcher:
         count = len(reads)
         if not count:
             return Matches(guide=self.offset[:0], exact=self.offset[:0].bool())
-        errors = self.flank_errors(reads) if len(self.offset) > 1 else self._cut_short(reads)
+        errors = self.flank_errors(reads) if self._compares_flanks else self._cut_short(reads)
         fewest = errors.amin(0)
         allowed = (fewest + 1).masked_fill_(fewest > self.tolerated, _CUT_SHORT - 1)
         candidate = zeros_at(torch.maximum(errors, allowed).sub_(allowed).view(-1))
@@ -145,7 +148,10 @@ class _Flanks:
         at_end = _count_errors(trailing[1:], after, ends)
         at_end += (1 - trailing[:ends].clamp(max=1)) * _CUT_SHORT
         by_length = [at_start + at_end[length - shortest :][: self.span] for length in self.lengths]
-        return torch.stack(by_length, 1).index_select(0, self.staggers).flatten(0, 1)
+        errors = torch.stack(by_length, 1).index_select(0, self.staggers).flatten(0, 1)
+        if self.cassette.is_strict:
+            errors = torch.maximum(errors, (errors > self.cassette.flank_letters // 2).view(torch.uint8) * _CUT_SHORT)
+        return errors
 
 
 def _columns(reads: Tensor, start: int, stop: int) -> Tensor:

@@ -16,9 +16,9 @@ def slow_match(read, guides, cassettes, mismatches):
             for end in {start + len(guide) for guide in guides if start + len(guide) <= len(read)}:
                 flanks = [*zip(read[:start][::-1], cassette.before[::-1], strict=False)]
                 flanks += zip(read[end:], cassette.after, strict=False)
-                places.append(
-                    (sum(flank not in (letter, "N") for letter, flank in flanks), start, end, cassette.reverse)
-                )
+                errors = sum(flank not in (letter, "N") for letter, flank in flanks)
+                if not (cassette.is_strict and errors > cassette.flank_letters / 2):
+                    places.append((errors, start, end, cassette.reverse))
     fewest = min((place[0] for place in places), default=0)
     recognised = fewest <= min(cassette.flank_letters for cassette in cassettes) // 5
     fits = []
@@ -60,6 +60,8 @@ def crowded_screen(random, lengths, cassettes):
         ([20], 1, [Cassette(offsets=(0,))]),
         ([20], 0, [Cassette(offsets=(0, 1, 2))]),
         ([18, 19, 21], 1, [Cassette(offsets=(2, 5, 6, 9), before="CNCCG", after="GTTTTAGA")]),
+        ([20], 1, [Cassette(offsets=(3,), before="C", is_strict=True)]),
+        ([19, 20], 1, [Cassette(offsets=(2, 3, 6), before="CG", after="GT", is_strict=True)]),
         ([30, 31], 1, [Cassette(offsets=(4, 5), before="ACCG"), Cassette(offsets=(3,), reverse=True, after="CGGTG")]),
     ],
 )

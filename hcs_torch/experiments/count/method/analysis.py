@@ -1,6 +1,7 @@
 """Counting all lanes, side by side, into a table of guides by samples."""
 
 import threading
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
@@ -16,6 +17,7 @@ from hcs_torch.experiments.count.method.checks import check_samples
 from hcs_torch.experiments.count.method.lanes import LaneTally, count_lane
 from hcs_torch.experiments.count.method.library import Library, LibraryIndex
 from hcs_torch.experiments.count.method.reads import Lane
+from hcs_torch.experiments.count.method.survey import FEWEST_GUIDES
 from hcs_torch.experiments.count.options import CountOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.blocks import parallel_map
@@ -26,6 +28,8 @@ from hcs_torch.run.result import Result
 
 LANES_AT_ONCE = 8  # each takes some 40 MB and two threads; more would wait for the interpreter's lock
 LISTED_UNMAPPED = 10  # sequences of each sample
+WHOLE_LIBRARY = 100  # guides; of so many, a real sample shows more than two ...
+CLONE = 0.9  # ... unless it is a clone, whose guide has this share of the reads
 
 _NUMBERS = ["reads", "mapped", "exact", "ambiguous", "swapped"]
 
@@ -57,10 +61,11 @@ def count_guides(lanes: Sequence[Lane], library: Library, options: CountOptions,
         index = LibraryIndex(library, options.mismatches, choose_device(options.device))
         counts, tallies = _count_lanes(lanes, names, index, options.seed)
     unmapped = _unmapped_table(lanes, tallies)
-    if not counts.any():
+    if not counts.any() or _is_chance(counts, tallies):
         raise InputError(_nothing_found(lanes, tallies, library, unmapped))
     samples = _sample_table(lanes, tallies, counts, library)
     check_samples(samples, unmapped, library, ledger)
+    _note_repairs(lanes, tallies, library, ledger)
     return CountResult(
         counts=pd.concat([library.names, pd.DataFrame(counts.T, columns=names)], axis=1),
         samples=samples,
@@ -99,6 +104,32 @@ def _count_lanes(
         # Unpacking is the CPU's work on any device, so its threads set how many lanes run at once.
         parallel_map(work_through_lanes, range(min(len(lanes), LANES_AT_ONCE)), torch.device("cpu"))
     return counts, [tallies[number] for number in range(len(lanes))]
+
+
+def _is_chance(counts: np.ndarray, tallies: list[LaneTally]) -> bool:
+    """Whether all that was found is a guide or two of a whole library, among many reads of something else."""
+    reads = sum(tally.reads for tally in tallies)
+    is_few = np.count_nonzero(counts.any(0)) < FEWEST_GUIDES and counts.shape[1] >= WHOLE_LIBRARY
+    return bool(is_few and counts.sum() < CLONE * reads)
+
+
+def _note_repairs(lanes: Sequence[Lane], tallies: list[LaneTally], library: Library, ledger: Ledger) -> None:
+    failed = [
+        f"{lane.files[mate]} (cycle {some(cycle + 1 for cycle in cycles)})"
+        for lane, tally in zip(lanes, tallies, strict=True)
+        for mate, cycles in tally.failed.items()
+        if cycles
+    ]
+    if failed:
+        ledger.note(f"The sequencer read only G or N in {some(failed)}. Guides were matched by their other letters.")
+    strangers: Counter[int] = Counter()
+    for tally in tallies:
+        strangers.update(tally.strangers)
+    ledger.leave_out(
+        "read group",
+        "one letter from a guide, but too many to be misreadings of it",
+        [f"{counted(reads, 'read')} near {library.names['guide'][at]}" for at, reads in strangers.most_common()],
+    )
 
 
 def _sample_table(

@@ -42,6 +42,15 @@ def span(values: pd.Series, form: str) -> str:
     return " to ".join(dict.fromkeys(format(value, form) for value in (values.min(), values.max())))
 
 
+def depth_in_words(reads: pd.Series) -> str:
+    """The range of the samples' ``reads`` a guide.
+
+    >>> depth_in_words(pd.Series([0.9, 1.2])), depth_in_words(pd.Series([90.0, 1200.0]))
+    ('1 read', '90 to 1,200 reads')
+    """
+    return f"{span(reads, ',.0f')} {'read' if round(reads.max()) == 1 else 'reads'}"
+
+
 def _check_mapping(share: pd.Series, unmapped: pd.DataFrame, ledger: Ledger) -> None:
     status, poor = _graded(share, MAPPED)
     detail = f"{span(share, '.0%')} of a sample's reads match the library; {MAPPED['warn']:.0%} or more is usual."
@@ -60,7 +69,7 @@ def _check_mapping(share: pd.Series, unmapped: pd.DataFrame, ledger: Ledger) -> 
 
 def _check_depth(depth: pd.Series, ledger: Ledger) -> None:
     status, shallow = _graded(depth, READS_PER_GUIDE)
-    detail = f"A sample has {span(depth, ',.0f')} reads a guide; {READS_PER_GUIDE['warn']} or more is usual."
+    detail = f"A sample has {depth_in_words(depth)} a guide; {READS_PER_GUIDE['warn']} or more is usual."
     if len(shallow):
         detail += f" Counts are noisy in {some(shallow.index)}: sequence deeper, or expect only strong hits."
     ledger.check("Sequencing depth", status, detail)

@@ -8,11 +8,20 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
+from hcs_torch.experiments.count.method.cycles import failed_cycles, guesses
 from hcs_torch.experiments.count.method.library import SWAPPED, LibraryIndex
 from hcs_torch.experiments.count.method.reads import Fragments, Lane, ReadBlock, joined
-from hcs_torch.experiments.count.method.survey import PLACE, Plan, at_sites, places, plan_of, sight_guides
+from hcs_torch.experiments.count.method.strangers import strangers
+from hcs_torch.experiments.count.method.survey import (
+    PLACE,
+    Plan,
+    at_sites,
+    places,
+    plan_of,
+    sight_guides,
+    strict_cassettes,
+)
 from hcs_torch.ops.reads.matching import AMBIGUOUS, FLANK, UNMAPPED, Cassette, Matcher, Matches
 
 SURVEYED = 4000  # reads; a stagger with one read in a thousand is nearly always among them
@@ -22,6 +31,7 @@ WORTH_RECOUNTING = 0.0005  # the share of a lane's reads that places which the s
 SHOWN_LETTERS = 50  # of an unmapped read in which no flank shows where the guide would be
 
 Advance = Callable[[float], None]
+Failed = dict[int, list[int]]  # each mate's failed cycles
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +39,8 @@ class LaneTally:
     """What became of a lane's reads."""
 
     plan: Plan
+    failed: Failed
+    strangers: dict[int, int]  # by construct: reads that are one letter from it, and were not counted
     reads: int
     mapped: int
     exact: int
@@ -40,27 +52,32 @@ class LaneTally:
 @dataclass(frozen=True)
 class _Pass:
     bins: np.ndarray  # the reads of each construct, followed by the swapped, ambiguous and unmapped ones
-    exact: int
+    exact: np.ndarray  # of each construct
     unmapped: Fragments  # a sample
 
 
 def count_lane(lane: Lane, index: LibraryIndex, seed: int, advance: Advance) -> tuple[np.ndarray, LaneTally]:
     """The reads of each construct in ``lane``, and what became of the others."""
     mates = range(len(lane.files))
-    early = sight_guides(_first_reads(lane), index)
+    first = _first_reads(lane)
+    failed = {mate: failed_cycles(reads, index) for mate, reads in first.items()}
+    early = sight_guides(first, index, failed=failed)
     plan = plan_of(at_sites(early.assign(weight=1.0), index))
     # A mate without guides, as R2 often is, need not be unpacked.
-    used = sorted({source.mate for source in plan} or mates)
+    used = {mate: failed[mate] for mate in sorted({source.mate for source in plan} or mates)}
     advance(sum(lane.sizes[mate] for mate in mates if mate not in used))
     done = _count(lane, used, plan, index, seed, advance)
     if wider := _wider_plan(plan, early, done, index):
         plan, done = wider, _count(lane, used, wider, index, seed, lambda amount: advance(0))
-    counts = done.bins[:SWAPPED]
+    foreign = strangers(done.bins[:SWAPPED], done.exact)
+    counts = done.bins[:SWAPPED] - foreign
     return counts, LaneTally(
         plan=plan,
+        failed=failed,
+        strangers={at: int(foreign[at]) for at in np.flatnonzero(foreign).tolist()},
         reads=int(done.bins.sum()),
         mapped=int(counts.sum()),
-        exact=done.exact,
+        exact=int(done.exact.sum()),
         ambiguous=int(done.bins[AMBIGUOUS]),
         swapped=int(done.bins[SWAPPED]),
         unmapped_sequences=_unmapped_sequences(done, plan, index),
@@ -78,23 +95,27 @@ def _first_reads(lane: Lane) -> Fragments:
     return {mate: joined([fragments[mate] for fragments in first]) for mate in mates}
 
 
-def _count(lane: Lane, mates: Sequence[int], plan: Plan, index: LibraryIndex, seed: int, advance: Advance) -> _Pass:
+def _count(lane: Lane, failed: Failed, plan: Plan, index: LibraryIndex, seed: int, advance: Advance) -> _Pass:
+    """One pass over the mates that ``failed`` lists."""
+    mates = list(failed)
     matchers = {source: _matcher(index, cassettes) for source, cassettes in plan.items()}
     bins = torch.zeros(index.constructs - SWAPPED, dtype=torch.int64, device=index.device)
-    exact, unmapped = bins.new_zeros(()), _Sample(mates, seed)
+    exact, unmapped = torch.zeros_like(bins), _Sample(mates, seed)
     with closing(lane.blocks(mates, advance)) as blocks:
         for fragments in blocks:
             count = len(fragments[mates[0]])
             by_site: list[list[Matches]] = [[] for _ in range(index.sites)]
             for source, matcher in matchers.items():
-                by_site[source.site].append(matcher.match(_on_device(fragments[source.mate], matcher)))
-            sites = [reduce(_either_mate, found) if found else _nothing(count, index.device) for found in by_site]
+                for letters in guesses(fragments[source.mate].letters(matcher.width), failed[source.mate]):
+                    by_site[source.site].append(matcher.match(torch.as_tensor(letters, device=index.device)))
+            sites = [_best_of(found) if found else _nothing(count, index.device) for found in by_site]
             construct = index.construct(*(site.guide for site in sites))
             # Counted from the end, the codes of reads without a construct are their bins.
-            bins.scatter_add_(0, construct + (construct < 0) * len(bins), torch.ones_like(construct))
-            exact += reduce(torch.logical_and, (site.exact for site in sites), construct >= 0).count_nonzero()
+            bin_of = construct + (construct < 0) * len(bins)
+            bins.scatter_add_(0, bin_of, torch.ones_like(construct))
+            exact.scatter_add_(0, bin_of, reduce(torch.logical_and, (site.exact for site in sites)).long())
             unmapped.add(fragments, np.flatnonzero((construct == UNMAPPED).cpu().numpy()))
-    return _Pass(bins=bins.cpu().numpy(), exact=int(exact), unmapped=unmapped.fragments())
+    return _Pass(bins=bins.cpu().numpy(), exact=exact[:SWAPPED].cpu().numpy(), unmapped=unmapped.fragments())
 
 
 def _matcher(index: LibraryIndex, cassettes: Sequence[Cassette]) -> Matcher:
@@ -113,23 +134,24 @@ def _matcher(index: LibraryIndex, cassettes: Sequence[Cassette]) -> Matcher:
     return Matcher(index.guides, [*map(widened, cassettes)])
 
 
-def _on_device(block: ReadBlock, matcher: Matcher) -> Tensor:
-    return torch.as_tensor(block.letters(matcher.width), device=matcher.index.device)
-
-
 def _nothing(count: int, device: torch.device) -> Matches:
     guide = torch.full((count,), UNMAPPED, device=device)
     return Matches(guide=guide, exact=guide >= 0)
 
 
-def _either_mate(first: Matches, second: Matches) -> Matches:
-    """One guide for a fragment whose two mates may both read it. The better match wins; a tie of two guides is none."""
-    first_rank, second_rank = (
-        (mate.guide != UNMAPPED).long() + (mate.guide >= 0) + mate.exact for mate in (first, second)
-    )
-    tied = (first_rank == second_rank) & (first.guide != second.guide)
-    guide = first.guide.where(first_rank >= second_rank, second.guide).masked_fill_(tied, AMBIGUOUS)
-    return Matches(guide=guide, exact=(first.exact | second.exact) & ~tied)
+def _best_of(readings: list[Matches]) -> Matches:
+    """One guide from several readings of each fragment: by its mates, or with guesses for its failed cycles.
+
+    An exact match wins, and a tie of two guides is none.
+    """
+    if len(readings) == 1:
+        return readings[0]
+    guides, exact = (torch.stack(parts) for parts in zip(*readings, strict=True))
+    is_exact = exact.any(0)
+    is_best = (exact == is_exact) & (guides != UNMAPPED)
+    lowest = guides.where(is_best, guides.amax(0)).amin(0)
+    tied = (is_best & (guides != lowest)).any(0)
+    return Matches(guide=lowest.masked_fill_(tied, AMBIGUOUS), exact=is_exact & ~tied)
 
 
 class _Sample:
@@ -168,6 +190,8 @@ def _wider_plan(plan: Plan, early: pd.DataFrame, done: _Pass, index: LibraryInde
     early = early.assign(weight=max(reads - unmapped, 1) / min(reads, SURVEYED))
     sightings = at_sites(pd.concat([early, late], ignore_index=True), index)
     wider = plan_of(sightings)
+    if strict_cassettes(plan) - strict_cassettes(wider):  # a second vector comes late
+        return wider
     new_places = places(wider) - places(plan)
     gained = sum(weight for place, weight in sightings.groupby(PLACE)["weight"].sum().items() if place in new_places)
     return wider if gained > WORTH_RECOUNTING * reads else None
@@ -181,7 +205,7 @@ def _unmapped_sequences(done: _Pass, plan: Plan, index: LibraryIndex) -> pd.Seri
     sequences = _text(sample, np.zeros(len(sample), int), SHOWN_LETTERS)
     for source, cassettes in reversed(plan.items()):
         block, matcher = done.unmapped[source.mate], _matcher(index, cassettes)
-        letters = _on_device(block, matcher)
+        letters = torch.as_tensor(block.letters(matcher.width), device=index.device)
         errors, place = matcher.flank_errors(letters).min(0)
         is_missing = (errors <= matcher.tolerated) & (matcher.match(letters).guide == UNMAPPED)
         if matcher.tolerated or len(matcher.offset) == 1:

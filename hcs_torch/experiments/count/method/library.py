@@ -1,6 +1,7 @@
 """The constructs of a library, and the distinct sequences in them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from hcs_torch.ops.reads.index import GuideIndex
 from hcs_torch.ops.reads.matching import AMBIGUOUS, UNMAPPED
-from hcs_torch.ops.reads.packing import as_letters
+from hcs_torch.ops.reads.packing import as_letters, reverse_complement
 
 SWAPPED = -3  # in place of a construct: two guides of the library that it does not pair
 
@@ -33,13 +34,19 @@ class LibraryIndex:
     def __init__(self, library: Library, mismatches: int, device: torch.device) -> None:
         self.constructs, self.sites = library.sequences.shape
         self.device = device
-        if not library.is_paired:
-            self.guides = GuideIndex(as_letters(library.sequences[:, 0].tolist(), device), mismatches)
+        codes, distinct = pd.factorize(library.sequences.ravel()) if library.is_paired else (None, library.sequences)
+        self._letters = as_letters(distinct.ravel().tolist(), device)
+        self.guides = GuideIndex(self._letters, mismatches)
+        if codes is None:
             return
-        codes, distinct = pd.factorize(library.sequences.ravel())
-        self.guides = GuideIndex(as_letters(distinct.tolist(), device), mismatches)
         first, second = torch.as_tensor(codes.reshape(-1, 2).T.copy(), device=device)
         self._pairs, self._construct = (first * self.guides.count + second).sort()
+
+    @cached_property
+    def g_shares(self) -> np.ndarray:
+        """The share of the guides that are read as G at each place: (forward and reverse, places)."""
+        strands = torch.stack([self._letters, reverse_complement(self._letters)])
+        return ((strands == ord("G")).sum(1) / (strands != 0).sum(1)).cpu().numpy()
 
     def construct(self, *guides: Tensor) -> Tensor:
         """The construct with these guides at its sites, or else UNMAPPED, AMBIGUOUS or SWAPPED."""

@@ -1,11 +1,13 @@
 """Learning from a few thousand reads where the guides lie: the mate, strand, staggers and constant flanks."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 
+from hcs_torch.experiments.count.method.cycles import guesses
 from hcs_torch.experiments.count.method.library import LibraryIndex
 from hcs_torch.experiments.count.method.reads import Fragments
 from hcs_torch.ops.reads.matching import FLANK, Cassette, find_guides
@@ -13,6 +15,7 @@ from hcs_torch.ops.reads.matching import FLANK, Cassette, find_guides
 CONSTANT = 0.7  # the share of guides beside which a letter must stand to count as flank; chance is a quarter
 RARE = 0.005  # a strand with a smaller share of the sightings is noise, and so is an offset, unless its flanks fit
 TELLING_FLANK = 4  # letters; so many fit by chance in under one read in 200
+FEWEST_GUIDES = 3  # in other flanks, for a second vector; one or two are guides that happen to match an adapter
 CLEARLY_MORE = 1.2  # how many times as many pairs another arrangement must explain to replace the usual one
 
 PLACE = ["site", "mate", "reverse", "offset"]
@@ -31,11 +34,17 @@ class Source(NamedTuple):
 Plan = dict[Source, list[Cassette]]
 
 
-def sight_guides(fragments: Fragments, index: LibraryIndex, *, near: bool = False) -> pd.DataFrame:
+def sight_guides(
+    fragments: Fragments, index: LibraryIndex, *, near: bool = False, failed: Mapping[int, list[int]] | None = None
+) -> pd.DataFrame:
     """A row for each exact, or ``near``, copy of a guide in ``fragments``, with its place and the letters beside it."""
     tables = []
-    for mate, block in fragments.items():
-        letters = block.letters()
+    readings = (
+        (mate, letters)
+        for mate, block in fragments.items()
+        for letters in guesses(block.letters(), failed[mate] if failed else ())
+    )
+    for mate, letters in readings:
         found = find_guides(index.guides, torch.as_tensor(letters, device=index.device), near=near)
         columns = {name: part.cpu().numpy() for name, part in found._asdict().items()}
         padded = np.pad(letters & 0xDF, ((0, 0), (FLANK, FLANK)))  # in upper case
@@ -109,7 +118,9 @@ def _cassette(sightings: pd.DataFrame, reverse: bool, least_weight: float) -> Ca
 
     compared = is_constant & (letters != 0)
     flanks_fit = ((letters == flank) | ~compared).all(1) & (compared.sum(1) >= TELLING_FLANK)
-    offset = sightings["offset"].to_numpy()
+    is_astray = ((letters != flank) & compared).sum(1) > is_constant.sum() // 2
+    is_strict = is_constant.sum() >= FLANK and sightings["guide"][is_astray & (weight > 0)].nunique() < FEWEST_GUIDES
+    offset, weight = sightings["offset"].to_numpy(), weight * ~(is_astray & is_strict)
     is_stagger = (np.bincount(offset, weight) >= least_weight) | (np.bincount(offset, flanks_fit) > 0)
     text = flank.tobytes().decode()
     return Cassette(
@@ -117,7 +128,13 @@ def _cassette(sightings: pd.DataFrame, reverse: bool, least_weight: float) -> Ca
         reverse=reverse,
         before=text[:FLANK].lstrip("N"),
         after=text[FLANK:].rstrip("N"),
+        is_strict=bool(is_strict),
     )
+
+
+def strict_cassettes(plan: Plan) -> set[tuple[Source, bool]]:
+    """The source and strand of each cassette that refuses reads with other flanks."""
+    return {(source, one.reverse) for source, cassettes in plan.items() for one in cassettes if one.is_strict}
 
 
 def places(plan: Plan) -> set[tuple[int, int, bool, int]]:

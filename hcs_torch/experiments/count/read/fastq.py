@@ -24,6 +24,7 @@ ENDINGS = (".fastq", ".fq")
 
 _NEWLINE, _RETURN, _AT, _PLUS = b"\n\r@+"
 _GzipError = cast(type[Exception], isal_zlib.error)  # its stub calls the class an instance
+_CLUSTER = re.compile(rb"@(?:[^\s:]+:){4,6}\d+")  # Illumina's name of a read, which ends in its place on the flow cell
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -40,10 +41,10 @@ def _unpacked(path: Path) -> Iterator[tuple[Any, Callable[[], int]]]:
         yield stream, file.tell
 
 
-def first_lines(path: Path) -> list[bytes]:
-    """The first four lines, which in a FASTQ file are its first read."""
+def first_lines(path: Path, reads: int = 1) -> list[bytes]:
+    """The four lines of each of the first ``reads``. Those beyond the file's end are empty."""
     with _unpacked(path) as (stream, _):
-        return [stream.readline(1 << 16).removeprefix(_BYTE_ORDER_MARK) for _ in range(4)]
+        return [stream.readline(1 << 16).removeprefix(_BYTE_ORDER_MARK) for _ in range(4 * reads)]
 
 
 def is_fastq(path: Path) -> bool:
@@ -79,6 +80,32 @@ class _Records:
     def name(self, row: int) -> bytes:
         return fragment_name(self.reads.text[self.header[row] : self.reads.start[row]].tobytes())
 
+    def name_and_letters(self, row: int) -> bytes:
+        return self.reads.text[self.header[row] : self.reads.start[row] + self.reads.length[row]].tobytes()
+
+
+class _Repeats:
+    """Looks out for a file's first read. If it comes again, a lane was joined on twice."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.first = path, b""
+
+    def refuse(self, records: _Records, earlier: int) -> None:
+        """Raise an error if it is among ``records``, which follow so many ``earlier`` ones."""
+        if not earlier and len(records.reads) > 1 and records.name(0) != records.name(1):
+            self.first = records.name_and_letters(0)
+        if not (name := _CLUSTER.match(self.first)):  # other names may begin anew in each lane
+            return
+        rows = np.arange(0 if earlier else 1, len(records.header))
+        for at in reversed(range(name.end() - 4, name.end())):  # the last four digits rule out nearly all
+            rows = rows[records.reads.text.take(records.header[rows] + at, mode="clip") == self.first[at]]
+        for row in rows.tolist():
+            if records.name_and_letters(row) == self.first:
+                raise InputError(
+                    f"{self.path} has its first read again as read {earlier + row + 1:,}, so it holds a lane twice; "
+                    "join the lanes again, or give them as they are"
+                )
+
 
 def read_fragments(
     paths: Sequence[Path], mates: Sequence[int], advance: Callable[[float], None]
@@ -104,7 +131,7 @@ def read_fragments(
 
 
 def _read_records(path: Path, advance: Callable[[float], None]) -> Generator[_Records, None, None]:
-    rest, reads = np.empty(0, np.uint8), 0
+    rest, reads, repeats = np.empty(0, np.uint8), 0, _Repeats(path)
     with closing(_read_ahead(path, advance)) as buffers:
         for buffer, size in buffers:
             start, stop = HEADROOM - len(rest), HEADROOM + size
@@ -114,6 +141,7 @@ def _read_records(path: Path, advance: Callable[[float], None]) -> Generator[_Re
             if size < BLOCK_BYTES:
                 stop = _end_last_record(buffer, start, stop)
             records, used = _parse(buffer[start:], stop - start, path, reads)
+            repeats.refuse(records, reads)
             rest, reads = buffer[start + used : stop], reads + len(records.reads)
             if len(rest) > HEADROOM:
                 raise InputError(f"{path} is not FASTQ after read {reads:,}: its lines do not end; copy it again")

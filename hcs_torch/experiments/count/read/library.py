@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
 from hcs_torch.errors import InputError, counted, some
 from hcs_torch.experiments.count.method.library import Library
-from hcs_torch.io.reader.dialect import sniff
-from hcs_torch.io.reader.sheets import read_sheets
+from hcs_torch.io.reader.dialect import Dialect, sniff
+from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.table import read_table
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.reads.packing import LONGEST
@@ -34,24 +36,31 @@ _COMPLEMENT = str.maketrans("ACGT", "TGCA")
 def read_library(paths: Sequence[Path], named: Mapping[str, str], ledger: Ledger) -> dict[str, pd.DataFrame]:
     """The tables in ``paths``, by where they stand. A library may come in several, as GeCKO's halves do."""
     known = {*GUIDE_HEADERS, *GENE_HEADERS, "sequence", "seq", *map(plain, named.values())}
-
-    def is_header(row: list[str]) -> bool:
-        return any(plain(cell) in known for cell in row) and not any(map(_DNA.fullmatch, row))
-
-    tables = {}
-    sheets = [sheet for path in paths for sheet in read_sheets(path, ledger)]
+    sheets, tables = [sheet for path in paths for sheet in read_sheets(path, ledger)], {}
     for sheet in sheets:
-        dialect = sniff(sheet, is_header, is_value=lambda cell: bool(_DNA.fullmatch(cell)))
-        if dialect.width == 1 and dialect.first[0].startswith(">"):
-            raise InputError(f"{sheet} is FASTA, which names no genes; give a table of guide, sequence and gene")
-        names = None if dialect.has_header else [f"{UNNAMED}{place + 1}" for place in range(dialect.width)]
-        if len(sheets) > 1 and sheet.frame is None and not any(_DNA.fullmatch(c) for row in dialect.rows for c in row):
+        dialect = sniff(sheet, partial(_is_header, known), is_value=_is_dna)
+        if len(sheets) > 1 and sheet.frame is None and not any(map(_is_dna, chain(*dialect.rows))):
             ledger.leave_out("sheet", "holds no guides", [sheet])
         else:
-            tables[str(sheet)] = read_table(sheet, ledger, known=known, names=names).frame
+            tables[str(sheet)] = read_table(sheet, ledger, known=known, names=_stand_in_header(sheet, dialect)).frame
     if not tables:
         raise InputError(f"{some(sheets)} hold no sequences; a library has the columns guide, sequence and gene")
     return tables
+
+
+def _is_dna(cell: str) -> bool:
+    return bool(_DNA.fullmatch(cell))
+
+
+def _is_header(known: set[str], row: list[str]) -> bool:
+    return not known.isdisjoint(map(plain, row)) and not any(map(_is_dna, row))
+
+
+def _stand_in_header(sheet: Sheet, dialect: Dialect) -> list[str] | None:
+    """Names for the columns of a table that has none."""
+    if dialect.width == 1 and dialect.first[0].startswith(">"):
+        raise InputError(f"{sheet} is FASTA, which names no genes; give a table of guide, sequence and gene")
+    return None if dialect.has_header else [f"{UNNAMED}{place + 1}" for place in range(dialect.width)]
 
 
 def library_of(tables: Mapping[str, pd.DataFrame], named: Mapping[str, str], ledger: Ledger) -> Library:
@@ -156,15 +165,26 @@ def _name_columns(
     table: pd.DataFrame, words: list[str], sites: int, chosen: Mapping[str, str]
 ) -> tuple[str | None, list[str]]:
     """The column that names a construct, and those of its genes: as chosen, by usual names, or else by their order."""
+    genes = _labelled_genes(words, sites, chosen)
+    others = [name for name in words if name not in genes]
+    guide = chosen.get("guide") or _guide_column(table, others)
+    return guide, genes or _unlabelled_genes([name for name in others if name != guide], sites)
+
+
+def _labelled_genes(words: list[str], sites: int, chosen: Mapping[str, str]) -> list[str]:
     genes = [chosen[role] for role in ("gene", "gene2")[:sites] if role in chosen]
     paired = [name for name in words if _PAIRED_GENE.fullmatch(plain(name))] if sites == 2 else []
-    genes = (genes + paired)[:sites] or candidates(words, GENE_HEADERS)[:1]
-    others = [name for name in words if name not in genes]
-    distinct = (name for name in others[:2] if _is_mostly_distinct(table[name]))
-    guide = chosen.get("guide") or next(iter(candidates(others, GUIDE_HEADERS)), None) or next(distinct, None)
-    others = [name for name in others if name != guide]
-    unlabelled = [name for name in others if name.startswith(UNNAMED) or "gene" in plain(name)]
-    return guide, genes or unlabelled[:sites] or (others if len(others) == 1 else [])
+    return (genes + paired)[:sites] or candidates(words, GENE_HEADERS)[:1]
+
+
+def _guide_column(table: pd.DataFrame, free: list[str]) -> str | None:
+    distinct = (name for name in free[:2] if _is_mostly_distinct(table[name]))
+    return next(chain(candidates(free, GUIDE_HEADERS), distinct), None)
+
+
+def _unlabelled_genes(free: list[str], sites: int) -> list[str]:
+    likely = [name for name in free if name.startswith(UNNAMED) or "gene" in plain(name)]
+    return likely[:sites] or (free if len(free) == 1 else [])
 
 
 def _is_mostly_distinct(column: pd.Series) -> bool:

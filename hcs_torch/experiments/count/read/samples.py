@@ -1,5 +1,6 @@
 """Which FASTQ files make a sample, and which are mates."""
 
+import filecmp
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ from hcs_torch.tables.values import as_text, natural_key
 
 FILE_HEADERS = ("file", "files", "filename", "fastq", "fastqfile", "path", "fastq1", "r1", "read1")
 SAMPLE_HEADERS = ("sample", "samples", "samplename", "sampleid", "name", "label")
+COMPARED_READS = 1000  # two files that agree in so many are of one lane
 
 _ENDINGS = re.compile(r"(?i)(\.(fastq|fq|txt))*(\.gz)?$")
 # NAME_S1_L001_R1_001. The lane or the last number may be missing, but not both: T_S1_R2 may be a replicate.
@@ -67,6 +69,7 @@ def find_lanes(paths: Sequence[Path], table: pd.DataFrame | None, paired_library
     files = _without_extras(files if table is None else _renamed(files, table), ledger)
     _refuse_copies(files)
     groups = _named_apart(_with_mates(files, paired_library))
+    groups = _without_copies(groups, ledger)
     if table is not None and (unlisted := [group[0] for group in groups if not group[0].is_listed]):
         ledger.note(f"samples does not list {some(file.path.name for file in unlisted)}, so they keep their own names.")
     return _as_lanes(groups, files)
@@ -145,6 +148,31 @@ def _refuse_copies(files: list[_File]) -> None:
         other = seen.setdefault((file.path.parent, file.stem), file)
         if other is not file and other.sample == file.sample:
             raise InputError(f"{other.path} and {file.path.name} seem to hold the same reads; give only one of them")
+
+
+def _without_copies(groups: list[list[_File]], ledger: Ledger) -> list[list[_File]]:
+    """Leave out a lane that its sample has under another name, and check that no two samples have the same reads."""
+    seen: dict[int, list[_File]] = {}
+    kept, shared = [], []
+    for group in groups:
+        file, lines = group[0], first_lines(group[0].path, COMPARED_READS)
+        alike = seen.setdefault(hash(b"".join(map(bytes.strip, lines))), []) if lines[-1] else []
+        twin = next((other for other in alike if other.sample == file.sample), None)
+        if twin is None:
+            shared += [f"{other.sample} and {file.sample}" for other in alike[:1]]
+            alike.append(file)
+            kept.append(group)
+        elif filecmp.cmp(twin.path, file.path, shallow=False):
+            ledger.leave_out("file", "a copy of another of its sample", [mate.path for mate in group])
+        else:
+            raise InputError(
+                f"{twin.path} and {file.path} begin with the same reads, which would count twice for {file.sample}; "
+                "give the lanes or the joined file, not both"
+            )
+    if shared:
+        detail = f"The files of {some(shared)} begin with the same {COMPARED_READS:,} reads, names and all. "
+        ledger.check("Distinct samples", "fail", detail + "Each was counted, but they are one: fetch them again.")
+    return kept
 
 
 def _with_mates(files: list[_File], paired_library: bool) -> list[list[_File]]:

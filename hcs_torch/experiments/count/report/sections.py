@@ -128,8 +128,10 @@ def _methods(result: CountResult, options: CountOptions) -> str:
         f"For each file, the strand, the offsets of the guide and up to {FLANK} constant bases on each side of it were "
         "learned from exact matches, and these flanks were used to place the guide in each read.",
         f"A read was assigned to a guide {rule}; one that fitted two guides equally well was discarded.",
-        "Base qualities were not used.",
+        "Cycles that gave only G or N were ignored, and base qualities were not used.",
     ]
+    if options.mismatches:
+        sentences.append("Reads with a mismatch were discarded where a guide had far more than errors explained.")
     if result.library.is_paired:
         sentences.append("A pair was counted only if the library lists its two guides together, in that order.")
     return " ".join(sentences)

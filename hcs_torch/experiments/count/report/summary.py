@@ -4,7 +4,7 @@ import pandas as pd
 
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.count.method.analysis import CountResult
-from hcs_torch.experiments.count.method.checks import span
+from hcs_torch.experiments.count.method.checks import depth_in_words, span
 
 DESCRIBED = 3  # different layouts of reads; the table of files has all
 
@@ -22,7 +22,7 @@ def summarise(result: CountResult) -> list[str]:
     lines = [
         f"Counted {counted(len(result.counts), kind)} in {counted(len(samples), 'sample')}: "
         f"{figures['mapped_share']:.1%} of {counted(int(figures['reads']), 'read')} match the library, "
-        f"which gives a sample {span(samples['reads_per_guide'], ',.0f')} reads a {kind}.",
+        f"which gives a sample {depth_in_words(samples['reads_per_guide'])} a {kind}.",
         *_layouts(result.files),
     ]
     if result.library.is_paired:
