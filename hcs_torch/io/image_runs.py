@@ -33,7 +33,7 @@ def own_tables(paths: Sequence[Path], name: str) -> list[Path]:
     found = [path for path in paths if not runs.keys() & {path.parent, path.parent.parent}]
     for folder in sorted(runs, key=lambda folder: runs[folder]["config"]["shard"]):
         whole_folder = any(folder / CELLS in (path, path.parent) for path in inside[folder])
-        if runs[folder].get("figures", {}).get("fields", True):  # a shard may have been able to read none
+        if runs[folder].get("figures", {}).get("wells", True):  # a shard may have been able to use none
             found += _files_of(folder, runs[folder], name) if whole_folder else inside[folder]
     return found
 

@@ -81,6 +81,7 @@ class ImagesKeys(RunKeys, total=False):
     diameter: float | None
     territory: Literal["edge", "centre"]
     illumination: bool
+    exclude_flaws: bool
     positive: Mapping[str, float]
     negative_controls: NameList
     masks: Paths | None

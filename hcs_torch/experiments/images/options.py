@@ -22,6 +22,7 @@ class ImagesOptions(Options):
     diameter: float | None = option(None, "of a typical nucleus, in pixels (default: found for each plate)", least=4)
     territory: Literal["edge", "centre"] = option("edge", "a pixel goes to the nearest nuclear edge, or centre")
     illumination: bool = option(True, "correct uneven illumination on plates with enough fields")
+    exclude_flaws: bool = option(True, "leave out blurred and repeated fields, and cells that something obscures")
     positive: dict[str, str] = option({}, "a marker's nuclear mean over background that counts: {pHH3:400}")
     negative_controls: Names = option((), "genes or labels of the layout to take as negative controls")
 

@@ -4,8 +4,9 @@ import dataclasses
 import json
 import re
 import shutil
-from collections import Counter
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import InputError, counted
+from hcs_torch.experiments.images.method.checks import check_copies
 from hcs_torch.experiments.images.method.features import PLACE
-from hcs_torch.experiments.images.method.quality import FLAGS, worst_first
+from hcs_torch.experiments.images.method.quality import FLAGS, LEAST_CLEAR, worst_first
 from hcs_torch.experiments.images.method.result import ImagesResult
 from hcs_torch.experiments.images.method.wells import summarise_well
 from hcs_torch.experiments.images.source import Source, evenly
@@ -43,6 +45,18 @@ class Measured:
     shown: Row | None = None  # its picture and outlines for the report
     ids: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
     rows: np.ndarray | None = None
+
+
+def set_aside(fields: list[Measured], exclude_flaws: bool) -> None:
+    """Mark the repeats among the ``fields`` of some whole wells, and take the cells from those that cannot be used."""
+    seen = set()
+    for done in (done for done in fields if not done.record["problem"]):
+        record, identity = done.record, (done.record["unit"], done.record["fingerprint"])
+        record["repeated"] = identity in seen and record["cells"] > 0
+        seen.add(identity)
+        if exclude_flaws and (record["repeated"] or record["blurred"] or record["used"] < LEAST_CLEAR):
+            record |= {"used": 0.0, "cells": 0}
+            done.ids, done.rows, done.picture = done.ids[:0], None, None
 
 
 class Parts:
@@ -115,11 +129,17 @@ class Parts:
         return pd.concat([about.iloc[:, :2].assign(**place), about.iloc[:, 2:], values.iloc[:, len(PLACE) :]], axis=1)
 
     def _wells(self, fields: list[Measured], unit: np.ndarray, rows: np.ndarray, columns: list[str]) -> list[Row]:
-        channels, wells = self.source.channels, []
-        for at, count in Counter(done.record["unit"] for done in fields if not done.record["problem"]).items():
-            cells = rows[unit == at]
-            counts = {"unit": at, "metadata_fields": count, "cells": len(cells), "cells_per_field": len(cells) / count}
-            wells.append(counts | summarise_well(cells, columns, [channels.names[at] for at in channels.markers]))
+        markers, wells = [self.source.channels.names[at] for at in self.source.channels.markers], []
+        for at, of_well in groupby((done.record for done in fields), itemgetter("unit")):
+            records, cells = list(of_well), rows[unit == at]
+            used = [record["used"] for record in records if record.get("used")]
+            if not used:
+                continue
+            # What was left out is taken to hold as many cells as the rest, or a flaw would pass for a loss of cells.
+            cells_per_field, imaged = len(cells) / sum(used), sum(record["imaged"] for record in records)
+            counts = {"unit": at, "metadata_fields": len(used), "metadata_measured_cells": len(cells)}
+            counts |= {"cells": round(cells_per_field * imaged), "cells_per_field": cells_per_field}
+            wells.append(counts | summarise_well(cells, columns, markers, scale=imaged / sum(used)))
         return wells
 
     def _read_fields(self, listed: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
@@ -133,15 +153,17 @@ class Parts:
         ledger.leave_out("field", "a file is missing", problems[missing])
         ledger.leave_out("field", "a file cannot be used", problems[~missing])
         flags = dict.fromkeys([*FLAGS[:3], "projected", *FLAGS[3:]], bool)
-        fields = listed.drop(lost.index).reindex(columns=[*KEYS, "cells", "mask", "focus", "saturation", *flags])
-        fields = fields.astype({"cells": int, **flags})
+        columns = [*KEYS, "cells", "mask", "focus", "saturation", *flags, "used", "fingerprint"]
+        fields = listed.drop(lost.index).reindex(columns=columns).astype({"cells": int, **flags})
+        _note_unused(fields[fields["used"] == 0], ledger)
+        check_copies(fields, ledger)
         if fields["projected"].any():
             ledger.note("Stacks of planes were measured on their maximum projection; planes= says otherwise.")
         if "strays" in listed and (strays := int(listed["strays"].sum())):
             ledger.note(
                 f"In masks, {counted(strays, 'label')} had stray pixels far from the main piece; they were left out."
             )
-        return fields
+        return fields.drop(columns="fingerprint")
 
     def _shown(self, fields: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
         """Each well's worst field that has a picture, with that picture."""
@@ -161,8 +183,16 @@ class Parts:
         values = pd.DataFrame(numbers[:, 1:].astype(np.float32), columns=arrays[0]["names"][1:])
         numeric = [name for name in layout if _needs_prefix(name) and np.isfinite(as_numbers(layout[name])[0]).any()]
         about = layout.iloc[numbers[:, 0].astype(int)].rename(columns={name: f"metadata_{name}" for name in numeric})
-        counts = {name: values[name].astype(int) for name in ("metadata_fields", "cells")}
+        counts = {name: values[name].astype(int) for name in ("metadata_fields", "metadata_measured_cells", "cells")}
         return pd.concat([about.reset_index(drop=True), values.assign(**counts)], axis=1)
+
+
+def _note_unused(unused: pd.DataFrame, ledger: Ledger) -> None:
+    for field in unused.itertuples():
+        reason = "mostly obscured or blank"
+        if field.repeated or field.blurred:
+            reason = "a copy of another in its well" if field.repeated else "out of focus"
+        ledger.leave_out("field", reason, [f"{field.plate} {field.well} field {field.field}"])
 
 
 def _needs_prefix(name: str) -> bool:

@@ -18,7 +18,7 @@ from hcs_torch.experiments.images.method.field import Fields
 from hcs_torch.experiments.images.method.nuclei import DEBRIS_BRIGHTNESS
 from hcs_torch.experiments.images.method.result import ImagesResult
 from hcs_torch.experiments.images.method.segmenter import Labels
-from hcs_torch.experiments.images.parts import MOST_SHOWN, Measured, Parts
+from hcs_torch.experiments.images.parts import MOST_SHOWN, Measured, Parts, set_aside
 from hcs_torch.experiments.images.plate_settings import Calibration, settings_rows
 from hcs_torch.experiments.images.read.pixels import Unreadable
 from hcs_torch.experiments.images.source import Source, evenly
@@ -47,6 +47,7 @@ class InFlight:
     done: Measured
     raw: np.ndarray | None = None
     labels: Labels | None = None
+    margin: np.ndarray | None = None
     mask: np.ndarray | None = None
     vignette: tuple[np.ndarray, np.ndarray] | None = None  # a picture, and its nuclei's edges
     shown: tuple[np.ndarray, np.ndarray] | None = None  # a picture, and its lines
@@ -109,22 +110,25 @@ class Run:
                 batches = self._batches(self._each(self._read, chain(*parts)))
                 done = chain.from_iterable(self.pool.map(self._finish, self._analyse(batch)) for batch in batches)
             for part in parts:
-                self.parts.write(part, list(islice(done, len(part))), columns, about)
+                fields = list(islice(done, len(part)))
+                set_aside(fields, self.config.exclude_flaws)
+                self.parts.write(part, fields, columns, about)
                 self.advance(len(part))
 
     def _read(self, at: int) -> InFlight:
         source = self.source
         unit, number = int(source.fields["unit"][at]), source.fields["field"][at]
         record = {"plate": source.wells["plate"][unit], "well": source.wells["well"][unit], "field": number}
-        record |= {"unit": unit, "mask": "", "problem": ""}
+        record |= {"unit": unit, "mask": "", "problem": "", "imaged": True}
         try:
             pixels = source.read(at)
         except Unreadable as error:
-            return InFlight(at, Measured(record | {"problem": str(error)}))
+            return InFlight(at, Measured(record | {"problem": str(error), "imaged": source.present(at)}))
         labels, clipped = self.segmenter.on_host(pixels.raw, pixels.mask), quality.saturation(pixels.raw)
         record |= {"saturation": clipped, "saturated": clipped > quality.SATURATED_SHARE}
         record |= {"projected": pixels.projected, "strays": labels.strays if labels else 0}
-        return InFlight(at, Measured(record), raw=pixels.raw, labels=labels)
+        record |= {"fingerprint": quality.fingerprint(pixels.raw)}
+        return InFlight(at, Measured(record), raw=pixels.raw, labels=labels, margin=pixels.margin)
 
     def _batches(self, fields: Iterator[InFlight]) -> Iterator[list[InFlight]]:
         batch: list[InFlight] = []
@@ -141,24 +145,31 @@ class Run:
         readable = [(field, field.raw) for field in batch if field.raw is not None]
         for _, pairs in groupby(readable, lambda pair: pair[1].shape):
             alike, raws = zip(*pairs, strict=True)
-            fields = self.segmenter(raws, [field.labels for field in alike])
+            fields = self.segmenter(raws, [field.labels for field in alike], [field.margin for field in alike])
             rows = features.as_rows(fields, self.settings, self.source.channels) if any(fields.counts) else None
             for field, count, end in zip(alike, fields.counts, np.cumsum(fields.counts), strict=True):
-                field.done.ids = field.labels.ids if field.labels else np.arange(1, count + 1)
+                field.done.ids = field.labels.ids if field.labels and self.source.has_masks else np.arange(1, count + 1)
                 field.done.rows = None if rows is None else rows[end - count : end]
-                field.raw = field.labels = None
+                field.raw = field.labels = field.margin = None
             self._judge(fields, alike)
             self._draw(fields, alike)
         return batch
 
     def _judge(self, fields: Fields, batch: tuple[InFlight, ...]) -> None:
         settings = self.settings
-        sharpness = quality.focus(fields.pixels[:, 0], settings.noise[0]).tolist()
+        sharpness = quality.focus(fields, settings.diameter).tolist()
         debris = (quality.brightest(fields, settings.diameter) > DEBRIS_BRIGHTNESS * settings.brightness).tolist()
-        for field, count, focus, dirty in zip(batch, fields.counts, sharpness, debris, strict=True):
-            focus = focus if count and not dirty else math.nan  # a lump's outline would pass for blur
-            field.done.record |= {"cells": count, "focus": focus, "empty": not count, "debris": dirty}
-            field.done.record["blurred"] = focus < quality.BLURRED * settings.focus
+        shares = [1.0] * len(batch) if fields.clear is None else fields.clear.tolist()
+        for field, count, focus, dirty, clear in zip(batch, fields.counts, sharpness, debris, shares, strict=True):
+            field.done.record |= {
+                "cells": count,
+                "used": clear,
+                "focus": focus,
+                "empty": not count and clear >= quality.LEAST_CLEAR,
+                "blurred": focus < quality.BLURRED * settings.focus,
+                "debris": dirty,
+                "obscured": clear < quality.OBSCURED,
+            }
 
     def _draw(self, fields: Fields, batch: tuple[InFlight, ...]) -> None:
         config, settings = self.config, self.settings

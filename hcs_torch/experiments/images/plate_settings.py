@@ -46,11 +46,12 @@ class Calibration:
 
         settings = plate.first_settings(glances)
         settings.diameter, settings.brightness = self._typical(list(seen), settings.noise[0])
-        segmenter = Segmenter(settings, source.channels, self.network, options.territory == "centre", self.device)
+        by_centre, excludes = options.territory == "centre", options.exclude_flaws and not source.has_masks
+        segmenter = Segmenter(settings, source.channels, self.network, by_centre, self.device, excludes)
 
         def survey(at: int) -> plate.Survey | None:
             pixels = source.read(at)
-            field = segmenter([pixels.raw], [segmenter.on_host(pixels.raw, pixels.mask)])
+            field = segmenter([pixels.raw], [segmenter.on_host(pixels.raw, pixels.mask)], [pixels.margin])
             return plate.survey(field, settings, source.channels, at in controls)
 
         plate.settle(settings, glances, [one for one in self.each(survey, seen) if one], options.illumination)

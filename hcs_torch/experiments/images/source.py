@@ -12,6 +12,7 @@ from scipy import ndimage
 
 from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.images.method.channels import choose_channels
+from hcs_torch.experiments.images.method.margins import without_margin
 from hcs_torch.experiments.images.method.wells import join_layout
 from hcs_torch.experiments.images.read.file_tables import listed_layout
 from hcs_torch.experiments.images.read.image_files import list_planes
@@ -34,6 +35,7 @@ class Pixels:
     raw: np.ndarray  # (channels, height, width)
     mask: np.ndarray | None
     projected: bool
+    margin: np.ndarray | None  # where any channel was blank
 
 
 def evenly(items: Sequence[int], most: int) -> list[int]:
@@ -96,16 +98,26 @@ class Source:
         planes, projected = zip(*(self._channel(field, key) for key in self.keys), strict=True)
         if len({plane.shape for plane in planes}) > 1:
             raise Unreadable("its channels differ in size")
+        planes, margins = zip(*map(without_margin, planes), strict=True)
+        blank = [margin for margin in margins if margin is not None]
+        return Pixels(
+            raw=np.stack(planes),
+            mask=self._mask(field, planes[0].shape),
+            projected=any(projected),
+            margin=np.logical_or.reduce(blank) if blank else None,
+        )
+
+    def _mask(self, field: int, shape: tuple[int, ...]) -> np.ndarray | None:
         if self._masks is None:
-            return Pixels(np.stack(planes), None, any(projected))
+            return None
         if not (path := self._masks.get(tuple(self.fields.loc[field, FIELD]))):
             raise Unreadable("masks has no file for it")
         mask, stacked = read_plane(path, 0, -1, 0, "auto")
-        if stacked or mask.shape != planes[0].shape or (mask != mask.astype(np.int64)).any():
-            raise Unreadable(f"{path} is not one plane of whole numbers of the image's size, {planes[0].shape}")
+        if stacked or mask.shape != shape or (mask != mask.astype(np.int64)).any():
+            raise Unreadable(f"{path} is not one plane of whole numbers of the image's size, {shape}")
         if mask.dtype == bool or (mask.max() == 255 and np.isin(mask, (0, 255)).all()):  # black and white, not labels
             mask = ndimage.label(mask)[0]
-        return Pixels(np.stack(planes), mask.astype(np.int64), any(projected))
+        return mask.astype(np.int64)
 
     def _channel(self, field: int, channel: str) -> tuple[np.ndarray, bool]:
         rows = [row[1:] for row in self._planes[self._bounds[field] : self._bounds[field + 1]] if row[0] == channel]
@@ -138,7 +150,7 @@ class Source:
         return any(self._spread(self.read))
 
     def _sample(self, channel: str) -> list[np.ndarray]:
-        return [*self._spread(lambda field: self._channel(field, channel)[0])]
+        return [*self._spread(lambda field: without_margin(self._channel(field, channel)[0])[0])]
 
     def _spread(self, read: Callable[[int], Any]) -> Iterator[Any]:
         for field in evenly([at for at in evenly(range(len(self.fields)), 500) if self.present(at)], CHANNEL_SAMPLE):

@@ -30,6 +30,15 @@ def check(result: ImagesResult, listed: int, options: ImagesOptions, origin: Ori
             _check_contrast(plates.dropna(subset="found_diameter"), result.ledger)
 
 
+def check_copies(fields: pd.DataFrame, ledger: Ledger) -> None:
+    """Fail if two wells have a field with the same fingerprint. Nothing says which of them it belongs to."""
+    wells = (fields["plate"] + " " + fields["well"])[fields["cells"] > 0]
+    shared = wells[fields["fingerprint"].duplicated(keep=False)].groupby(fields["fingerprint"], sort=False)
+    if pairs := [" and ".join(names[:2]) for _, names in shared if len(names) > 1]:
+        detail = f"The same image stands for two wells: {some(dict.fromkeys(pairs), 4)}. Both were measured, "
+        ledger.check("Distinct wells", "fail", detail + "but one has another's cells. Export them again.")
+
+
 def _check_reading(read: int, listed: int, ledger: Ledger) -> None:
     detail = f"{read:,} of {counted(listed, 'field')} could be read."
     if read < listed:
@@ -40,7 +49,7 @@ def _check_reading(read: int, listed: int, ledger: Ledger) -> None:
 def _check_flags(fields: pd.DataFrame, ledger: Ledger) -> None:
     flagged = fields[list(FLAGS)].any(axis=1)
     if not flagged.any():
-        ledger.check("Flagged fields", "pass", "No field is empty, blurred or saturated, or holds bright debris.")
+        ledger.check("Flagged fields", "pass", "No field is empty, blurred, obscured, saturated or dirty.")
         return
     shares = flagged.groupby(fields["plate"]).mean()
     words = {flag: "with debris" if flag == "debris" else flag for flag in FLAGS if fields[flag].any()}
@@ -48,14 +57,20 @@ def _check_flags(fields: pd.DataFrame, ledger: Ledger) -> None:
     where = f", and {shares.max():.0%} on plate {shares.idxmax()}" if len(shares) > 1 else ""
     detail = (
         f"Flagged: {flagged.sum():,} of {counted(len(fields), 'field')} ({kinds}){where}. Up to "
-        f"{FLAGGED_SHARES['warn']:.0%} is usual. They are marked in fields.csv and kept, "
-        "as a treatment may be the cause."
+        f"{FLAGGED_SHARES['warn']:.0%} is usual. They are marked in fields.csv."
     )
+    if unused := int((fields["used"] == 0).sum()):
+        detail += f" Left out: {counted(unused, 'field')} that would give wrong features."
+    if (flagged & (fields["used"] > 0)).any():
+        detail += " The others are kept, as a treatment may be the cause."
     ledger.check("Flagged fields", grade(shares.max(), **FLAGGED_SHARES), detail)
 
 
 def _check_cells(wells: pd.DataFrame, ledger: Ledger) -> None:
-    medians = wells.groupby("plate")["cells"].median()
+    if wells.empty:
+        ledger.check("Cells in a well", "fail", "Every field was left out. Image again, or set exclude_flaws=false.")
+        return
+    medians = wells.groupby("plate")["metadata_measured_cells"].median()
     where = f" of plate {medians.idxmin()}, which has the fewest," if len(medians) > 1 else ""
     detail = f"The median well{where} has {counted(round(medians.min()), 'cell')}; a well's features need "
     detail += f"{FEW_CELLS['warn']} or more to be steady."

@@ -49,6 +49,7 @@ class Fields:
     distance: Tensor  # to the nearest nucleus; exact within the cells
     counts: list[int]
     background: Tensor  # (fields, channels)
+    clear: Tensor | None = None  # (fields,) the share of each in which cells could be measured, if not all
 
 
 class Tile(NamedTuple):
@@ -84,6 +85,20 @@ def in_windows(work: Callable[..., Sequence[Tensor]], images: Sequence[Tensor], 
     return results
 
 
+def backgrounds(pixels: Tensor, nuclei: Tensor, spoiled: Tensor | None) -> Tensor:
+    """Each field's and channel's level without signal, away from the squares that are ``spoiled``."""
+    means, is_taken = filters.shrink(pixels.flatten(0, 1), BLOCK).unflatten(0, pixels.shape[:2]), nuclei > 0
+    if spoiled is not None:
+        spoiled = filters.resized(spoiled.float(), (nuclei.shape[1], nuclei.shape[2]))
+        is_spoiled = filters.shrink(spoiled, BLOCK) > 0
+        means = means.masked_fill((is_spoiled & ~is_spoiled.all((1, 2), keepdim=True))[:, None], torch.nan)
+        is_taken |= spoiled > 0
+    background = quantile(means.flatten(2), DARK_SHARE)
+    outside = median(thinned(pixels[:, 0]).masked_fill(thinned(is_taken), torch.nan))
+    background[:, 0] = background[:, 0].where(outside.isnan(), outside)
+    return background
+
+
 def with_cells(
     pixels: Tensor,
     nuclei: Tensor,
@@ -93,11 +108,9 @@ def with_cells(
     diameter: float,
     grey_levels: list[float],
     by_centre: bool,
+    background: Tensor,
 ) -> Fields:
     """Give each nucleus its cell, where a channel shows that, or else its territory."""
-    background = quantile(filters.shrink(pixels.flatten(0, 1), BLOCK).flatten(1), DARK_SHARE).view(pixels.shape[:2])
-    outside = median(thinned(pixels[:, 0]).masked_fill(thinned(nuclei) > 0, torch.nan))
-    background[:, 0] = background[:, 0].where(outside.isnan(), outside)
     if not any(counts) or not (channels.markers or channels.cytoplasm is not None):
         return Fields(pixels, nuclei, nuclei, pixels.new_zeros(()).expand(nuclei.shape), counts, background)
 

@@ -22,6 +22,9 @@ TILE, TILE_MARGIN = 1280, 64  # pixels after resizing
 LEAST_CONFIDENCE = 0.8
 MOST_SCATTER = 0.55
 LEAST_AREA = 0.08  # of a typical nucleus
+SMALL_AREA, LEAST_STAIN = 0.3, 0.1  # of its area and its DNA: what has less of both is a speck, as mycoplasma is
+NEEDLE_LENGTH, NEEDLE_WIDTH = 0.75, 0.22  # diameters: what is longer, and thinner on average, is a crystal or a thread
+SLIVER_BRIGHTNESS = 0.5  # of a typical nucleus, which is outlined at about half of its height
 
 # The network copes with nuclei of a third to three times the plate's brightness. A field beyond that is met part of
 # the way: no further, or the faint mottle of an empty well would be raised to the brightness of nuclei.
@@ -57,8 +60,12 @@ def find_nuclei(network: NucleusNetwork, images: Tensor, typical: Typical) -> tu
         light = (images[window] - floor).div_(brightness)
         found, inside = look(network, light, zoom)
         in_tile = at_size(found.labels, inside, (labels[window].shape[1], labels[window].shape[2]))
-        accepted = _without_debris(is_nucleus(found, typical.diameter * zoom), in_tile, light)
-        runs = Runs.of(in_tile)
+        runs, area = Runs.of(in_tile), found.area / (math.pi / 4 * (typical.diameter * zoom) ** 2)
+        mean, field = _brightness_and_field(in_tile, light, len(area))
+        stain = area * mean * pick(brightness, field) / typical.brightness
+        accepted = is_nucleus(found, typical.diameter * zoom)
+        accepted = _without_scraps(accepted, runs, area, stain, field, typical.diameter)
+        accepted = _without_debris(accepted, mean, field, len(images))
         if len(tiles) > 1:
             accepted &= _belongs(runs, len(accepted), rows, columns, margin)
             accepted &= exact_sums(in_tile.long(), 2 * (labels[window] > 0).int() - 1, len(accepted)) < 0
@@ -99,15 +106,36 @@ def _levels(images: Tensor, brightness: float) -> tuple[Tensor, Tensor]:
     return floor[:, None, None], (brightness * dimmer * brighter)[:, None, None]
 
 
-def _without_debris(accepted: Tensor, labels: Tensor, light: Tensor) -> Tensor:
-    """``accepted``, less the specks that outshine their field's ordinary nuclei. A field may be bright throughout."""
+def _brightness_and_field(labels: Tensor, light: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The mean ``light`` of each label, and the field that it is in."""
     labels, light = (one[:, ::SPECK_STEP, ::SPECK_STEP] for one in (labels, light))
     at = where_true(labels > 0)
-    owner, count = pick(labels, at).long(), len(accepted)
+    owner = pick(labels, at).long()
     mean = exact_sums(owner, pick(light, at), count) / exact_sums(owner, torch.ones_like(owner), count)
-    field = owner.new_zeros(count).scatter_(0, owner, at // labels[0].numel())
+    return mean, owner.new_zeros(count).scatter_(0, owner, at // labels[0].numel())
+
+
+def _without_scraps(
+    accepted: Tensor, runs: Runs, area: Tensor, stain: Tensor, field: Tensor, diameter: float
+) -> Tensor:
+    """``accepted``, less specks and needles. ``area`` and ``stain`` are 1 for a typical nucleus.
+
+    In a field with nuclei, what lies flat along the border and is as bright as they are is the sliver of another.
+    """
+    (fields, height, width), (top, left, bottom, right) = runs.shape, runs.boxes(len(area) - 1)
+    length = torch.hypot((bottom - top).double(), (right - left).double()) / diameter
+    is_needle = (length > NEEDLE_LENGTH) & (math.pi / 4 * area < NEEDLE_WIDTH * length)
+    whole = accepted & ~is_needle & ~((area < SMALL_AREA) & (stain < LEAST_STAIN))
+    is_wide = right - left >= bottom - top
+    lies_flat = ((top == 0) | (bottom == height)).where(is_wide, (left == 0) | (right == width))
+    is_sliver = lies_flat & (stain > SLIVER_BRIGHTNESS * area) & pick(exact_sums(field, whole, fields) > 0, field)
+    return whole | (accepted & is_sliver)
+
+
+def _without_debris(accepted: Tensor, mean: Tensor, field: Tensor, fields: int) -> Tensor:
+    """``accepted``, less the specks that outshine their field's ordinary nuclei. A field may be bright throughout."""
     bright, ordinary = accepted & (mean > DEBRIS_BRIGHTNESS), accepted & (mean < MOST_ADAPTATION)
-    among_ordinary = exact_sums(field, ORDINARY_VOTES * ordinary.long() - bright.long(), len(labels)) >= 0
+    among_ordinary = exact_sums(field, ORDINARY_VOTES * ordinary.long() - bright.long(), fields) >= 0
     return accepted & ~(bright & pick(among_ordinary, field))
 
 

@@ -9,16 +9,16 @@ from scipy import special
 from torch import Tensor
 from torch.nn import functional
 
-from hcs_torch.experiments.images.method import quality
+from hcs_torch.experiments.images.method import obscured, quality
 from hcs_torch.experiments.images.method.features import filter_reach, structure_band
 from hcs_torch.experiments.images.method.field import BLOCK, RING, Channels, Fields, Tile, tiles
 from hcs_torch.experiments.images.method.noise import grey_level, pixel_noise
-from hcs_torch.experiments.images.method.nuclei import DEBRIS_BRIGHTNESS
+from hcs_torch.experiments.images.method.nuclei import DEBRIS_BRIGHTNESS, Typical
 from hcs_torch.ops.morphology import filters
 from hcs_torch.ops.morphology.objects import Objects, where_true
 from hcs_torch.ops.morphology.shape import on_border
 from hcs_torch.ops.morphology.spots import focus_band
-from hcs_torch.ops.sort import robust_sd
+from hcs_torch.ops.sort import median, robust_sd
 
 FEWEST_FIELDS = 12  # to tell the illumination from the cells
 FEWEST_CELLS = 100  # to fit its gain
@@ -27,6 +27,9 @@ GAIN_P = 0.001  # the chance that an even plate is given a gain
 CELL_PIXELS = 20_000  # a field, behind the grey range
 GREY_RANGE = (0.1, 99.9)  # percentiles
 LONE_FIELD = 3.0  # a field whose cells are so many times as bright as any other's does not set the grey range
+HOT_SDS = 10.0  # of the noise, by which a hot pixel stands over its brightest neighbour ...
+HOT_RATIO = 4.0  # ... and times that neighbour's signal: a lens spreads any real spot more
+HOT_FIELDS = 4  # the fewest in most of which a pixel must be so; a real spot is in one
 SPOT_SDS = 3.0
 POSITIVE_SDS = 5.0  # nuclear means are skewed: fewer would call the tail of the negative cells
 
@@ -39,6 +42,7 @@ class Glance:
     grey_levels: list[float]
     noise: list[float]
     backdrop: np.ndarray  # (channels, GRID, GRID)
+    spikes: np.ndarray  # the flat places of pixels that look hot
 
 
 @dataclass
@@ -62,6 +66,7 @@ class Survey(Cells):
     control: bool
     focus: float
     brightest: float  # over the background, in the DNA stain
+    between_nuclei: list[float]  # that stain's floor and unevenness
 
 
 @dataclass
@@ -74,6 +79,8 @@ class Plate:
     brightness: float = float("nan")  # of a typical one, over the background
     found_diameter: float = float("nan")
     focus: float = float("nan")
+    background: obscured.Background | None = None
+    hot: dict[tuple[int, ...], np.ndarray] = field(default_factory=dict)  # pixels (channel, y, x), by the fields' size
     ranges: list[tuple[float, float]] = field(default_factory=list)
     spot_thresholds: list[tuple[float, float]] = field(default_factory=list)
     positive: list[float] = field(default_factory=list)
@@ -81,9 +88,19 @@ class Plate:
     gain: Tensor | None = None  # ... and how it scales what stands over ...
     level: Tensor | None = None  # ... the mean background
 
+    @property
+    def typical(self) -> Typical:
+        """The nucleus that is looked for."""
+        return Typical(self.diameter, self.brightness)
+
     def correct(self, raws: Sequence[np.ndarray], device: torch.device) -> Tensor:
         """Fields, or their first channels, as even light would have shown them. Mean background and units stay."""
-        pixels = torch.from_numpy(np.array(raws, np.float32)).to(device)
+        planes = np.array(raws, np.float32)
+        if (hot := self.hot.get(planes.shape[2:])) is not None:
+            channel, y, x = hot[:, hot[0] < planes.shape[1]]
+            above, below = abs(y - 1), planes.shape[2] - 1 - abs(planes.shape[2] - 2 - y)  # mirrored at the borders
+            planes[:, channel, y, x] = (planes[:, channel, above, x] + planes[:, channel, below, x]) / 2
+        pixels = torch.from_numpy(planes).to(device)
         if self.backdrop is None or self.gain is None or self.level is None or self.gain.shape[1:] != pixels.shape[2:]:
             return pixels
         backdrop, gain, level = (part[: pixels.shape[1]].to(device) for part in (self.backdrop, self.gain, self.level))
@@ -92,19 +109,33 @@ class Plate:
 
 def glance(raw: np.ndarray) -> Glance:
     """Look at a field's noise and background."""
-    levels, noise, means = [grey_level(plane) for plane in raw], [], []
+    levels, noise, means, is_spike = [grey_level(plane) for plane in raw], [], [], []
     for plane, level in zip(raw, levels, strict=True):
         image = torch.from_numpy(plane.astype(np.float32))
         noise.append(float(pixel_noise(image, level)))
         means.append(filters.shrink(image, BLOCK))
+        around = filters.despeckle(image)
+        is_spike.append(image - around > (HOT_RATIO * (around - means[-1].min())).clamp_(min=HOT_SDS * noise[-1]))
     darkest = -functional.adaptive_max_pool2d(-torch.stack(means), GRID)
-    return Glance(shape=raw.shape, grey_levels=levels, noise=noise, backdrop=darkest.numpy())
+    spikes = where_true(torch.stack(is_spike)).numpy()
+    return Glance(shape=raw.shape, grey_levels=levels, noise=noise, backdrop=darkest.numpy(), spikes=spikes)
 
 
 def first_settings(glances: list[Glance]) -> Plate:
     """What is known before any nucleus is."""
     levels = np.min([one.grey_levels for one in glances], 0).tolist()
-    return Plate(grey_levels=levels, noise=np.median([one.noise for one in glances], 0).tolist())
+    return Plate(grey_levels=levels, noise=np.median([one.noise for one in glances], 0).tolist(), hot=_hot(glances))
+
+
+def _hot(glances: list[Glance]) -> dict[tuple[int, ...], np.ndarray]:
+    """The camera's hot pixels: those that stand out in most fields of a size."""
+    found = {}
+    for shape in {one.shape for one in glances}:
+        alike = [one.spikes for one in glances if one.shape == shape]
+        places, times = np.unique(np.concatenate(alike), return_counts=True)
+        if len(alike) >= HOT_FIELDS and len(hot := places[times > len(alike) / 2]):
+            found[shape[1:]] = np.array(np.unravel_index(hot, shape))
+    return found
 
 
 def survey(one: Fields, plate: Plate, channels: Channels, control: bool) -> Survey | None:
@@ -122,7 +153,8 @@ def survey(one: Fields, plate: Plate, channels: Channels, control: bool) -> Surv
 
     return Survey(
         control=control,
-        focus=float(quality.focus(one.pixels[:, 0], plate.noise[0])),
+        focus=float(quality.focus(one, plate.diameter)),
+        between_nuclei=obscured.floor_and_unevenness(one.pixels[:, 0], one.nuclei, plate.diameter)[:, 0].tolist(),
         brightest=float(quality.brightest(one, plate.diameter)),
         diameters=joined("diameters"),
         dna=joined("dna"),
@@ -189,7 +221,10 @@ def _add_nuclei(plate: Plate, surveys: list[Survey]) -> list[Survey]:
     if np.isnan(plate.brightness):
         plate.brightness = max(float(np.median(np.concatenate([one.dna for one in surveys]))), plate.noise[0])
     clean = [one for one in surveys if one.brightest <= DEBRIS_BRIGHTNESS * plate.brightness] or surveys
-    plate.focus = float(np.median([one.focus for one in clean]))
+    plate.focus = float(median(torch.tensor([one.focus for one in clean])))
+    if len(clean) >= obscured.FEWEST_FIELDS:
+        floor, unevenness = median(torch.tensor([one.between_nuclei for one in clean]).T).tolist()
+        plate.background = obscured.Background(floor=floor, unevenness=unevenness, noise=plate.noise[0])
     return clean
 
 

@@ -1,5 +1,6 @@
-"""What can be wrong with a field: its focus, saturated pixels, and debris."""
+"""What can be wrong with a field: its focus, saturated pixels, debris, and being another's copy."""
 
+import hashlib
 import math
 
 import numpy as np
@@ -7,24 +8,45 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from hcs_torch.experiments.images.method.field import Fields, windows
+from hcs_torch.experiments.images.method.field import Fields
 from hcs_torch.ops.morphology import filters
-from hcs_torch.ops.sort import quantile
+from hcs_torch.ops.morphology.objects import Objects, pick
+from hcs_torch.ops.morphology.shape import on_border
+from hcs_torch.ops.sort import median, quantile
 
-FLAGS = ("empty", "blurred", "saturated", "debris")
-BLURRED = 0.5  # of the plate's typical focus
+FLAGS = ("empty", "blurred", "saturated", "debris", "obscured", "repeated")
+BLURRED = 0.7  # of the plate's typical focus; sound fields lie within an eighth of it in BBBC013
 SATURATED_SHARE = 0.0005  # of a channel's pixels at its maximum; without clipping there are one or two
+OBSCURED = 0.8  # a field with less of it clear is flagged; a speck or a narrow margin takes less
+LEAST_CLEAR = 0.25  # of a field; in less, what has not been recognised of the flaw would weigh too much
+GAPS_PER_DIAMETER = 16  # an edge's slope is taken over a sixteenth of a nucleus to either side, or a pixel
 
 
-def focus(images: Tensor, noise: float) -> Tensor:
-    """Fine structure over coarse in each image: the power of the wavelet plane w1, less its noise, over that of w3."""
-    fine, coarse = images.new_zeros((2, len(images)))
-    for rows, columns in windows(images.shape, images.device):
-        _, c1, c2, c3, c4 = filters.smooth_planes(filters.despeckle(images[:, rows, columns]), 4)
-        fine += c1.sub_(c2).square_().sum((1, 2))
-        coarse += c3.sub_(c4).square_().sum((1, 2))
-    fine -= images[0].numel() * (noise * filters.WAVELET_NOISE[1]) ** 2
-    return (fine.clamp_(min=0) / coarse).where(coarse > 0, torch.nan)
+def focus(fields: Fields, diameter: float) -> Tensor:
+    """How steep the edge of each field's median nucleus is, as a share of its brightness a pixel.
+
+    Of four directions the flattest counts, which shows a stage that moved. Edges depend little on what a treatment
+    changes: the number, size, brightness and texture of the nuclei.
+    """
+    dna = fields.pixels[:, 0].contiguous()
+    if not any(fields.counts):
+        return dna.new_full((len(dna),), torch.nan)
+    nuclei, gap = Objects.by_field(fields.nuclei, fields.counts), max(round(diameter / GAPS_PER_DIAMETER), 1)
+    edge, (_, height, width) = nuclei.edge, dna.shape
+    y, x = (axis.int() for axis in edge.yx)
+
+    def beside(down: int, right: int) -> Tensor:
+        rows, columns = (y + down * gap).clamp_(0, height - 1) - y, (x + right * gap).clamp_(0, width - 1) - x
+        return pick(dna, edge.at + rows * width + columns)
+
+    slopes = [
+        edge.mean((beside(down, right) - beside(-down, -right)).square_()).sqrt() / (2 * gap * math.hypot(down, right))
+        for down, right in ((0, 1), (1, 0), (1, 1), (1, -1))
+    ]
+    contrast = nuclei.mean(nuclei.values(dna)) - pick(fields.background[:, 0], nuclei.field)
+    steepness = (torch.stack(slopes) / contrast).where(~on_border(nuclei) & (contrast > 0), torch.nan)
+    in_field = nuclei.field == torch.arange(len(dna), device=dna.device)[:, None]
+    return median(steepness[:, None].where(in_field, torch.nan)).amin(0).float()
 
 
 def brightest(fields: Fields, diameter: float) -> Tensor:
@@ -42,8 +64,15 @@ def saturation(raw: np.ndarray) -> float:
     return float(max(shares, default=0.0))
 
 
+def fingerprint(raw: np.ndarray) -> str:
+    """What two fields share only if one is the other's copy: with a camera's noise, a few rows are enough."""
+    return hashlib.blake2b(raw[:, :: max(raw.shape[1] // 32, 1)].tobytes(), digest_size=8).hexdigest()
+
+
 def worst_first(fields: pd.DataFrame) -> pd.DataFrame:
-    """``fields`` with debris, blur, saturation and no cells, in that order; then the rest, least in focus first."""
+    """``fields`` with flags, the gravest first; then the rest, least in focus first."""
     relative_focus = fields["focus"] / fields.groupby("plate")["focus"].transform("median")
-    flags = [~fields[flag].to_numpy(bool) for flag in ("empty", "saturated", "blurred", "debris")]
+    flags = [
+        ~fields[flag].to_numpy(bool) for flag in ("repeated", "empty", "saturated", "blurred", "debris", "obscured")
+    ]
     return fields.iloc[np.lexsort([relative_focus.to_numpy(float), *flags])]

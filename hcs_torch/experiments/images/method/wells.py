@@ -60,10 +60,13 @@ def join_layout(
     return columns, negative[match] & (match >= 0)
 
 
-def summarise_well(rows: np.ndarray, columns: Sequence[str], markers: Sequence[str]) -> dict[str, float]:
+def summarise_well(
+    rows: np.ndarray, columns: Sequence[str], markers: Sequence[str], scale: float = 1
+) -> dict[str, float]:
     """Location and spread of each feature over a well's cells, and over those positive for each marker.
 
     Nuclei that the border cuts are counted, but their features are not those of a cell and stay out.
+    Counts are multiplied by ``scale``, which makes up for the part of the well that was left out.
     """
     whole = rows[rows[:, columns.index("on_border")] == 0].T.astype(np.float64)
     flags = {marker: columns.index(f"{marker}_positive") for marker in markers}
@@ -73,7 +76,7 @@ def summarise_well(rows: np.ndarray, columns: Sequence[str], markers: Sequence[s
     statistics = {**_mean_and_sd(values), "median": median(values), "mad": mad(values)}
     found = {}
     for marker, at in flags.items():
-        found[f"{marker}_positive_cells"] = float(rows[:, at].sum())
+        found[f"{marker}_positive_cells"] = float(round(rows[:, at].sum() * scale))
         found[f"{marker}_positive_share"] = float(rows[:, at].mean()) if len(rows) else np.nan
         positive = _mean_and_sd(torch.from_numpy(whole[measured][:, whole[at] > 0]))
         statistics |= {f"{kind}_in_{marker}_positive": x for kind, x in positive.items()}

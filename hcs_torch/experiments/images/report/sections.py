@@ -25,7 +25,7 @@ _TELLING = re.compile(
 
 def sections(result: ImagesResult, options: ImagesOptions, channels: Channels, origin: Origin) -> Report:
     """Pictures with the worst first, plate maps, the fields and wells, and the features' distributions."""
-    if not len(result.fields):
+    if not len(result.wells):
         return Report([])
     several = result.fields["plate"].nunique() > 1
     wells, fields, shown = (_placed(table, several) for table in (result.wells, result.fields, result.shown))
@@ -66,6 +66,8 @@ def _placed(table: pd.DataFrame, several_plates: bool) -> pd.DataFrame:
 
 def _overview(wells: pd.DataFrame, fields: pd.DataFrame, options: ImagesOptions) -> pd.DataFrame:
     """What is in each well, its cells and flags, and the means of the features that a screener looks at first."""
+    listed = fields[[CARD, "plate", "well"]].drop_duplicates()  # a well whose fields were all left out has its card too
+    wells = listed.merge(wells, how="left")
     overview = wells[[CARD, "plate", "well"]].copy()
     said = find_well_columns(wells.columns[: wells.columns.get_loc("metadata_fields")], {})
     for name, roles in {"treatment": ("gene", "treatment"), "role": ("role",)}.items():

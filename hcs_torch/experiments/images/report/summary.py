@@ -9,8 +9,8 @@ from hcs_torch.experiments.images.method.result import ImagesResult
 def summarise(result: ImagesResult) -> list[str]:
     """What was measured, which fields are in doubt, and what to do next."""
     fields = result.fields
-    if fields.empty:
-        return ["No field of this shard can be read."]
+    if result.wells.empty:
+        return ["No field of this shard can be read." if fields.empty else "No field can be used."]
     cells_found = int(fields["cells"].sum())
     lines = [
         f"Measured {len(result.sample.columns) - len(PLACE)} features of {counted(cells_found, 'cell')} in "

@@ -12,9 +12,11 @@ from hcs_torch.report.glossary import Columns
 
 _FLAGS = {
     "empty": "No nucleus was found in the field.",
-    "blurred": f"The field's focus is under {quality.BLURRED:.0%} of what is usual on its plate.",
+    "blurred": f"The field's focus is under {quality.BLURRED:.0%} of its plate's usual. Its cells are left out.",
     "saturated": "Some pixels are at the camera's limit, so bright cells read too low.",
     "debris": f"A lump in the DNA channel is over {DEBRIS_BRIGHTNESS:g} times as bright as a typical nucleus.",
+    "obscured": "A fifth or more of the field is blank, shaded or under foreign light. The cells there are left out.",
+    "repeated": "The field is a copy of another in its well, and is left out.",
 }
 _FEATURES = {
     "*_area": "The area, in pixels.",
@@ -29,16 +31,15 @@ _FEATURES = {
 TERMS = {
     **{flag: about for flag, about in _FLAGS.items() if flag != "empty"},
     "territories": "The area around each nucleus in which its markers are measured.",
-    "focus": "Fine detail over coarse in the DNA stain. It compares the fields of one plate: lower is more blurred.",
+    "focus": "How steep the nuclei's edges are. It compares the fields of one plate: lower is more blurred.",
     "whole cell": "A cell whose nucleus the field's border does not cut.",
 }
 COLUMNS: Columns = {
     "place": Column("Well", "The well, after its plate if there are several. Click it to see its picture."),
     "cells_per_field": Column("Cells a field", "The mean number of cells in the well's fields."),
-    "flagged": Column(
-        "Flagged fields", "How many of the well's fields are empty, blurred or saturated, or hold debris."
-    ),
+    "flagged": Column("Flagged fields", "How many of the well's fields have a flag, such as blurred or obscured."),
     "focus": TERMS["focus"],
+    "used": Column("Used", "The share of the field whose cells were measured.", percent=True),
     "saturation": Column("Saturated pixels", "The share of a channel's pixels at its highest value.", percent=True),
     **_FLAGS,
     "channel": "The stain or colour, as the files name it.",
@@ -78,9 +79,18 @@ def methods(result: ImagesResult, options: ImagesOptions, channels: Channels, or
         "measured, in the families of Hussain et al. (2017, Molecular Biology of the Cell).",
         _thresholds(channels),
         "Wells were summarised by the mean, standard deviation, median and median absolute deviation of their cells, "
-        "without those whose nucleus touched the border of a field. No field was excluded for its quality.",
+        "without those whose nucleus touched the border of a field.",
+        _exclusions(result) if options.exclude_flaws else "No field was excluded for its quality.",
     ]
     return " ".join(filter(None, sentences))
+
+
+def _exclusions(result: ImagesResult) -> str:
+    used = result.fields["used"]
+    return (
+        f"Of {counted(len(used), 'field')}, {(used == 0).sum():,} were excluded as out of focus, repeated or obscured, "
+        f"and {used.between(0, 1, inclusive='neither').sum():,} in part; cell counts were scaled to the whole well."
+    )
 
 
 def _nuclei(result: ImagesResult, options: ImagesOptions, channel: str, origin: Origin) -> str:
