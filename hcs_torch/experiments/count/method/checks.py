@@ -7,6 +7,7 @@ import pandas as pd
 from hcs_torch.errors import some
 from hcs_torch.experiments.count.method.library import Library
 from hcs_torch.ledger import Ledger, Status, grade, worst
+from hcs_torch.tables.values import span
 
 # The limits at which a check warns and fails.
 MAPPED = {"warn": 0.65, "fail": 0.4}  # MAGeCK's guidelines ask for 65%
@@ -31,15 +32,6 @@ def _graded(values: pd.Series, limits: Mapping[str, float]) -> tuple[Status, pd.
     """The worst status, and the values that do not pass, the worst first."""
     statuses = values.map(lambda value: grade(value, **limits))
     return worst(statuses), values[statuses != "pass"].sort_values(ascending=limits["fail"] < limits["warn"])
-
-
-def span(values: pd.Series, form: str) -> str:
-    """The range of ``values`` in words.
-
-    >>> span(pd.Series([0.5, 0.75]), ".0%"), span(pd.Series([2.0]), ".0f")
-    ('50% to 75%', '2')
-    """
-    return " to ".join(dict.fromkeys(format(value, form) for value in (values.min(), values.max())))
 
 
 def depth_in_words(reads: pd.Series) -> str:

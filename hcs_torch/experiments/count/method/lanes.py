@@ -1,6 +1,6 @@
 """Counting one lane: survey its first reads, match all of them, and make sure that no place was missed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -23,6 +23,7 @@ from hcs_torch.experiments.count.method.survey import (
     strict_cassettes,
 )
 from hcs_torch.ops.reads.matching import AMBIGUOUS, FLANK, UNMAPPED, Cassette, Matcher, Matches
+from hcs_torch.progress import Advance
 
 SURVEYED = 4000  # reads; a stagger with one read in a thousand is nearly always among them
 KEPT_UNMAPPED = 1500  # a random sample of the unmapped reads is kept, of up to twice this size
@@ -30,7 +31,6 @@ KEPT_SEQUENCES = 100  # the commonest of them
 WORTH_RECOUNTING = 0.0005  # the share of a lane's reads that places which the survey missed must hold
 SHOWN_LETTERS = 50  # of an unmapped read in which no flank shows where the guide would be
 
-Advance = Callable[[float], None]
 Failed = dict[int, list[int]]  # each mate's failed cycles
 
 

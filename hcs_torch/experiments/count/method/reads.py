@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from hcs_torch.progress import Advance
+
 LONGEST_READ = 600  # letters that are looked at; the longest reads of a MiSeq, merged
 SLACK = 2 * LONGEST_READ  # bytes after the last read of a block's text, so that any window lies within it
 
@@ -60,4 +62,4 @@ class Lane:
     sizes: tuple[int, ...]  # their bytes
     # Reads the given mates from the start, and tells a function how many more of their bytes are done.
     # A block is good only until the next is asked for.
-    blocks: Callable[[Sequence[int], Callable[[float], None]], Generator[Fragments, None, None]]
+    blocks: Callable[[Sequence[int], Advance], Generator[Fragments, None, None]]

@@ -16,6 +16,7 @@ from hcs_torch.errors import InputError
 from hcs_torch.experiments.count.method.reads import SLACK, Fragments, ReadBlock
 from hcs_torch.io.files import ending
 from hcs_torch.io.reader.text import is_gzipped, refusing
+from hcs_torch.progress import Advance
 
 BLOCK_BYTES = 4 << 20  # some 20,000 reads: enough that torch's cost per call does not show
 HEADROOM = 1 << 20  # before a block's text, for the part of a record that the block before it left over
@@ -107,9 +108,7 @@ class _Repeats:
                 )
 
 
-def read_fragments(
-    paths: Sequence[Path], mates: Sequence[int], advance: Callable[[float], None]
-) -> Generator[Fragments, None, None]:
+def read_fragments(paths: Sequence[Path], mates: Sequence[int], advance: Advance) -> Generator[Fragments, None, None]:
     """Blocks of the reads of some ``mates``, in step with each other. ``paths`` has a file for every mate."""
     with ExitStack() as stack:
         streams = {mate: stack.enter_context(closing(_read_records(paths[mate], advance))) for mate in mates}
@@ -130,7 +129,7 @@ def read_fragments(
         raise InputError(f"{paths[1 - longer]} has fewer reads than its mate {paths[longer]}; copy both again")
 
 
-def _read_records(path: Path, advance: Callable[[float], None]) -> Generator[_Records, None, None]:
+def _read_records(path: Path, advance: Advance) -> Generator[_Records, None, None]:
     rest, reads, repeats = np.empty(0, np.uint8), 0, _Repeats(path)
     with closing(_read_ahead(path, advance)) as buffers:
         for buffer, size in buffers:
@@ -152,7 +151,7 @@ def _read_records(path: Path, advance: Callable[[float], None]) -> Generator[_Re
         raise InputError(f"{path} {problem} read {reads + 1:,}; copy it again")
 
 
-def _read_ahead(path: Path, advance: Callable[[float], None]) -> Generator[tuple[np.ndarray, int], None, None]:
+def _read_ahead(path: Path, advance: Advance) -> Generator[tuple[np.ndarray, int], None, None]:
     """Buffers with the size of the text that follows their headroom. Only the last has less than a block."""
     if path.suffix.lower() == ".gz" and not path.stat().st_size:
         raise InputError(f"{path} is cut short: it has no bytes; copy it again")

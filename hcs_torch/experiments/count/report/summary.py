@@ -4,7 +4,8 @@ import pandas as pd
 
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.count.method.analysis import CountResult
-from hcs_torch.experiments.count.method.checks import depth_in_words, span
+from hcs_torch.experiments.count.method.checks import depth_in_words
+from hcs_torch.tables.values import span
 
 DESCRIBED = 3  # different layouts of reads; the table of files has all
 

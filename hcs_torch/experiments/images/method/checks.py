@@ -8,6 +8,7 @@ from hcs_torch.experiments.images.method.quality import FLAGS
 from hcs_torch.experiments.images.method.result import ImagesResult
 from hcs_torch.experiments.images.options import ImagesOptions, Origin
 from hcs_torch.ledger import Ledger, Status, grade, worst
+from hcs_torch.tables.values import span
 
 FLAGGED_SHARES = {"warn": 0.05, "fail": 0.25}  # of a plate's fields; a few poor ones are usual
 LOST_SHARES = {"warn": 0.0, "fail": 0.1}
@@ -82,7 +83,7 @@ def _check_cells(wells: pd.DataFrame, ledger: Ledger) -> None:
 
 def _check_size(plates: pd.DataFrame, by_wavelets: bool, ledger: Ledger) -> None:
     sought, found = plates["diameter"], plates["found_diameter"]
-    sizes = " to ".join(dict.fromkeys(f"{size:.0f}" for size in (found.min(), found.max())))
+    sizes = span(found, ".0f")
     sentences = [f"The typical nucleus is {sizes} pixels across."] if found.notna().any() else []
     at_ceiling = (sought >= wavelet.MOST_DIAMETER - 0.1) & by_wavelets
     remedy = "Look at the outlines, and set diameter if they are wrong."

@@ -4,6 +4,9 @@ import math
 from operator import add
 
 import numpy as np
+import torch
+
+from hcs_torch.ops.morphology.pieces import roots
 
 RIPPLE = 0.004  # diameters: a pass this shallow is the pixel grid's doing
 # A pass divides two nuclei if its depth, in diameters, is over NECK after two corrections.
@@ -85,6 +88,4 @@ def _misfit(moments: Moments) -> float:
 
 
 def _roots(parent: np.ndarray) -> np.ndarray:
-    while not np.array_equal(parent, further := parent.take(parent)):
-        parent = further
-    return parent
+    return roots(torch.from_numpy(parent)).numpy()

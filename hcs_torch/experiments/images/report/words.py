@@ -9,6 +9,7 @@ from hcs_torch.experiments.images.method.result import ImagesResult
 from hcs_torch.experiments.images.options import ImagesOptions, Origin
 from hcs_torch.report import Column
 from hcs_torch.report.glossary import Columns
+from hcs_torch.tables.values import span
 
 _FLAGS = {
     "empty": "No nucleus was found in the field.",
@@ -96,7 +97,7 @@ def _exclusions(result: ImagesResult) -> str:
 def _nuclei(result: ImagesResult, options: ImagesOptions, channel: str, origin: Origin) -> str:
     if origin == "masks":
         return "Nuclei were taken from label images that were made beforehand."
-    sizes = " to ".join(dict.fromkeys(f"{size:.0f}" for size in result.plates["diameter"].agg(["min", "max"])))
+    sizes = span(result.plates["diameter"], ".0f")
     if origin == "wavelet":
         how = "by thresholding a wavelet plane and splitting clumps with a watershed"
     elif origin == "network":
