@@ -11,8 +11,9 @@ from hcs_torch.progress import Advance
 
 PATH_LENGTH = 100  # penalties on the default path, as in glmnet
 MIN_LAMBDA_RATIO = 1e-4  # its last penalty over its first
-CHECK_EVERY = 6  # iterations between looks at which paths have ended
+CHECK_EVERY = 3  # steps between looks at which paths have ended
 CPU_BYTES = 128 << 20  # iterations are many and short, so a large batch pays more than a warm cache
+CPU_BYTES_KEPT = 30 << 20  # just under the largest block by which glibc goes
 WORKER_BYTES = 24 << 20  # with less to do, threads spend their time waiting for the interpreter
 
 
@@ -98,6 +99,7 @@ def lasso_cv(
     fits, paths = _start_paths(design, label, weight, fold, lambdas)
     whole = (fits.slot == 0).nonzero()[:, 0]
     spread, lambdas = paths.spread[whole], paths.lambdas[whole]
+    _keep_freed_memory()
     walk = _walk(design, fits, paths, patience, advance)
 
     least, optimal = walk.error.nan_to_num(torch.inf).min(1)
@@ -122,6 +124,14 @@ def lasso_cv(
     )
 
 
+def _keep_freed_memory() -> None:
+    """Let the heap keep a step's temporaries for the next one: fetching their pages anew takes a quarter of the time.
+
+    glibc gives memory back from twice the largest block that it has freed. This one is never touched.
+    """
+    torch.empty(CPU_BYTES_KEPT, dtype=torch.uint8, device="cpu")
+
+
 def _start_paths(
     design: Design, label: Tensor, weight: Tensor, fold: Tensor, lambdas: Tensor | None
 ) -> tuple[_Fits, Paths]:
@@ -143,30 +153,31 @@ def _start_paths(
 def _walk(design: Design, fits: _Fits, paths: Paths, patience: int | None, advance: Advance) -> _Walk:
     """Follow the ``paths`` until each problem has all the penalties that it needs."""
     problems, penalties = len(fits.exists), paths.lambdas.shape[1]
-    coef = paths.coef.new_zeros((problems + 1, penalties, len(design.columns)))  # the spare row takes the folds' fits
-    coef_row = fits.problem.where(fits.slot == 0, problems)
-    errors = coef.new_zeros((*fits.exists.shape, penalties)).masked_fill_(fits.exists[:, :, None], torch.nan)
+    coef = paths.coef.new_zeros((problems + 1, penalties + 1, len(design.columns)))
+    coef_row = fits.problem.where(fits.slot == 0, problems)  # the spare row takes the folds' fits
+    errors = coef.new_zeros((*fits.exists.shape, penalties + 1)).masked_fill_(fits.exists[:, :, None], torch.nan)
     gaps, reported = torch.zeros_like(errors), 0.0
     while len(paths.fit):
-        for turn in range(CHECK_EVERY):
-            solved = paths.advance(design, may_wait=turn % 2 == 1)
-            coef[coef_row[solved.fit], solved.lambda_index] = solved.coef
-            at = (fits.problem[solved.fit], fits.slot[solved.fit], solved.lambda_index)
-            errors[at], gaps[at] = solved.error, solved.gap
-        mean, se = _pool_folds(errors, fits)
+        problem, slot, row = (part[paths.fit] for part in (fits.problem, fits.slot, coef_row))
+        for _ in range(CHECK_EVERY):
+            check = paths.check(design)
+            stop = check.lambda_index.where(check.done, penalties).clamp_(max=penalties)  # the spare takes the rest
+            coef[row, stop], errors[problem, slot, stop], gaps[problem, slot, stop] = check.coef, check.error, check.gap
+            paths.move(design)
+        mean, se = _pool_folds(errors[..., :-1], fits)
         length = _path_length(mean, patience)
-        paths.keep((paths.lambda_index < length[fits.problem[paths.fit]]).nonzero()[:, 0])
+        paths.keep((paths.lambda_index < length[problem]).nonzero()[:, 0])
         share = float(((~mean.isnan()).sum(1) / length).clamp(max=1).sum())
         advance(share - reported)
         reported = share
 
     followed = torch.arange(penalties, device=length.device) < length[:, None]
     return _Walk(
-        coef=coef[:problems],
+        coef=coef[:problems, :-1],
         error=mean.where(followed, torch.nan),
         se=se.where(followed, torch.nan),
         length=length,
-        converged=((gaps <= 1).all(1) | ~followed).all(1),
+        converged=((gaps[..., :-1] <= 1).all(1) | ~followed).all(1),
     )
 
 

@@ -8,8 +8,8 @@ A proximal gradient step proposes the support and its signs, and a Newton step o
 Every fit walks down its own penalties at its own pace, so a slow one never holds up the batch.
 """
 
+import math
 from dataclasses import dataclass, fields
-from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -17,7 +17,7 @@ from torch import Tensor
 
 from hcs_torch.ops.blocks import budget
 from hcs_torch.ops.dispatch import on_cpu
-from hcs_torch.ops.lasso.newton import hessian, orthant_step
+from hcs_torch.ops.lasso.newton import COLUMN_BLOCK, column_sums, hessian, orthant_step
 from hcs_torch.ops.products import inner
 
 TOLERANCE = 5e-4  # largest KKT violation as a share of lambda; neighbouring penalties differ by 9e-2
@@ -30,9 +30,12 @@ LONGEST_STEP = 10.0  # in log odds per standard deviation; saturated rows have n
 CONSTANT = 1e-10  # a column that keeps less of its variance on a fit's rows is constant there
 STEP_BYTES = 4 << 20  # of a Hessian's temporaries on the CPU, which then stay in the cache
 BATCH_ENTRIES = 1 << 18  # of Hessians, from which the CPU gains by stepping narrow fits apart from wide ones
-COLUMN_BLOCK = 128  # columns that are copied at a time; a copy of more is slow to allocate
-WAITING_FROM = 0.25  # share of the fits that must have just finished a penalty for the others to wait for them
+SPARSE = 0.2  # share of the coefficients below which summing each fit's own columns is quicker than a matrix product
+USUAL_WIDTH = 0.8  # the share of fits that may admit as many columns as would enter,
+GROWTH = 1.1  # as may any that stays within this many times the largest model
 WIDE = 64  # columns, above which most are usually in no model
+NEAR = 0.9  # of its penalty: the strong rule, which a column's gradient must have reached for it to enter at the next
+ALL = slice(None)
 ROUGH_STEPS = 6  # at one penalty, after which a fit gets exact Hessians: a few odd rows may carry a whole column
 
 
@@ -79,10 +82,10 @@ class Design(NamedTuple):
         return slopes, (coef[..., 0] - slopes.double() @ self.mean.double()).to(coef.dtype)
 
 
-class Solutions(NamedTuple):
-    """The fits that have just finished a penalty."""
+class Check(NamedTuple):
+    """How every fit stands at its penalty. The last three count only for those that are ``done`` with it."""
 
-    fit: Tensor
+    done: Tensor
     lambda_index: Tensor
     coef: Tensor  # (fits, 1 + features)
     gap: Tensor  # KKT violation over its tolerance: at most 1 if the fit converged
@@ -91,7 +94,7 @@ class Solutions(NamedTuple):
 
 @dataclass
 class Paths:
-    """The fits still on their way. Every field has a row a fit."""
+    """The fits still on their way, which take turns to :meth:`check` and to :meth:`move`. A field has a row a fit."""
 
     fit: Tensor
     lambdas: Tensor  # (fits, lambdas), falling
@@ -99,13 +102,16 @@ class Paths:
     signed_weight: Tensor  # (fits, rows) -s w
     held_out: Tensor  # (fits, rows)
     spread: Tensor
+    level: Tensor  # (fits, 1) the lambda that the fit is at
+    lambda_index: Tensor
+    tries: Tensor  # checks at that lambda
     coef: Tensor
     solved: Tensor  # the solution at the last penalty
-    step: Tensor  # the Newton step that led to `coef`, if one did
+    pull: Tensor  # the size of the loss's gradient at the last check
+    step: Tensor  # the Newton step that led to `coef`
     slope: Tensor  # of the objective along that step, at its start
     penalty_slope: Tensor  # the penalty's part of it
-    lambda_index: Tensor  # of the penalty that the fit is at
-    tries: Tensor  # iterations at that penalty
+    overshot: Tensor  # whether the step was shortened, and must be checked again before the next
 
     @classmethod
     def start(cls, label: Tensor, weight: Tensor, held_out: Tensor, spread: Tensor, lambdas: Tensor) -> "Paths":
@@ -122,116 +128,135 @@ class Paths:
             signed_weight=loss_sign * weight,
             held_out=held_out,
             spread=spread,
+            level=lambdas[:, :1],
+            lambda_index=torch.zeros_like(fit),
+            tries=torch.zeros_like(fit),
             coef=coef,
-            solved=coef.clone(),
+            solved=coef,
+            pull=torch.zeros_like(coef),
             step=torch.zeros_like(coef),
             slope=coef.new_zeros(len(fit)),
             penalty_slope=coef.new_zeros(len(fit)),
-            lambda_index=torch.zeros_like(fit),
-            tries=torch.zeros_like(fit),
+            overshot=fit < 0,
         )
 
     def keep(self, rows: Tensor) -> None:
-        """Retire all fits but ``rows``."""
-        for field in fields(self):
-            setattr(self, field.name, getattr(self, field.name).index_select(0, rows))
+        """Retire all fits but ``rows``, which rise."""
+        if len(rows) < len(self.fit):
+            for field in fields(self):
+                setattr(self, field.name, getattr(self, field.name).index_select(0, rows))
 
-    def advance(self, design: Design, tolerance: float = TOLERANCE, *, may_wait: bool = False) -> Solutions:
-        """Check every fit: an optimal one moves on to its next penalty, the others take a step.
-
-        Most fits step at every second check, and a batch of steps costs much the same for few as for many. So where
-        many have just moved on, the others ``may_wait`` a turn to step with them. That changes no fit's course.
-        """
-        last = self.lambdas.shape[1] - 1
-        level = self.lambdas.gather(1, self.lambda_index.clamp(max=last)[:, None])
-        penalty = level * self.spread
-        miss = _predict(self.coef, design.columns).mul_(self.loss_sign).sigmoid_()  # |y - p|
-        residual = miss * self.signed_weight
+    def check(self, design: Design, tolerance: float = TOLERANCE) -> Check:
+        """Test the KKT conditions in every column. A fit that meets them moves on to its next penalty."""
+        miss, residual = self._residuals(design)
         gradient = inner(residual, design.columns)
-
-        # The smallest subgradient: 0 at the optimum, and else the direction of a short proximal gradient step.
-        sign = self.coef.sign()
-        steepest = torch.where(sign == 0, gradient - gradient.clamp(-penalty, penalty), gradient + penalty * sign)
-        floor = torch.finfo(level.dtype).eps * (ROUNDING + self.coef.abs().sum(1)) * residual.abs_().sum(1)
-        gap = steepest.abs().amax(1) / (tolerance * level[:, 0] + floor)
-
+        rounding = self.coef.abs().sum(1).add_(ROUNDING).mul_(residual.abs_().sum(1))
+        allowed = torch.add(tolerance * self.level[:, 0], rounding, alpha=torch.finfo(rounding.dtype).eps)
+        gap = _steepest(gradient, self.coef.sign(), self.level * self.spread).abs_().amax(1).div_(allowed)
         self.tries += 1
-        going = self.lambda_index <= last
-        done = going & ((gap <= 1) | (self.tries > MOST_STEPS))
-        end_slope = (gradient * self.step).sum(1) + self.penalty_slope
-        overshot = ~done & (end_slope > -0.5 * self.slope) & (self.slope < 0)
-        self._shorten(overshot, end_slope)
-
-        finished = done.nonzero()[:, 0]
-        error = (miss.index_select(0, finished).square_() * self.held_out.index_select(0, finished)).sum(1)
-        solutions = Solutions(
-            fit=self.fit[finished],
-            lambda_index=self.lambda_index[finished],
-            coef=self.coef[finished],
-            gap=gap[finished],
-            error=error,
-        )
+        done = (gap <= 1) | (self.tries > MOST_STEPS)
+        check = Check(done, self.lambda_index, self.coef, gap, miss.square_().mul_(self.held_out).sum(1))
+        self._shorten(~done, (gradient * self.step).sum(1).add_(self.penalty_slope))
         self._extrapolate(done)
+        self.pull = gradient.abs_()
+        return check
 
-        moving = going & ~done & ~overshot
-        if may_wait and len(finished) > WAITING_FROM * len(done):
-            self.tries -= moving.long()
-            return solutions
-        for batch, rough in self._batches(moving, steepest):
-            curvature = residual.index_select(0, batch)
-            curvature.addcmul_(curvature, miss.index_select(0, batch), value=-1)
-            self._take_step(design, batch, curvature, steepest[batch], penalty[batch], rough)
-        return solutions
+    def move(self, design: Design) -> None:
+        """Take a Newton step in every fit."""
+        miss, residual = self._residuals(design)
+        penalty, sign = self.level * self.spread, self.coef.sign()
+        steepest = _steepest(self._gradient_near_models(residual, design.columns), sign, penalty)
+        curvature = residual.abs_().addcmul_(residual, miss, value=-1)
+        support = _support(sign, steepest)
+        sign = sign.mul_(2).sub_(steepest.sign()).sign_()  # a coefficient of 0 goes downhill
+        sign[:, 0] = 0
+        step = torch.zeros_like(sign)
+        for batch, rough in self._batches(support):
+            index, filled = _pack(support[batch])
+            lower = hessian(design.columns, curvature[batch], index, design.room, rough)
+            gradient, start, side = (part[batch].gather(1, index) for part in (steepest, self.coef, sign))
+            packed = orthant_step(lower, gradient, start, side, filled, RIDGE, MOST_CROSSINGS)
+            step[batch] = step[batch].scatter_add(1, index, packed)
+        step *= ~self.overshot[:, None] / step.abs().amax(1, keepdim=True).div_(LONGEST_STEP).clamp_(min=1)
+        self.coef, self.step = self.coef + step, step.addcmul(self.step, self.overshot[:, None])
+        self.slope = (steepest * step).sum(1).addcmul_(self.slope, self.overshot)
+        self.penalty_slope = penalty.mul_(sign).mul_(step).sum(1).addcmul_(self.penalty_slope, self.overshot)
 
-    def _shorten(self, overshot: Tensor, end_slope: Tensor) -> None:
-        """Go back along an overshot step to where its slope should be 0, and forget all other steps."""
-        share = (self.slope / (self.slope - end_slope)).clamp_(0.1, 0.9).where(overshot, 1)
-        self.coef.addcmul_(self.step, share[:, None] - 1)
-        share *= overshot
+    def _residuals(self, design: Design) -> tuple[Tensor, Tensor]:
+        """|y - p| and w (p - y), both (fits, rows)."""
+        miss = _predict(self.coef, design.columns).mul_(self.loss_sign).sigmoid_()
+        return miss, miss * self.signed_weight
+
+    def _shorten(self, unsolved: Tensor, end_slope: Tensor) -> None:
+        """Go back along a step that overshot, to where its slope should be 0."""
+        self.overshot = unsolved & (end_slope > -0.5 * self.slope) & (self.slope < 0)
+        share = (self.slope / (self.slope - end_slope)).clamp_(0.1, 0.9).where(self.overshot, 1)
+        self.coef = self.coef.addcmul(self.step, share[:, None] - 1)
         self.step *= share[:, None]
         self.slope *= share
         self.penalty_slope *= share
 
     def _extrapolate(self, done: Tensor) -> None:
         """Guess the next solution on the line through the last two, stopping each coefficient at 0."""
-        ahead = 2 * self.coef - self.solved
-        ahead[:, 1:] *= ahead[:, 1:] * self.coef[:, 1:] > 0
-        ahead = ahead.where(self.lambda_index[:, None] > 0, self.coef)
-        self.solved = self.coef.where(done[:, None], self.solved)
-        self.coef = ahead.where(done[:, None], self.coef)
-        self.lambda_index += done
+        onward = (done & (self.lambda_index > 0))[:, None].to(self.coef.dtype)
+        ahead, sign = self.coef.addcmul(self.coef - self.solved, onward), self.coef.sign()
+        self.solved = self.solved.lerp(self.coef, done[:, None].to(sign.dtype))
+        self.coef = (ahead * sign).clamp_(min=0).mul_(sign)
+        self.coef[:, 0] = ahead[:, 0]
+        self.lambda_index = self.lambda_index + done
+        self.level = self.lambdas.gather(1, self.lambda_index.clamp(max=self.lambdas.shape[1] - 1)[:, None])
         self.tries *= ~done
 
-    def _batches_by_width(self, moving: Tensor, steepest: Tensor) -> list[tuple[Tensor, bool]]:
+    def _gradient_by_strong_rule(self, residual: Tensor, columns: Tensor) -> Tensor | None:
+        if len(columns) <= WIDE:
+            return None
+        used = ((self.pull >= NEAR * self.level * self.spread) | (self.coef != 0)).any(0).nonzero()[:, 0]
+        if 3 * len(used) > 2 * len(columns):
+            return None
+        return torch.zeros_like(self.coef).index_copy_(1, used, column_sums(residual, columns, used))
+
+    @on_cpu(_gradient_by_strong_rule)
+    def _gradient_near_models(self, residual: Tensor, columns: Tensor) -> Tensor:
+        """The gradient for a step. The CPU leaves at 0 the columns that no fit is near to; a check sees them all."""
+        return inner(residual, columns)
+
+    def _batches_by_width(self, support: Tensor) -> list[tuple[Tensor | slice, bool]]:
         """The CPU is bound by arithmetic, and a batch is padded to its widest support, so like widths go together."""
-        stalled = self.tries > ROUGH_STEPS
-        slow, quick = (moving & stalled).nonzero()[:, 0], (moving & ~stalled).nonzero()[:, 0]
-        widths, order = ((self.coef != 0) | (steepest != 0)).sum(1)[quick].sort(stable=True)
-        count = round((len(quick) * int(widths[-1:].sum()) ** 2 / BATCH_ENTRIES) ** 0.5)
-        batches = [(slow, False), *((batch, True) for batch in quick[order].chunk(max(count, 1)))]
-        return [(batch, rough) for batch, rough in batches if len(batch)]
+        stalled, widths = self.tries > ROUGH_STEPS, support.sum(1)
+        count = round((len(widths) * int(widths.max()) ** 2 / BATCH_ENTRIES) ** 0.5)
+        if count < 2 and not stalled.any():
+            return [(ALL, True)]
+        slow, quick = stalled.nonzero()[:, 0], (~stalled).nonzero()[:, 0]
+        by_width = quick[widths[quick].argsort(stable=True)].chunk(max(count, 1))
+        return [(batch, batch is not slow) for batch in (slow, *by_width) if len(batch)]
 
     @on_cpu(_batches_by_width)
-    def _batches(self, moving: Tensor, steepest: Tensor) -> list[tuple[Tensor, bool]]:
-        """The ``moving`` fits in batches, and whether rough Hessians will do for each. A GPU takes all at once."""
-        return [(batch, False) for batch in moving.nonzero().T if len(batch)]
+    def _batches(self, support: Tensor) -> list[tuple[Tensor | slice, bool]]:
+        """The fits in batches, and whether rough Hessians will do for each. A GPU takes all at once."""
+        return [(ALL, False)]
 
-    def _take_step(
-        self, design: Design, moving: Tensor, curvature: Tensor, steepest: Tensor, penalty: Tensor, rough: bool
-    ) -> None:
-        coef = self.coef[moving]
-        sign = torch.where(coef == 0, -steepest, coef).sign_()
-        support = sign != 0
-        support[:, 0], sign[:, 0] = True, 0
-        index, used = _pack(support)
-        lower = hessian(design.columns, curvature, index, support.any(0), design.room, rough)
-        gradient, start, side = (part.gather(1, index) * used for part in (steepest, coef, sign))
-        move = orthant_step(lower, gradient, start, side, used, RIDGE, MOST_CROSSINGS)
-        move *= (LONGEST_STEP / move.abs().amax(1, keepdim=True)).clamp_(max=1)
-        step = torch.zeros_like(coef).scatter_add_(1, index, move)
-        self.coef[moving], self.step[moving] = coef + step, step
-        self.slope[moving] = (steepest * step).sum(1)
-        self.penalty_slope[moving] = (penalty * sign * step).sum(1)
+
+def _steepest(gradient: Tensor, sign: Tensor, penalty: Tensor) -> Tensor:
+    """The smallest subgradient: 0 at the optimum, and else the direction of a short proximal gradient step."""
+    slack = penalty.addcmul(penalty, sign.abs(), value=-1)  # only a coefficient of 0 has any
+    slope = gradient.addcmul(penalty, sign)
+    return slope.sub_(slope.clamp(-slack, slack))
+
+
+def _support(sign: Tensor, steepest: Tensor) -> Tensor:
+    """1 in the columns of each fit's next step: the intercept, those in its model, and those that would enter.
+
+    A poor guess calls in a crowd of correlated columns, of which few stay, and one wide fit widens its whole batch.
+    So the widest fits admit only their most pressing column.
+    """
+    active = sign.abs()
+    active[:, 0] = 1
+    pressing = steepest.abs().mul_(1 - active)
+    support = pressing.sign().add_(active)
+    widths = support.sum(1, keepdim=True)
+    usual = widths.kthvalue(math.ceil(USUAL_WIDTH * len(widths)), 0).values
+    usual = usual.maximum(GROWTH * active.sum(1).max())
+    return support.mul_(pressing >= pressing.amax(1, keepdim=True) * (widths > usual)).maximum(active)
 
 
 def polish(design: Design, label: Tensor, weight: Tensor, spread: Tensor, penalty: Tensor, near: Tensor) -> Tensor:
@@ -245,32 +270,36 @@ def polish(design: Design, label: Tensor, weight: Tensor, spread: Tensor, penalt
     design = design._replace(columns=design.columns[used].double())
     paths = Paths.start(label, weight.double(), weight * 0, spread[:, used].double(), penalty[:, None].double())
     paths.coef = coef[:, used].double()
-    paths.tries += ROUGH_STEPS
+    paths.tries += ROUGH_STEPS + 1
+    paths.pull += torch.inf
     going = coef[:, 1:].any(1)  # a feature could enter an empty model by the rounding of its penalty
     while len(rows := going.nonzero()[:, 0]):
         paths.keep(rows)
-        solved = paths.advance(design, POLISHED)
-        coef[solved.fit[:, None], used] = solved.coef.to(coef.dtype)
-        going = paths.lambda_index == 0
+        paths.move(design)
+        check = paths.check(design, POLISHED)
+        coef[paths.fit[:, None], used] = check.coef.to(coef.dtype)
+        going = ~check.done
     return coef
 
 
-def _predict_from_used_columns(coef: Tensor, columns: Tensor) -> Tensor | None:
-    if len(columns) <= WIDE or 2 * len(used := coef.any(0).nonzero()[:, 0]) >= len(columns):
+def _predict_from_own_columns(coef: Tensor, columns: Tensor) -> Tensor | None:
+    if len(columns) <= WIDE or coef.count_nonzero() > SPARSE * coef.numel():
         return None
-    parts = (inner(coef[:, part], columns.index_select(0, part).T) for part in used.split(2 * COLUMN_BLOCK))
-    return reduce(Tensor.add_, parts)
+    fit, column = coef.nonzero().T
+    starts = torch.searchsorted(fit.contiguous(), torch.arange(len(coef), device=coef.device))
+    return torch.nn.functional.embedding_bag(column, columns, starts, mode="sum", per_sample_weights=coef[fit, column])
 
 
-@on_cpu(_predict_from_used_columns)
+@on_cpu(_predict_from_own_columns)
 def _predict(coef: Tensor, columns: Tensor) -> Tensor:
     return inner(coef, columns.T)
 
 
 def _pack(support: Tensor) -> tuple[Tensor, Tensor]:
-    """The rising column numbers of each fit's ``support``, padded with 0, and which of them are no padding."""
+    """The rising column numbers of each fit's ``support`` (1 or 0), padded with 0, and which are no padding."""
+    support = support.long()
     slot = support.cumsum(1)
     width = int(slot[:, -1].max())
     numbers = torch.arange(support.shape[1], device=support.device)
-    index = slot.new_zeros((len(slot), width + 1)).scatter_(1, slot * support, numbers.expand_as(slot))
+    index = slot.new_zeros((len(slot), width + 1)).scatter_(1, support.mul_(slot), numbers.expand_as(slot))
     return index[:, 1:], numbers[:width] < slot[:, -1:]

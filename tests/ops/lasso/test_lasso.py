@@ -4,8 +4,6 @@ import pytest
 import torch
 from scipy import special
 
-from hcs_torch import functional
-from hcs_torch.ops.lasso import solver
 from hcs_torch.ops.lasso import solver as lasso
 from hcs_torch.ops.lasso.cross_validation import deal_folds, lasso_cv
 from hcs_torch.ops.lasso.solver import Design
@@ -81,7 +79,7 @@ def test_constant_and_repeated_columns(device):
 
 
 def test_a_tall_design_with_columns_that_a_few_rows_carry():
-    """The CPU samples its rows for the Hessians, and a sample can miss those."""
+    """The CPU pools most rows for the Hessians, and that can miss those."""
     x, y, fold = problem(4, rows=4000, features=4)
     x[:, 2], x[:, 3] = np.arange(4000) % 400 == 7, x[:, 0] + 9 * (np.arange(4000) % 500 == 3)
     path = fit(x, y, fold, lambdas=torch.tensor([0.01, 1e-3, 1e-4]))
@@ -121,12 +119,12 @@ def test_chosen_models_are_exact_and_an_empty_one_stays_empty(device):
     np.testing.assert_allclose(gradient[coef != 0], penalty * np.sign(coef[coef != 0]), rtol=1e-5)
 
 
-def test_waiting_for_the_batch_saves_steps_and_changes_no_path(monkeypatch):
-    x = torch.randn(150, 8, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
-    labels, take_step, batches = x.T[:3] + x.T[3:6] > 0.5, solver.Paths._take_step, []
-    monkeypatch.setattr(solver.Paths, "_take_step", lambda *parts: (batches.append(1), take_step(*parts)))
-    lambdas = torch.logspace(-0.5, -2, 45)
-    waiting, fewer = functional.lasso_cv(x, labels, lambdas=lambdas, folds=4), len(batches)
-    monkeypatch.setattr(solver, "WAITING_FROM", 1)
-    torch.testing.assert_close(functional.lasso_cv(x, labels, lambdas=lambdas, folds=4), waiting)
-    assert fewer < 0.8 * (len(batches) - fewer)
+def test_a_wide_design_meets_the_kkt_conditions_in_every_column(device):
+    """The CPU steps only in the columns that the strong rule lets through, and these penalties fall too fast for it."""
+    x, y, fold = problem(6, rows=150, features=400)
+    lambdas = [0.12, 0.06, 0.03]
+    path = fit(x, y, fold, device=device, lambdas=torch.tensor(lambdas, device=device))
+    for penalty, coef, intercept in zip(lambdas, path.coef[0], path.intercept[0], strict=True):
+        gradient = (y - special.expit(x @ coef + intercept)) @ (x - x.mean(0)) / x.std(0) / len(y)
+        assert np.abs(gradient).max() < 1.001 * penalty
+        np.testing.assert_allclose(gradient[coef != 0], penalty * np.sign(coef[coef != 0]), rtol=1e-3)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from hcs_torch.ops.lasso.newton import ROUGHNESS, hessian, orthant_step
+from hcs_torch.ops.lasso.newton import hessian, orthant_step
 
 
 @pytest.mark.parametrize("features", [5, 400], ids=["shared columns", "own columns"])
@@ -11,7 +11,7 @@ def test_hessian(features, device):
     columns, curvature = rng.standard_normal((features, 30)), rng.uniform(0.5, 1, (50, 30))
     index = np.sort([rng.choice(features, 4, False) for _ in range(50)])
     found = hessian(
-        *(torch.tensor(part, device=device) for part in (columns, curvature, index, np.isin(range(features), index))),
+        *(torch.tensor(part, device=device) for part in (columns, curvature, index)),
         2000,
         False,
     )
@@ -19,12 +19,15 @@ def test_hessian(features, device):
     np.testing.assert_allclose(found.tril().cpu(), np.tril(expected))
 
 
-def test_a_rough_hessian_is_near_the_exact_one():
+@pytest.mark.parametrize(("rows", "spread"), [(20_000, 2), (500, 3)], ids=["light rows pooled", "light rows dropped"])
+def test_a_rough_hessian_is_near_the_exact_one(rows, spread):
     rng = np.random.default_rng(0)
-    columns, curvature = torch.tensor(rng.standard_normal((6, 20_000))), torch.tensor(rng.lognormal(0, 2, (2, 20_000)))
-    arguments = (columns, curvature, torch.arange(6).expand(2, -1), torch.ones(6, dtype=torch.bool), 1 << 20)
-    exact, rough = (hessian(*arguments, rough).tril() for rough in (False, True))
-    assert 0 < (rough - exact).norm() / exact.norm() < ROUGHNESS
+    columns = torch.tensor(np.r_[np.ones((1, rows)), rng.standard_normal((5, rows))])
+    curvature = (spread * columns[1:3]).sub(5).sigmoid()
+    exact, rough = (
+        hessian(columns, curvature, torch.arange(6).expand(2, -1), 1 << 20, x).tril() for x in (False, True)
+    )
+    assert 0 < (rough - exact).norm() / exact.norm() < 0.12
 
 
 def systems(width, device):
