@@ -1,5 +1,6 @@
 """The classic one-column gene scores: second-best hairpin, RIGER's weighted sum and RSA."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
 import torch
@@ -51,18 +52,26 @@ class GroupRanks:
         """A quarter of the best rank and three quarters of the second best; NaN for fewer than two."""
         return 0.25 * self._nth(0) + 0.75 * self._nth(1)
 
-    def rsa(self, fewest: Tensor | None = None, most: Tensor | None = None) -> Tensor:
+    def rsa(
+        self, fewest: Tensor | None = None, most: Tensor | None = None, known: Mapping[int, Tensor] | None = None
+    ) -> Tensor:
         """Redundant siRNA activity (König et al. 2007): ln min_j P(X >= j), which is not a calibrated p-value.
 
         X is hypergeometric: k draws from L values, of which those as good as the j-th member are successes.
-        ``fewest`` and ``most`` (columns, groups) bound j, as cellHTS2's two score bounds do.
+        ``fewest`` and ``most`` (columns, groups) bound j, as cellHTS2's two score bounds do. Without bounds or missing
+        values, the tails are looked up in ``known``, which is from :func:`rsa_tables`.
         """
+        if not known or fewest is not None or most is not None or self.lengths.min() < len(self.segments.order):
+            known = {}
         by_place = self.segments.place.argsort().split([groups for groups, _ in self.segments.shapes])
         parts = []
         for ranks, ties, groups in zip(self.ranks, self.ties, by_place, strict=True):
+            successes = (ranks + ties - 1).clamp_(min=0).bitwise_right_shift_(1)
+            if len(ranks) in known:
+                parts.append(known[len(ranks)].gather(1, successes.flatten(1).long()).view(ranks.shape).amin(0))
+                continue
             count = ranks.sign().sum(0, dtype=torch.int32)
             hit = torch.arange(1, len(ranks) + 1, dtype=torch.int32, device=ranks.device)[:, None, None]
-            successes = (ranks + ties - 1).clamp_(min=0).bitwise_right_shift_(1)
             tails = _log_tail(hit, torch.minimum(successes, self.lengths), count, self.lengths, self.factorials)
             skipped = hit > (count if most is None else torch.minimum(count, most[:, groups]))
             if fewest is not None:
@@ -73,6 +82,19 @@ class GroupRanks:
     def _nth(self, hit: int) -> Tensor:
         doubled = self.segments.join([ranks[hit] if hit < len(ranks) else ranks[0] * 0 for ranks in self.ranks])
         return (doubled / 2).masked_fill_(doubled == 0, torch.nan)
+
+
+def rsa_tables(segments: Segments, columns: int) -> dict[int, Tensor]:
+    """RSA's tails (size, members + 1) by hit and successes, for each size of group that ``columns`` ask more of."""
+    members, device = len(segments.order), segments.order.device
+    successes = torch.arange(members + 1, dtype=torch.int32, device=device)[None, None]
+    length, factorials = torch.full_like(successes[0, :, :1], members), LogFactorials(members, device)
+    tables = {}
+    for size in (size for groups, size in segments.shapes if groups * columns > members):
+        hit = torch.arange(1, size + 1, dtype=torch.int32, device=device)[:, None, None]
+        draws = torch.full_like(successes[0], size)
+        tables[size] = _log_tail(hit, successes.maximum(hit), draws, length, factorials)[:, 0]
+    return tables
 
 
 def _log_tail(hit: Tensor, successes: Tensor, draws: Tensor, length: Tensor, factorials: LogFactorials) -> Tensor:

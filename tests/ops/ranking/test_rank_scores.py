@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import torch
 
-from hcs_torch.ops.ranking.rank_scores import GroupRanks
+from hcs_torch.ops.ranking.rank_scores import GroupRanks, rsa_tables
 from hcs_torch.ops.ranking.ranks import doubled_ranks
 from hcs_torch.ops.segments import Segments
 from tests import twins
@@ -44,6 +44,17 @@ def test_equals_rigerj(data, name):
     theirs = pd.read_csv(data / f"arrayed/reference/rigerj_{name}.tsv", sep="\t", index_col="Gene Name")["Score"][genes]
     ours = getattr(ranks_of(-table[["NormalizedScore"]].to_numpy().T, group), name)()[0]
     np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("missing", [0, 1])
+def test_rsa_from_tables_equals_rsa_worked_out(missing, device):
+    rng = np.random.default_rng(0)
+    values = torch.tensor(rng.normal(0, 3, (8, 62)).round(), device=device)
+    values[0, :missing] = torch.nan
+    segments = Segments.of(torch.tensor(np.r_[np.arange(60) // 3, 20, 20], device=device))
+    ranks, tables = GroupRanks(values, segments), rsa_tables(segments, len(values))
+    assert list(tables) == [3]
+    torch.testing.assert_close(ranks.rsa(known=tables), ranks.rsa())
 
 
 def test_rsa_equals_cellhts2(data):
