@@ -202,7 +202,8 @@ def test_a_training_set_is_enriched_only_if_the_screen_sees_it():
         )
         return [terms.loc[(f"{name}: top", name), "fdr"] for name in ("pathway", "unrelated")]
 
-    assert max(fdr(training_genes=True)) < 1e-3
+    assert max(fdr(training_genes=True, top=30)) < 1e-3
+    assert fdr(training_genes=True)[1] == 1  # a set that the screen cannot see has no hits
     pathway, unrelated = fdr()
     assert pathway < 1e-3 < 0.05 < unrelated
 

@@ -42,7 +42,16 @@ def assert_same(found, expected, **tolerance):
         actual = getattr(found, name)
         if {"treatment", "neighbour", "similarity"} <= set(table) and "rtol" in tolerance:
             actual = with_ties_as_in(table, actual)
+        if name == "genes" and "training_set" in table and "rtol" in tolerance:
+            actual = with_tied_genes_as_in(table, actual)
         pd.testing.assert_frame_equal(actual, table, obj=name, **tolerance)
+
+
+def with_tied_genes_as_in(expected, found):
+    """M-RAM's ranking, in the ``expected`` order wherever scores are equal but for float32's rounding."""
+    reordered = expected[["training_set", "gene"]].merge(found, how="left")
+    tied = (reordered["score"] - found["score"]).abs() < 1e-5
+    return reordered.assign(rank=reordered["rank"].mask(tied, found["rank"]))
 
 
 def with_ties_as_in(expected, found):

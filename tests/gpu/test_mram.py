@@ -38,4 +38,6 @@ def test_scores_are_the_same_on_both_devices(method, closeness):
     with EmulatedGpu():
         genes = mram(*inputs, **settings, device="cuda").genes
     assert len(genes)
-    pd.testing.assert_frame_equal(genes, mram(*inputs, **settings, device="cpu").genes, **closeness)
+    on_cpu, tests = mram(*inputs, **settings, device="cpu").genes, ["p", "fdr"]  # always along the discriminant
+    pd.testing.assert_frame_equal(genes.drop(columns=tests), on_cpu.drop(columns=tests), **closeness)
+    pd.testing.assert_frame_equal(genes[tests], on_cpu[tests], atol=1e-5)

@@ -5,8 +5,10 @@ import torch
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.mram.calibration import SHORTCUTS
 from hcs_torch import mram
 from hcs_torch.experiments.mram.method.training import match_sets
+from hcs_torch.experiments.mram.method.visibility import SHAMS, sham_aucs
 from hcs_torch.experiments.mram.options import MramOptions
 from hcs_torch.experiments.mram.simulate import arrayed_screen
 from hcs_torch.ledger import Ledger
@@ -185,11 +187,39 @@ def test_the_discriminant_equals_one_solve_for_each_left_out_gene(screen, device
 def test_hits_come_only_from_sets_that_the_screen_sees(screen, result):
     assert result.sets.set_index("training_set")["seen"].to_dict() == {"pathway": True, "unrelated": False}
     assert set(result.hits["training_set"]) == {"pathway"}
-    sure = set(result.hits.query("fdr <= 0.05 and not in_training_set")["gene"])
-    assert sure <= {*screen.hidden, *screen.opposite}
+    assert set(result.genes.query("hit")["training_set"]) == {"pathway"}
+    assert (result.genes["hit"] == (result.genes["fdr"] <= 0.05)).all()
+    assert set(result.genes.query("hit and not in_training_set")["gene"]) <= {*screen.hidden, *screen.opposite}
     ranks = result.control_methods.query("training_set == 'pathway' and role == 'positive'")
     assert len(ranks) == 6
     assert ranks["rank"].max() < 8
+
+
+def test_the_shortcuts_of_the_calibration_change_no_call(screen, result):
+    short = mram(screen.wells, screen.layout, screen.training, **SHORTCUTS)
+    pd.testing.assert_frame_equal(short.sets, result.sets, atol=1e-4)
+    pd.testing.assert_frame_equal(short.genes, result.genes, atol=1e-4)
+
+
+def test_a_known_gene_is_no_hit_for_having_trained_the_model():
+    """Among many features, a gene's own noise is much of the discriminant."""
+    screen = arrayed_screen(genes=400, features=120, times=1, replicates=1, known=8, effect=5, plate_size=96)
+    inert = screen.training["unrelated"][:4]
+    genes = mram(screen.wells, screen.layout, screen.training["pathway"] + inert, **SHORTCUTS).genes.set_index("gene")
+    assert genes["hit"][screen.training["pathway"]].sum() >= 6
+    assert genes["rank"][inert].max() <= 60
+    assert not genes["hit"][inert].any()
+
+
+def test_sham_aucs_equal_a_loop(device):
+    rng = np.random.default_rng(0)
+    (x, weights), member = rng.standard_normal((2, 90, 3)), np.isin(range(90), [4, 5, 6, 7, 30])
+    found = sham_aucs(*(torch.tensor(part, device=device) for part in (x, weights, member)), 5).cpu()
+    for number, area in enumerate(found, 1):
+        sham = np.roll(member, number * 90 // (SHAMS + 1)) & ~member
+        scores = {gene: x @ (weights[sham].sum(0) - weights[gene]) for gene in np.flatnonzero(sham)}
+        areas = [(own[gene] > own[~sham & ~member]).mean() for gene, own in scores.items()]
+        np.testing.assert_allclose(area, np.mean(areas) if len(areas) >= 4 else np.nan)
 
 
 def one_reagent_each(features, copies=1, seed=0):

@@ -1,7 +1,6 @@
-"""An M-RAM run: read the screen or simulate one, correct its plates, score and rank."""
+"""An M-RAM run: read the screen, correct its plates, score and rank."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,7 +10,6 @@ from hcs_torch.errors import InputError
 from hcs_torch.experiments.mram.method.analysis import score_and_rank
 from hcs_torch.experiments.mram.report.sections import sections
 from hcs_torch.experiments.mram.report.summary import headline, summarise
-from hcs_torch.experiments.mram.simulate import arrayed_screen
 from hcs_torch.io.reader.table import read_pairs
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.device import choose_device
@@ -26,16 +24,15 @@ FOR_THE_REPORT = ("reagents",)  # tables that are not written
 
 def analyse(config: "MramConfig", files: Files, ledger: Ledger) -> Outcome:
     """Run M-RAM as ``config`` says."""
-    truth = arrayed_screen(seed=config.seed) if config.input is None else None
     with ledger.stage("read"):
-        training = gene_sets_of("training", config.training, files, ledger) or (truth.training if truth else None)
+        training = gene_sets_of("training", config.training, files, ledger)
         if config.training_set and training is None:
             raise InputError("training_set is set but training is not; set training to a GMT file")
         readouts = _readouts(config, files, ledger)
-    plates = _plates(replace(config, input=truth.wells, layout=truth.layout) if truth else config, files, ledger)
+    plates = _plates(config, files, ledger)
     result = score_and_rank(plates, training, readouts, config, ledger)
     tables = {name: table for name, table in result.tables().items() if name not in FOR_THE_REPORT}
-    summary, report = summarise(result, truth), partial(sections, result, plates, config)
+    summary, report = summarise(result), partial(sections, result, plates, config)
     return Outcome(result, table_files(tables, large=["wells"]), summary, report, headline(result))
 
 

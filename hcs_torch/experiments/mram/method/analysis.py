@@ -13,9 +13,10 @@ from hcs_torch.arrayed.stage import Plates, wide_table
 from hcs_torch.errors import counted
 from hcs_torch.experiments.mram.method import models
 from hcs_torch.experiments.mram.method.discriminant import Profiles
-from hcs_torch.experiments.mram.method.evaluation import METHODS, SEEN_FDR, Evaluation, evaluate, judge_sets
+from hcs_torch.experiments.mram.method.evaluation import METHODS, Evaluation, evaluate
 from hcs_torch.experiments.mram.method.readouts import assign_readouts
 from hcs_torch.experiments.mram.method.training import TrainingSets, fit_sets, match_sets
+from hcs_torch.experiments.mram.method.visibility import SEEN_FDR, judge_sets
 from hcs_torch.experiments.mram.options import MramOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.device import choose_device
@@ -24,8 +25,7 @@ from hcs_torch.run.offers import MatrixOffer, Offer, RankingOffer
 from hcs_torch.run.result import Result, empty_table
 from hcs_torch.tables.roles import SAMPLE
 
-MOST_NESTED = 100  # sets; of more, only the clearest have their Lasso refitted without each gene:
-CLEAREST = 12  # as many as the report shows
+MOST_NESTED = 100  # sets; of more, only those that are seen have their Lasso refitted without each gene
 
 
 @dataclass(repr=False)
@@ -60,6 +60,8 @@ class MramResult(Result):
             table="genes",
             by=("training_set",),
             score="score",
+            fdr="fdr",
+            hit="hit",
             two_ended=True,
             trained="in_training_set",
             left_out_rank="left_out_rank",
@@ -119,10 +121,11 @@ def score_and_rank(
 def _rank(result: MramResult, scored: _Scored, sets: TrainingSets, options: MramOptions) -> None:
     """Add the tables that need training sets to ``result``."""
     ledger, library, device = result.ledger, scored.library, scored.dnes.device
+    placed = options.position and bool(scored.plates.wells["row"].all())
     with ledger.stage("discriminant"):
         profiles = Profiles(scored.reagents, scored.plates, library)
         ranking = profiles.rank(sets)
-        result.sets = judge_sets(ranking.left_out, sets)
+        result.sets = judge_sets(ranking.left_out, sets, profiles, placed)
         result.discriminant = models.discriminant_table(ranking, sets, library.columns)
     with ledger.stage("lasso"):
         x, fitted = _design_matrix(scored.dnes, library.columns["name"], ledger)
@@ -134,15 +137,12 @@ def _rank(result: MramResult, scored: _Scored, sets: TrainingSets, options: Mram
         chosen = models.choose_models(ranking, lasso, fits, sets, options.rank_with, ledger)
         if options.evaluate and options.rank_with != models.DISCRIMINANT:
             model = torch.tensor(chosen.model == "selective", device=device)[:, None]
-            result.sets = judge_sets(fits.left_out[1].where(model, fits.left_out[0]), sets)
+            result.sets = judge_sets(fits.left_out[1].where(model, fits.left_out[0]), sets, profiles, placed)
         genes, result.control_ranks = models.rank_genes(chosen, sets, library.groups, scored.keys)
-        seen = result.sets[result.sets["seen"]]
-        fdr = (
-            profiles.fdr(ranking, torch.tensor(seen.index, device=device)).cpu().numpy()
-            if len(seen)
-            else np.empty((0, 0))
-        )
-        hits = models.list_hits(genes, pd.DataFrame(fdr, seen["training_set"]), options.hits)
+        seen = torch.tensor(np.flatnonzero(result.sets["seen"]), device=device)
+        p = profiles.p_values(ranking, sets, seen) if len(seen) else ranking.scores[:0, : profiles.genes]
+        genes = models.call_hits(genes, result.sets["training_set"][result.sets["seen"]], p)
+        hits = models.list_ends(genes, options.hits)
         weights = pd.concat([result.discriminant.assign(model=models.DISCRIMINANT), result.weights])
         heaviest = weights.drop_duplicates(["training_set", "model"])[["training_set", "model", "feature"]]
         result.hit_reagents = models.hit_reagents(hits, heaviest, library, scored.reagents, scored.keys)
@@ -166,12 +166,11 @@ def _worth_nesting(sets: pd.DataFrame, options: MramOptions, ledger: Ledger) -> 
     """The sets whose Lasso is refitted without each gene. That takes most of a run, and ranks nothing by default."""
     if not options.evaluate or options.rank_with != models.DISCRIMINANT or len(sets) <= MOST_NESTED:
         return np.full(len(sets), options.evaluate)
-    best = sets["p"].rank(method="min") <= CLEAREST
     ledger.note(
-        f"Of {len(sets):,} sets, only the clearest have a left-out AUC for the Lasso; "
+        f"Of {len(sets):,} sets, only those that the screen sees have a left-out AUC for the Lasso; "
         "rank_with=optimal measures it for all."
     )
-    return (sets["seen"] & best).to_numpy()
+    return sets["seen"].to_numpy()
 
 
 def _add_evaluation(result: MramResult, evaluation: Evaluation, library: Library) -> None:

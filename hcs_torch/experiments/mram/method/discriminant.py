@@ -11,10 +11,10 @@ from hcs_torch.arrayed.reagents import Library
 from hcs_torch.arrayed.stage import Plates
 from hcs_torch.experiments.mram.method.training import TrainingSets
 from hcs_torch.ops.blocks import budget, in_blocks, split
-from hcs_torch.ops.multiple_testing import adjust
 from hcs_torch.ops.plates.discriminant import Discriminant
 from hcs_torch.ops.plates.hits import Design, treatment_test
 from hcs_torch.ops.plates.scale import spread_about_zero
+from hcs_torch.ops.products import inner
 from hcs_torch.ops.segments import Segments, take
 from hcs_torch.ops.sort import median
 from hcs_torch.tables.roles import SAMPLE
@@ -23,6 +23,7 @@ TEMPER = 2.0  # z becomes 2 asinh(z / 2): one extreme reagent cannot decide, and
 # Position effects too slight to show in any one feature add up over many. Taking this share of what remains of the row
 # and column means brings sets that share only a row or column down to chance, and costs real sets 0.003 of AUC.
 REMAINING_POSITION = 0.15
+PRIOR_DEGREES = 4  # of freedom: among a handful of features, a gene must stray far to be taken for a restless one
 BYTES_PER_VALUE = 32
 
 
@@ -35,6 +36,7 @@ class Ranking:
     scores: Tensor  # (sets, groups) in SDs of the library
     left_out: Tensor  # (sets, groups) by the fit without the group's fold
     left_out_rank: Tensor  # (sets, groups) a training gene's mid-rank in the library by that fit; else NaN
+    left_out_weights: Tensor  # (training genes of all sets, columns) of the fit without each
 
 
 class Profiles:
@@ -57,6 +59,8 @@ class Profiles:
         self.x = torch.cat(in_blocks(work, len(reagents), len(self.group) * BYTES_PER_VALUE, device, "Gene profiles"))
         self.x -= self.x[:, : self.genes].mean(1, keepdim=True)
         self.model = Discriminant(self.x[:, : self.genes])
+        precision = self.model.weights(torch.eye(len(self.x), dtype=self.x.dtype, device=device))
+        self.own_weights = inner(precision, self.x.T)  # (columns, groups) the discriminant of each group alone
 
     def rank(self, sets: TrainingSets) -> Ranking:
         """Fit every set, and every set without each of its genes."""
@@ -68,14 +72,17 @@ class Profiles:
         difference = totals / positives - reference
         weights = self.model.weights(difference)
         scores = weights @ self.x
-        spread = scores[:, : self.genes].std(1, keepdim=True).clamp_(min=1e-12)
+        spread = self._spread(scores)
 
         left_out, ranks = torch.zeros_like(scores), torch.full_like(scores, torch.nan)
         pairs = sets.label.nonzero()
+        left_out_weights = weights.new_empty((len(pairs), len(self.x)))
 
         def work(block: slice) -> None:
             at, unit = pairs[block].T
-            without = self.model.weights((totals[at] - units[unit]) / (positives[at] - 1) - reference) @ self.x
+            refitted = self.model.weights((totals[at] - units[unit]) / (positives[at] - 1) - reference)
+            without = refitted @ self.x
+            left_out_weights[block] = refitted / self._spread(without)
             held = (sets.outer[at] == sets.outer[at, unit, None])[:, sets.unit]
             pair, group = held.nonzero().T
             left_out[at[pair], group] = without[pair, group]
@@ -86,27 +93,52 @@ class Profiles:
         in_blocks(
             work, len(pairs), BYTES_PER_VALUE * (len(sets.unit) + len(self.x)), scores.device, "Leaving genes out"
         )
-        return Ranking(weights / spread, difference, scores / spread, left_out, ranks)
+        return Ranking(weights / spread, difference, scores / spread, left_out, ranks, left_out_weights)
 
-    def fdr(self, ranking: Ranking, chosen: Tensor) -> Tensor:
-        """The FDR (chosen sets, library groups) with which a gene's reagents stand out along a discriminant."""
-        weights = ranking.weights[chosen]
-        design = Design(torch.arange(self.samples, device=chosen.device), self.group[: self.samples])
-        along = weights.new_zeros((len(weights), self.samples))
-        for block in split(len(self.reagents), len(self.group) * BYTES_PER_VALUE, budget(chosen.device)):
-            along += weights[:, block] @ self._tempered(block)[:, : self.samples].nan_to_num()
-        return adjust(treatment_test(along, design, torch.full_like(along[:, 0], torch.nan)).log_p.exp())
+    def p_values(self, ranking: Ranking, sets: TrainingSets, chosen: Tensor) -> Tensor:
+        """The p-value (chosen sets, library groups) with which a gene's reagents stand out along a discriminant.
+
+        A training gene is tested along the discriminant that was fitted without it.
+        """
+        group, weights = self.group[: self.samples], ranking.weights[chosen]
+        at, reagent = sets.label[chosen][:, sets.unit[group]].nonzero().T
+        pair = sets.label.flatten().cumsum(0).view_as(sets.label)[chosen[at], sets.unit[group[reagent]]] - 1
+        along, left_out = weights.new_zeros((len(weights), self.samples)), weights.new_zeros(len(pair))
+        for block in split(len(self.reagents), (len(self.group) + len(pair)) * BYTES_PER_VALUE, budget(chosen.device)):
+            z = self._tempered(block)[:, : self.samples].nan_to_num()
+            along += weights[:, block] @ z
+            left_out += (ranking.left_out_weights[pair, block] * z[:, reagent].T).sum(1)
+        along[at, reagent] = left_out
+        along /= take(self._restlessness(ranking.difference[chosen]), group)
+        design = Design(torch.arange(self.samples, device=chosen.device), group)
+        return treatment_test(along, design, torch.full_like(along[:, 0], torch.nan)).log_p.exp()
+
+    def _restlessness(self, difference: Tensor) -> Tensor:
+        """How many times further than usual, if further, each gene (sets, groups) lies off each set's direction.
+
+        A gene that moves far in other directions, as a toxic one does, also moves along this one by chance.
+        """
+        genes, degrees = self.x[:, : self.genes], len(self.x) - 1
+        distance = torch.linalg.vecdot(self.own_weights[:, : self.genes], genes, dim=0)
+        weights = self.model.weights(difference)
+        aside = (distance - (weights @ genes).square() / (weights * difference).sum(1, keepdim=True)).clamp_(min=0)
+        ratio = (aside / median(aside)[:, None]).nan_to_num_(1, 1)
+        return ((degrees * ratio + PRIOR_DEGREES) / (degrees + PRIOR_DEGREES)).clamp_(min=1).sqrt_()
+
+    def _spread(self, scores: Tensor) -> Tensor:
+        return scores[:, : self.genes].std(1, keepdim=True).clamp_(min=1e-12)
 
     def _tempered(self, columns: slice) -> Tensor:
         z = self.reagents[columns]
         if self.raw:
             z = z - median(z[:, : self.samples])[:, None]
             z = (z / spread_about_zero(z[:, : self.samples])[:, None]).nan_to_num_(torch.nan, torch.nan, torch.nan)
-        z = (z / TEMPER).asinh_().mul_(TEMPER)
+        size = z.abs().div_(TEMPER)
+        z = size.square().add_(1).sqrt_().add_(size).log_().mul_(TEMPER).copysign_(z)  # torch's asinh is far slower
         samples = z[:, : self.samples]
+        z -= samples.nanmean(1, keepdim=True)  # else a skewed feature would tell genes by their number of reagents
         for line, lines in self.lines:
-            remaining = lines.mean(samples) - samples.nanmean(1, keepdim=True)
-            samples -= REMAINING_POSITION * take(remaining.nan_to_num_(), line)
+            samples -= REMAINING_POSITION * take(lines.mean(samples).nan_to_num_(), line)
         return z
 
 

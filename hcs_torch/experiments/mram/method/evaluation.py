@@ -10,22 +10,18 @@ from torch import Tensor
 
 from hcs_torch import progress
 from hcs_torch.experiments.mram.method.discriminant import Ranking
-from hcs_torch.experiments.mram.method.training import Fits, TrainingSets
+from hcs_torch.experiments.mram.method.training import Fits, TrainingSets, by_unit
+from hcs_torch.experiments.mram.method.visibility import DECIMALS
 from hcs_torch.ops.blocks import budget, in_blocks, split
-from hcs_torch.ops.multiple_testing import adjust
 from hcs_torch.ops.ranking.auc import BYTES_PER_ENTRY, fold_auc, training_auc
-from hcs_torch.ops.ranking.rank_scores import GroupRanks
+from hcs_torch.ops.ranking.rank_scores import GroupRanks, rsa_tables
 from hcs_torch.ops.segments import Segments
 from hcs_torch.ops.sort import argsort, quantile, sort
 
 METHODS = ("mram", "mram_optimal", "mram_selective", "second_best", "driger", "rsa", "quartile")
 LASSO = slice(1, 3)  # of the methods
 QUARTILE_COLUMNS = 3  # as many features as the paper's thresholding used
-DECIMALS = 12  # AUCs that are equal on paper are then equal, in whatever order their folds were summed
 BYTES_PER_VALUE = 160  # RSA's float64 and int64 temporaries for one reagent
-# By chance a left-out gene's AUC has variance 1/12. Two genes that are alike raise each other's, which doubles it.
-CHANCE_VARIANCE = 2 / 12
-SEEN_FDR, SEEN_P = 0.05, 0.01  # the latter keeps a lone set from passing one time in twenty
 
 
 class Evaluation(NamedTuple):
@@ -36,36 +32,20 @@ class Evaluation(NamedTuple):
     control_ranks: np.ndarray  # (sets, methods but the last, controls) among the library's genes
 
 
-def by_unit(values: Tensor, sets: TrainingSets) -> Tensor:
-    """``values`` (rows, groups) with a gene's groups averaged, where it has one for each plate or dose."""
-    return values if len(sets.unit) == sets.label.shape[1] else Segments.of(sets.unit).mean(values)
-
-
-def judge_sets(left_out: Tensor, sets: TrainingSets) -> pd.DataFrame:
-    """A row a set: its genes, the AUC of its ``left_out`` scores (sets, groups), and whether the screen sees it."""
-    scores, positives = by_unit(left_out, sets)[:, None, : sets.genes], sets.label.sum(1)
-    label, fold = sets.label[:, : sets.genes], sets.outer[:, : sets.genes]
-    areas = [fold_auc(scores[at], label[at], fold[at], count).mean() for at, count in enumerate(positives.tolist())]
-    auc = torch.stack(areas).round(decimals=DECIMALS)
-    p = torch.special.ndtr((0.5 - auc) * (positives / CHANCE_VARIANCE).sqrt())
-    columns = {"genes": positives, "auc": auc, "p": p, "fdr": adjust(p)}
-    table = pd.DataFrame({"training_set": sets.names, **{name: x.cpu().numpy() for name, x in columns.items()}})
-    return table.assign(seen=(table["fdr"] <= SEEN_FDR) & (table["p"] <= SEEN_P))
-
-
 class _Baselines:
     """Each baseline's score of every gene and control in any columns, larger for a stronger hit."""
 
     def __init__(self, reagents: Tensor, group: Tensor, dnes: Tensor, sets: TrainingSets) -> None:
         self.reagents, self.groups, self.dnes, self.sets = reagents, Segments.of(group), dnes, sets
+        self.tails = rsa_tables(self.groups, len(reagents))
 
     def scores(self, columns: slice | Tensor) -> Tensor:
         """(baseline, end, column, unit): second best, dRIGER, RSA and the mean, at the high end and the low one."""
         values = self.reagents[columns]
         ranks = GroupRanks(values, self.groups)
         dnes, mean = self.dnes[columns], self.groups.mean(values)
-        high = [-ranks.second_best(), dnes, -ranks.rsa().float(), mean]
-        low = [-ranks.mirror().second_best(), -dnes, -ranks.rsa().float(), -mean]
+        high = [-ranks.second_best(), dnes, -ranks.rsa(known=self.tails).float(), mean]
+        low = [-ranks.mirror().second_best(), -dnes, -ranks.rsa(known=self.tails).float(), -mean]
         scores = by_unit(torch.cat([part for pair in zip(high, low, strict=True) for part in pair]), self.sets)
         return scores.nan_to_num(torch.finfo(scores.dtype).min).view(4, 2, len(values), -1)
 

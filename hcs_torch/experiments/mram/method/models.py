@@ -12,11 +12,13 @@ from hcs_torch.errors import some
 from hcs_torch.experiments.mram.method.discriminant import Ranking
 from hcs_torch.experiments.mram.method.training import Fits, TrainingSets
 from hcs_torch.ledger import Ledger
+from hcs_torch.ops.multiple_testing import adjust
 from hcs_torch.ops.ranking.entropy import entropy, entropy_test
 from hcs_torch.ops.ranking.ranks import doubled_ranks
 from hcs_torch.ops.sort import argsort, sort
 from hcs_torch.tables.roles import SAMPLE
 
+HIT_FDR = 0.05
 DISCRIMINANT = "discriminant"
 MODELS = np.array(["optimal", "selective"], dtype=object)
 
@@ -150,14 +152,23 @@ def discriminant_table(ranking: Ranking, sets: TrainingSets, columns: pd.DataFra
     )
 
 
-def list_hits(genes: pd.DataFrame, fdr: pd.DataFrame, count: int) -> pd.DataFrame:
-    """Both ends, as far as ``count`` new genes, of the rankings whose sets have a row in ``fdr`` (sets, groups)."""
-    genes = genes[genes["training_set"].isin(fdr.index)]
+def call_hits(genes: pd.DataFrame, seen: pd.Series, p: Tensor) -> pd.DataFrame:
+    """``genes`` with p, fdr and hit, from the ``p`` (sets, groups) of the ``seen`` sets. The others have no hit."""
+    at = pd.Index(seen).get_indexer(genes["training_set"])
+    tested = at >= 0
+    values = np.tile([np.nan, 1], (len(genes), 1))
+    if tested.any():
+        values[tested] = _array(torch.stack([p, adjust(p)], 2))[at[tested], genes.index[tested]]
+    return genes.assign(p=values[:, 0], fdr=values[:, 1], hit=values[:, 1] <= HIT_FDR)
+
+
+def list_ends(genes: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Both ends, as far as ``count`` new genes, of the rankings that were tested."""
+    genes = genes[genes["p"].notna()]
     new = ~genes["in_training_set"]
     by_set = new.groupby(genes["training_set"].to_numpy(), sort=False)
     above, below = by_set.cumsum().to_numpy() - new, (by_set.transform("sum") - by_set.cumsum()).to_numpy()
-    hits = genes.assign(end=np.where(above <= below, "top", "bottom"))[np.minimum(above, below).to_numpy() < count]
-    return hits.assign(fdr=fdr.to_numpy()[fdr.index.get_indexer(hits["training_set"]), hits.index])
+    return genes.assign(end=np.where(above <= below, "top", "bottom"))[np.minimum(above, below).to_numpy() < count]
 
 
 def hit_reagents(

@@ -16,6 +16,7 @@ from hcs_torch.ledger import Ledger
 from hcs_torch.ops.blocks import parallel_map
 from hcs_torch.ops.lasso.cross_validation import LassoCV, deal_folds, lasso_cv, problem_blocks
 from hcs_torch.ops.lasso.solver import Design
+from hcs_torch.ops.segments import Segments
 from hcs_torch.tables.columns import select
 from hcs_torch.tables.roles import NEGATIVE, SAMPLE
 
@@ -32,6 +33,7 @@ class TrainingSets:
     label: Tensor  # (sets, units)
     eligible: Tensor  # (sets, units) whether a unit takes part in training
     order: Tensor  # (units,) the seeded shuffle in which folds are dealt
+    by_place: Tensor  # (genes,) the genes as they lie on the plates
     outer: Tensor  # (sets, units) the fold that leaves a gene out, with one positive in each; -1 for controls
     twin: Tensor  # (sets,) the first set with the same screened genes, whose fits serve for all of them
 
@@ -46,6 +48,11 @@ class Fits:
     left_out_rank: Tensor  # (2, sets, groups): a training gene's mid-rank in the library by those models; else NaN
     empty: Tensor  # (2, sets): left-out folds whose model has no feature
     converged: Tensor  # (sets,) in every fold
+
+
+def by_unit(values: Tensor, sets: TrainingSets) -> Tensor:
+    """``values`` (rows, groups) with a gene's groups averaged, where it has one for each plate or dose."""
+    return values if len(sets.unit) == sets.label.shape[1] else Segments.of(sets.unit).mean(values)
 
 
 def match_sets(
@@ -88,6 +95,7 @@ def match_sets(
         label=labels,
         eligible=tensor(label | negative),
         order=tensor(order),
+        by_place=tensor(np.argsort(place[: len(genes)], kind="stable")),
         outer=deal_folds(labels, tensor(is_gene).expand_as(labels), tensor(order), labels.sum(1)),
         twin=tensor(twins),
     )

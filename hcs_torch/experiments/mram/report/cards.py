@@ -32,8 +32,8 @@ def gene_cards(result: MramResult, sets: list[str], features: list[str], weighti
 
     ranks = result.genes[result.genes["training_set"].isin(sets[: max(MOST_ROWS // len(result.scores), 1)])]
     ranks = pd.concat([result.hits, ranks], ignore_index=True).drop_duplicates(["training_set", *about])
-    ranks = ranks[[*about, "training_set", "rank", "score", "fdr", "in_training_set", "left_out_rank"]]
-    hit = ranks["fdr"].notna()
+    ranks = ranks[[*about, "training_set", "rank", "score", "fdr", "hit", "in_training_set", "left_out_rank"]]
+    hit = ranks.pop("hit")
     ranks = ranks.loc[ranks.assign(other=~hit).sort_values(["other", "fdr", "rank"], kind="stable").index]
     best = ranks.drop_duplicates("gene")
     others = [Table("In each set", ranks, wide=True, file="genes.csv")] if len(ranks) > len(best) else []

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from hcs_torch.experiments.mram.report.summary import HIT_FDR
 from hcs_torch.experiments.mram.report.words import METHOD_NAMES
 from hcs_torch.report import Bars, Lines, Plot, Points, Table
 from hcs_torch.report.parts import Part
@@ -35,10 +34,17 @@ def hit_parts(tables: Tables) -> list[Part]:
     new = hits[~hits["in_training_set"]].drop(columns=["model", "in_training_set", "left_out_rank"])
     for title, end, step in (("New genes most like the set", "top", 1), ("New genes most unlike it", "bottom", -1)):
         if len(rows := new[new["end"] == end].drop(columns="end")[::step]):
-            parts.append(Table(title, rows, hit=rows["fdr"] <= HIT_FDR, file="hits.csv"))
-    known = genes[genes["in_training_set"]].drop(columns="in_training_set").dropna(axis=1, how="all")
-    parts.append(Table("Known genes", known, "They trained the model, so their rank flatters it.", file="genes.csv"))
-    parts.append(_ranking(genes, new, tables["control_ranks"]))
+            parts.append(Table(title, rows, hit="hit", file="hits.csv"))
+    known = genes[genes["in_training_set"]].drop(columns=["in_training_set", "p"]).dropna(axis=1, how="all")
+    parts.append(
+        Table(
+            "Known genes",
+            known,
+            "They trained the model, so their rank flatters it; their FDR does not.",
+            file="genes.csv",
+        )
+    )
+    parts.append(_ranking(genes, tables["control_ranks"]))
     if tables["genes"]["model"].iloc[0] == "discriminant":
         caption = "Those that do most to set the known genes apart come first."
         parts.append(
@@ -107,15 +113,16 @@ def lasso_parts(tables: Tables) -> list[Part]:
     ]
 
 
-def _ranking(genes: pd.DataFrame, new: pd.DataFrame, controls: pd.DataFrame) -> Plot:
-    kind = np.select([genes["in_training_set"], genes["rank"].isin(new["rank"])], ["known", "hit"], "other")
+def _ranking(genes: pd.DataFrame, controls: pd.DataFrame) -> Plot:
+    kind = np.select([genes["in_training_set"], genes["hit"]], ["known", "hit"], "other")
     step = -(-len(genes) // MOST_POINTS)
     shown = genes.assign(kind=kind)[(kind != "other") | (genes["rank"] % step == 0)]
     layers = [Points(shown.sort_values("kind", ascending=False), "rank", "score", colour="kind", name="gene")]
     if len(controls):
         wells = controls.assign(kind=controls["role"] + " control")
         layers.append(Points(wells, "rank", "score", colour="kind", name="control", hover=["plate"]))
-    caption = "" if step == 1 else f"One in {step} of the other genes is drawn."
+    caption = "Genes on the left look like the known ones, and those on the right like their opposite."
+    caption += "" if step == 1 else f" One in {step} of the other genes is drawn."
     return Plot("The ranking", layers, caption, colours=KIND_COLOURS, file="genes.csv")
 
 

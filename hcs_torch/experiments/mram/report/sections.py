@@ -40,7 +40,7 @@ def sections(result: MramResult, plates: Plates, options: MramOptions) -> Report
 
 
 def _with_new_hits(sets: pd.DataFrame, hits: pd.DataFrame) -> pd.DataFrame:
-    new = hits[(hits["end"] == "top") & ~hits["in_training_set"]].groupby("training_set").head(5)
+    new = hits[(hits["end"] == "top") & hits["hit"] & ~hits["in_training_set"]].groupby("training_set").head(5)
     listed = new.groupby("training_set")["gene"].agg(", ".join)
     return sets.assign(new_hits=[listed.get(name, "") for name in sets["training_set"]])
 

@@ -4,10 +4,9 @@ import pandas as pd
 
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.mram.method.analysis import MramResult
-from hcs_torch.experiments.mram.simulate import ArrayedScreen
+from hcs_torch.experiments.mram.method.models import HIT_FDR
 
 MOST_SETS = 5
-HIT_FDR = 0.05
 
 
 def sets_by_merit(result: MramResult) -> pd.DataFrame:
@@ -26,7 +25,7 @@ def headline(result: MramResult) -> dict[str, float]:
     return figures | {"sets_seen": int(sets["seen"].sum()), "auc": float(sets["auc"][0])}
 
 
-def summarise(result: MramResult, truth: ArrayedScreen | None) -> list[str]:
+def summarise(result: MramResult) -> list[str]:
     """What was analysed, which training sets the screen can see, their new hits, and what to do next."""
     wells = result.wells
     columns = len(result.scores.columns.difference(["gene", "dose", "plate"]))
@@ -47,7 +46,7 @@ def summarise(result: MramResult, truth: ArrayedScreen | None) -> list[str]:
         lines.append(f"The screen cannot tell the genes of {some(unseen, 3)} from others, so it has no hits for them.")
     advice = "Try other known genes or features, or run experiment=plates for hits in single features."
     lines.append("Next, retest the new genes with the lowest FDR, using fresh reagents." if len(seen) else advice)
-    return lines if truth is None else lines + _found(result, truth)
+    return lines
 
 
 def _about_set(result: MramResult, about: pd.Series) -> str:
@@ -59,19 +58,7 @@ def _about_set(result: MramResult, about: pd.Series) -> str:
     )
     if new.empty:
         return line
-    sure = int((new["fdr"] <= HIT_FDR).sum())
+    sure = int(new["hit"].sum())
     return (
         f"{line} Most like them: {some(new['gene'][:5])}; {sure} of the first {len(new)} pass an FDR of {HIT_FDR:.0%}."
     )
-
-
-def _found(result: MramResult, truth: ArrayedScreen) -> list[str]:
-    genes = result.genes.query("training_set == 'pathway' and not in_training_set")["gene"].drop_duplicates()
-    if genes.empty:
-        return []
-    count = len(truth.hidden)
-    top, bottom = genes[:count].isin(truth.hidden).sum(), genes[-count:].isin(truth.opposite).sum()
-    return [
-        f"Planted truth found: {top} of {count} hidden pathway genes among the {count} highest new genes, "
-        f"and {bottom} of {count} opposite genes among the {count} lowest."
-    ]
