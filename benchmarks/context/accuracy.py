@@ -1,15 +1,12 @@
-"""How good the trees and how honest the tests of ``context`` are: ``python -m benchmarks.context.accuracy``."""
+"""How good the trees of ``context`` are: ``python -m benchmarks.context.accuracy``."""
 
 from itertools import combinations
 
 import numpy as np
-import pandas as pd
 
-from benchmarks.context.jobs import NETWORK, PRIZES, REACTOME
+from benchmarks.context.jobs import NETWORK, PRIZES
 from benchmarks.job import real_data
 from hcs_torch import context
-from hcs_torch.io.gene_sets import read_gene_sets
-from hcs_torch.ledger import Ledger
 from hcs_torch.ops.graphs.steiner import graph_of, steiner_tree
 
 SCALES = (0.25, 0.5, 1.0)
@@ -47,29 +44,16 @@ def gaps(graphs: int, nodes: int = 12) -> np.ndarray:
     return np.array(found)
 
 
-def false_alarms(genes: list[str], sets: dict[str, list[str]], shuffles: int, seed: int = 0) -> pd.Series:
-    """The share of shuffled rankings with a term at an FDR of 5%, and of all p-values under 1%, by each test."""
-    rng, names = np.random.default_rng(seed), np.array(genes, dtype=object)
-    rankings = {str(at): pd.DataFrame({"gene": names, "rank": rng.permutation(len(names))}) for at in range(shuffles)}
-    table = context(rankings, sets, seed=seed, progress=False).enrichment
-    alarms = (table.groupby("ranking")[["fdr", "rank_fdr"]].min() <= 0.05).mean()
-    return pd.concat([alarms, (table[["p", "rank_p"]] < 0.01).mean()])
-
-
 def main() -> None:
-    """Print the figures of docs/context.md."""
+    """Print the figures of docs/reference/context.md."""
     found = gaps(500)
     print(f"500 graphs: optimal on {(found < 1e-6).mean():.1%}, mean gap {found.mean():.3%}, worst {found.max():.1%}")
-    if not real_data(REACTOME).exists():
-        return print(f"Skipped the rest: set HCS_DATA to a folder that has {REACTOME}")
+    if not real_data(NETWORK).exists():
+        return print(f"Skipped the rest: set HCS_DATA to a folder that has {NETWORK}")
     for scale in SCALES:
         settings = {"prize_scale": scale, "hub_penalty": 0, "stability_runs": 0, "progress": False}
         tree = context(real_data(PRIZES), networks=real_data(NETWORK), **settings).trees.loc[0]
         print(f"prize_scale={scale}: {tree['nodes']} nodes, objective {tree['objective']:.4f}")
-    sets = read_gene_sets([real_data(REACTOME)], Ledger())
-    genes = sorted({gene for members in sets.values() for gene in members})
-    print(f"200 shuffles of {len(genes):,} genes:")
-    print((sum(false_alarms(genes, sets, 50, seed) for seed in range(4)) / 4).to_string())
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from benchmarks.context.accuracy import false_alarms
+from benchmarks.context import calibration
 from hcs_torch import context, hitselect, mram
 from hcs_torch.experiments.mram.simulate import arrayed_screen
 
@@ -43,8 +43,29 @@ def test_overlaps_are_tested_against_the_screened_genes(result, screen):
     assert listed["rank_p"].isna().all()
 
 
-def test_shuffled_rankings_rarely_give_a_term(screen):
-    assert false_alarms(screen.genes["gene"].tolist(), screen.gene_sets, 100)[["fdr", "rank_fdr"]].max() <= 0.08
+@pytest.mark.parametrize(
+    ("flaw", "trait"),
+    [("sub_library", "sub-library"), ("duplicate_rows", "number of rows"), ("hub_genes", "number of gene sets")],
+)
+def test_a_trait_that_sways_the_ranking_is_named_and_makes_no_term(flaw, trait, device):
+    screen = calibration.simulate(1, planted=True)
+    getattr(calibration, flaw)(screen)
+    fair, plain = (context(*screen.inputs(), ranking="top", allow_for_bias=on, device=device) for on in (True, False))
+    found = [set(run.enrichment.query("fdr <= 0.01 or rank_fdr <= 0.01")["gene_set"]) for run in (fair, plain)]
+    assert {f"planted {number}" for number in range(4)} == found[0] < found[1]
+    assert trait in fair.checks.set_index("name").loc["Bias", "detail"]
+    assert (
+        fair.enrichment.set_index("gene_set")["nes"].to_dict()
+        == plain.enrichment.set_index("gene_set")["nes"].to_dict()
+    )
+
+
+def test_ties_that_another_program_ranked_by_name_are_shuffled():
+    table = pd.DataFrame({"gene": [f"G{number:03}" for number in range(400)], "score": 1.0, "rank": range(1, 401)})
+    family = {"family": table["gene"][:30]}
+    assert context(table, family).enrichment.loc[0, ["p", "rank_p"]].min() > 0.01
+    by_merit = table.assign(gene=np.random.default_rng(0).permutation(table["gene"]))
+    assert context(by_merit, family).hits["gene"].tolist() == by_merit["gene"][:40].tolist()
 
 
 def test_ties_do_not_follow_the_alphabet_or_the_rows(screen):

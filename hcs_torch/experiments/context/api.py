@@ -72,6 +72,7 @@ class ContextKeys(RunKeys, total=False):
     min_set: int
     max_set: int
     permutations: int
+    allow_for_bias: bool
     fdr: float
     kappa: float
     evidence: NameList

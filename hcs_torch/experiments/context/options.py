@@ -35,6 +35,7 @@ class ContextOptions(Options):
     min_set: int = option(3, "skip gene sets with fewer screened genes", least=1)
     max_set: int = option(500, "skip gene sets with more screened genes", least=1)
     permutations: int = option(1000, "random sets behind the rank test", least=100)
+    allow_for_bias: bool = option(True, "compare a set with genes of the same traits, where those sway the ranking")
     fdr: float = option(0.05, "terms with at most this FDR are clustered and reported", least=0, most=1)
     kappa: float = option(0.4, "terms whose hits agree at least this well share a cluster", least=0, most=1)
     evidence: Names = option((), "kinds of edge to keep, by name or glob (default: all)")

@@ -1,5 +1,6 @@
 """Preranked GSEA (Subramanian et al. 2005) of all gene sets in all rankings at once."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from hcs_torch.ops.sort import sort
 SIZE_STEP = 1.4  # between set sizes that get a null of their own; the normalised null is smooth in the size
 ROTATIONS = 3  # of the list, in each of which a random set is walked: the mean of the null is then good to 0.7%
 FEWEST_COUNTED = 10  # with fewer random sets beyond a score, counting is too coarse and the tail is sampled
+FEWEST_OF_SIGN = 100  # random sets behind a normalised score, whose mean is then good to about 3%
+MORE_DRAWS = 10  # times the permutations, for a score whose sign fewer of them have
 LEAST_WEIGHT = 1e-20  # of the largest; genes that all score 0 then weigh the same
 LEAST_P = 1e-300
 _LAST = torch.iinfo(torch.int32).max
@@ -62,7 +65,7 @@ def rank_test(
     for length in lengths[wanted.any(1)].unique().tolist():
         ranking, gene_set = (wanted & (lengths == length)[:, None]).nonzero().T
         tests = (weights[:, : length + 1], ranking, present[ranking, gene_set], score[ranking, gene_set])
-        counted = _against_random_sets(*tests, permutations, seed)
+        counted = _counted(*tests, permutations, seed)
         normalised[ranking, gene_set], p[ranking, gene_set] = counted.normalised, _with_tails(counted, *tests, seed)
     return RankTest(score=score, normalised=normalised, p=p)
 
@@ -101,12 +104,24 @@ def _slabs(members: Tensor, sizes: Tensor, used: Tensor, padding: int) -> Iterat
         yield sets, padded[at][padded_members((chosen.cumsum(0) - 1)[owner[at[:-1]]], len(sets))]
 
 
+def _counted(weights: Tensor, ranking: Tensor, size: Tensor, score: Tensor, permutations: int, seed: int) -> _Counted:
+    """Among skewed scores nearly all random sets have one sign, so a set of the other is compared with more."""
+    counted = _against_random_sets(weights, ranking, size, score, permutations, seed)
+    rare = (counted.same_sign * ROTATIONS * permutations < min(FEWEST_OF_SIGN, permutations // MORE_DRAWS)).nonzero()[
+        :, 0
+    ]
+    if not len(rare):
+        return counted
+    again = _against_random_sets(weights, ranking[rare], size[rare], score[rare], MORE_DRAWS * permutations, seed)
+    return _Counted(*(part.index_copy(0, rare, better) for part, better in zip(counted, again, strict=True)))
+
+
 def _against_random_sets(
     weights: Tensor, ranking: Tensor, size: Tensor, score: Tensor, permutations: int, seed: int
 ) -> _Counted:
     """Each test (a ``ranking``, a set's ``size`` and its ``score``) between the nulls of the two nearest sizes."""
     distinct, row = _distinct_rows(weights, ranking)
-    steps = _size_steps(int(size.max()), weights.shape[1] - 1)
+    steps = _size_steps(*torch.stack([size.min(), size.max()]).tolist(), weights.shape[1] - 1)
     null, grid = _null(distinct.float(), steps, permutations, seed).flatten(0, 1), size.new_tensor(steps)
     draws = null.shape[1]
     larger = torch.searchsorted(grid, size)
@@ -117,11 +132,12 @@ def _against_random_sets(
     def between(values: Tensor) -> Tensor:
         return values[0].lerp(values[1], along)
 
-    # Each side counts one score more, of the usual size, for a side that no random set is on.
+    # Each side counts one score more, for a side that no random set is on. That then has the usual size.
     cell, side = row * len(steps) + nearest, (score > 0).long()
     counts = torch.stack([(null <= 0).sum(1), (null > 0).sum(1)], 1) + 1
-    sums = torch.stack([-null.clamp(max=0).sum(1), null.clamp(min=0).sum(1)], 1) + null.abs().mean(1, keepdim=True)
-    count, mean = counts[cell, side], (sums / counts)[cell, side]
+    sums = torch.stack([-null.clamp(max=0).sum(1), null.clamp(min=0).sum(1)], 1)
+    means = (sums / (counts - 1)).where(sums > 0, null.abs().mean(1, keepdim=True))
+    count, mean = counts[cell, side], means[cell, side]
     normalised = score / between(mean)
 
     apart = 4 * torch.arange(len(null), device=null.device)  # scores lie in [-1, 1], so one search serves all nulls
@@ -139,11 +155,11 @@ def _distinct_rows(weights: Tensor, ranking: Tensor) -> tuple[Tensor, Tensor]:
     return weights[(kinds[:, None] == fingerprint).int().argmax(1)], row
 
 
-def _size_steps(largest: int, length: int) -> list[int]:
+def _size_steps(smallest: int, largest: int, length: int) -> list[int]:
     steps = [1]
     while steps[-1] < largest:  # the null also changes quickly once a set holds most of the list
         steps.append(steps[-1] + max(int(min(steps[-1], length - steps[-1]) * (SIZE_STEP - 1)), 1))
-    return steps
+    return steps[max(bisect_left(steps, smallest) - 1, 0) :]
 
 
 def _null(weights: Tensor, steps: list[int], permutations: int, seed: int) -> Tensor:

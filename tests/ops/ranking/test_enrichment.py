@@ -80,6 +80,20 @@ def test_small_p_values_equal_those_of_all_possible_sets(outlier, device, no_str
     np.testing.assert_allclose(result.normalised[0].cpu(), every[chosen] / means, rtol=0.03)
 
 
+def test_the_normalised_score_of_a_set_of_the_rare_sign(device):
+    rng, size = np.random.default_rng(0), 30
+    scores = np.sort(rng.lognormal(0, 1, 400))[::-1].copy()
+    sets = np.sort(rng.random((60_000, 400)).argpartition(size)[:, :size])
+    share = scores[sets] / scores[sets].sum(1, keepdims=True)
+    after = share.cumsum(1) - (sets - np.arange(size)) / (400 - size)
+    lowest = (after - share).min(1)
+    negative = lowest[-lowest > after.max(1)]
+    assert len(negative) < len(sets) / 50
+    parts = (np.arange(1, 401)[None], np.arange(400 - size, 400), [size], [[True]], scores[None])
+    result = rank_test(*(torch.tensor(part, device=device) for part in parts))
+    assert result.normalised.item() == pytest.approx(1 / negative.mean(), rel=0.04)
+
+
 def test_kappa_equals_its_definition(device, no_stray_tensors):
     marked = np.random.default_rng(2).random((6, 30)) < 0.4
     whole = np.pad(marked, ((0, 0), (0, 20)))

@@ -1,7 +1,7 @@
 """Context from end to end."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,7 @@ class Matched:
     lists: list[HitList]
     sets: tuple[np.ndarray, pd.DataFrame] | None  # their names, and a row for each set and gene
     network: Network | None
+    biases: dict[str, list[str]] = field(default_factory=dict)  # the traits that were allowed for, by ranking
 
 
 @dataclass(repr=False)
@@ -97,9 +98,11 @@ def analyse(rankings: Sequence[Ranking], known: Knowledge, options: ContextOptio
         checks.check_names(screened, _each_network_apart(sources, network), ledger)
     if sets is not None:
         with ledger.stage("enrichment"):
-            result.enrichment = enrich(lists, *sets, genes, options, device, ledger)
+            result.enrichment, matched.biases = enrich(lists, *sets, genes, options, device, ledger)
             result.term_clusters = term_clusters(result.enrichment)
             checks.check_background(lists, ledger)
+            if options.allow_for_bias:
+                checks.check_bias(matched.biases, ledger)
     if network is not None:
         vars(result).update(_in_network(lists, network, seeds, genes, options, ledger))
         checks.check_connections(lists, network, len(genes), ledger)

@@ -60,6 +60,22 @@ def check_background(lists: Sequence[HitList], ledger: Ledger) -> None:
         ledger.check("Background", "pass", "The hits were compared with the genes that were screened.")
 
 
+def check_bias(biases: Mapping[str, Sequence[str]], ledger: Ledger) -> None:
+    """Whether some kinds of gene rank high whatever their pathway. The tests allow for it, so it is no warning."""
+    detail = "No known trait of the genes, such as their number of reagents or of gene sets, sways their ranks."
+    if biases:
+        detail = (
+            f"In {some(biases)}, a gene's rank goes with its {' and its '.join(traits_of(biases))}, as is common. So "
+            "a pathway also had to stand out among genes of the same kind; allow_for_bias=false gives the plain tests."
+        )
+    ledger.check("Bias", "pass", detail)
+
+
+def traits_of(biases: Mapping[str, Sequence[str]]) -> list[str]:
+    """The traits that sway any ranking."""
+    return list(dict.fromkeys(trait for traits in biases.values() for trait in traits))
+
+
 def check_connections(lists: Sequence[HitList], network: Network, genes: int, ledger: Ledger) -> None:
     """Whether more edges join the hits than would join any genes with as many partners. Any list gives a tree."""
     degrees = np.bincount(network.edges[["low", "high"]].to_numpy().ravel(), minlength=genes).astype(float)

@@ -10,13 +10,15 @@ import torch
 
 from hcs_torch.errors import InputError, counted, some
 from hcs_torch.experiments.context.method.genes import Genes
-from hcs_torch.experiments.context.method.rankings import Ranking
+from hcs_torch.experiments.context.method.rankings import ROWS, TRAITS, Ranking
 from hcs_torch.experiments.context.options import HIT_FDR, HIT_SHARE, MOST_HITS, ContextOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.ranking.enrichment import normal_scores
 from hcs_torch.tables.columns import matching, select
 
 AGREEMENT = 0.9  # the rank correlation at which a score is taken to be what the ranks were made from
+IN_ORDER = 0.8  # rising less falling steps of a sorted run of names, as a share; programs differ in how they sort
+FEWEST_IN_ORDER = 7  # such steps, which chance gives once in 20,000 runs
 ONLY_HITS_FDR = 0.1  # a table in which no gene has a larger FDR was cut down to its hits before it came here
 
 
@@ -34,6 +36,12 @@ class HitList:
     rule: str  # what made the hits, in words
     given_prizes: bool  # the user gave them, in the units of the costs
     edges: pd.DataFrame | None
+    traits: dict[str, pd.Series]  # by gene number: what may sway a gene's rank and is no pathway
+
+    @property
+    def is_walked(self) -> bool:
+        """Whether GSEA can test it. A table of hits alone has no top at which a set could gather."""
+        return self.ordered and len(self.hits) < len(self.genes)
 
     @property
     def weighted_by_scores(self) -> bool:
@@ -96,11 +104,28 @@ def _in_order(
         ledger.leave_out("gene", "has no rank or score", table["gene"][table["key"].isna()] + f" in {name}")
         table = table[table["key"].notna()]
         table = table.iloc[np.lexsort([keys[table["number"]], table["key"]])]
+        if "score" in table and (keys_with_ties := _ties_ranked_by_name(table)) is not None:
+            ledger.note(f"{name} ranks its tied scores by the genes' names; they were put in an order drawn from seed.")
+            table = table.assign(key=keys_with_ties).iloc[np.lexsort([keys[table["number"]], keys_with_ties])]
     elif "hit" in table:
         table = table.sort_values("hit", ascending=False, kind="stable")
     again = table["number"].duplicated()
     ledger.leave_out("row", "repeats a gene, whose best row counts", table["gene"][again] + f" in {name}")
+    if again.any():  # the best of several rows is better than one, also by chance
+        table = table.assign(**{ROWS: np.bincount(table["number"])[table["number"]]})
     return table[~again].reset_index(drop=True)
+
+
+def _ties_ranked_by_name(table: pd.DataFrame) -> np.ndarray | None:
+    """The keys of a sorted table, made equal within each run of one score whose names are in order; None if none is."""
+    score, key = table["score"].to_numpy(), table["key"].to_numpy()
+    tied = np.flatnonzero((score[1:] == score[:-1]) & (key[1:] != key[:-1]))
+    if not len(tied):
+        return None
+    run, names = np.r_[0, score[1:] != score[:-1]].cumsum(), table["gene"].str.casefold().to_numpy(object)
+    steps, rising = (np.bincount(run[tied], w, run[-1] + 1) for w in (None, names[tied + 1] > names[tied]))
+    by_name = np.abs(2 * rising - steps) >= np.maximum(IN_ORDER * steps, FEWEST_IN_ORDER)
+    return np.where(by_name[run], (np.bincount(run, key) / np.bincount(run))[run], key) if by_name.any() else None
 
 
 def _limits(
@@ -182,6 +207,7 @@ def _hit_list(
         rule=_rule(table, fdr, top),
         given_prizes="prize" in hits,
         edges=ranking.edges,
+        traits={trait: table[trait].set_axis(numbers) for trait in TRAITS if trait in table},
     )
 
 

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+REAGENTS, CLASS, LIBRARY, ROWS = TRAITS = ("number of reagents", "gene class", "sub-library", "number of rows")
+
 
 @dataclass(kw_only=True)
 class Ranking:
     """Genes, and what orders them."""
 
     parts: tuple[str, ...]  # of its name, such as a contrast and a direction
-    table: pd.DataFrame  # gene, and of these what is known: key (lower is better), score, prize, fdr, hit, trained
+    table: pd.DataFrame  # gene, and what is known of: key (lower is better), score, prize, fdr, hit, trained, TRAITS
     middle: float | None = None  # the key at which the genes of the other end begin; NaN for the median
     from_bottom: bool = False  # it is another ranking, read from its last gene up
     edges: pd.DataFrame | None = None  # a phenotypic network: source, target, distance

@@ -1,6 +1,7 @@
 """Gene sets among the hits: two tests of each, and clusters of the terms that say the same."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, compress
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import torch
 
 from hcs_torch.errors import InputError, counted
+from hcs_torch.experiments.context.method.bias import Bias, bias_of
 from hcs_torch.experiments.context.method.genes import Genes
 from hcs_torch.experiments.context.method.hits import HitList, marks
 from hcs_torch.experiments.context.options import ContextOptions
@@ -48,8 +50,8 @@ def enrich(
     options: ContextOptions,
     device: torch.device,
     ledger: Ledger,
-) -> pd.DataFrame:
-    """A row a ranking and tested set, most significant first."""
+) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+    """A row a ranking and tested set, most significant first; and the traits that were allowed for, by ranking."""
     annotated = pairs["gene"].unique()
     members = torch.tensor(pairs["gene"].to_numpy(), device=device)
     sizes = torch.tensor(np.bincount(pairs["set"], minlength=len(names)), device=device)
@@ -66,8 +68,14 @@ def enrich(
     tested = (size >= options.min_set) & (size <= options.max_set)
     _account(names, size.cpu().numpy(), tested.cpu().numpy(), options, ledger)
 
+    biases = _biases(lists, backgrounds, pairs, tested.cpu().numpy(), len(genes)) if options.allow_for_bias else {}
+    total = _effective_backgrounds(total.expand_as(size), size, drawn, biases, pairs)
     log_p = hypergeometric_tail(overlap * tested, size, drawn, total).masked_fill_(~tested, torch.nan)
     walked = _rank_tests(lists, members, sizes, tested, len(genes), options)
+    if biases:
+        rows, levelled = list(biases), [replace(lists[at], genes=bias.order) for at, bias in biases.items()]
+        again = _rank_tests(levelled, members, sizes, tested[rows], len(genes), options)
+        walked.p[rows] = walked.p[rows].maximum(again.p.masked_fill(again.score * walked.score[rows] < 0, 1))
     expected = size.double() * drawn / total
     columns = {
         "size": size,
@@ -94,7 +102,27 @@ def enrich(
     table["cluster"] = pd.Series(cluster, dtype="Int64").mask(cluster == 0)
     if len(lists) > 1:
         table["particular"] = significant & (np.bincount(term, significant)[term] == 1)
-    return table.assign(genes=listed)
+    return table.assign(genes=listed), {lists[at].name: bias.traits for at, bias in biases.items()}
+
+
+def _biases(
+    lists: Sequence[HitList], backgrounds: Sequence[np.ndarray], pairs: pd.DataFrame, tested: np.ndarray, genes: int
+) -> dict[int, Bias]:
+    """Of the lists that have one, by their place."""
+    owner = pairs["set"].to_numpy()
+    found = (bias_of(lists[at], backgrounds[at], pairs[tested[at, owner]], genes) for at in range(len(lists)))
+    return {at: bias for at, bias in enumerate(found) if bias}
+
+
+def _effective_backgrounds(
+    total: torch.Tensor, size: torch.Tensor, drawn: torch.Tensor, biases: Mapping[int, Bias], pairs: pd.DataFrame
+) -> torch.Tensor:
+    """The background (rankings, sets), cut to the size at which a set expects as many hits as genes of its traits."""
+    expected = np.zeros(total.shape)
+    for at, bias in biases.items():
+        expected[at] = np.bincount(pairs["set"], bias.chances[pairs["gene"]], total.shape[1])
+    fitting = (size * drawn / torch.from_numpy(expected).to(total.device)).nan_to_num_(torch.inf)
+    return fitting.minimum(total).round_().long().maximum(size.maximum(drawn))
 
 
 def _rank_tests(
@@ -108,9 +136,7 @@ def _rank_tests(
     """GSEA of every ranking. One that is the ranking before it, reversed, takes that one's answer."""
     ranks, scores = np.zeros((len(lists), genes), np.int32), np.zeros((len(lists), genes))
     for row, hit_list in enumerate(lists):
-        places = np.arange(1, len(hit_list.genes) + 1)
-        # A table of hits alone has no top at which a set could gather.
-        ranks[row, hit_list.genes] = places * (hit_list.ordered and len(hit_list.hits) < len(places))
+        ranks[row, hit_list.genes] = np.arange(1, len(hit_list.genes) + 1) * hit_list.is_walked
         scores[row, hit_list.genes] = hit_list.weights
     backwards = np.where(ranks > 0, ranks.max(1, keepdims=True) + 1 - ranks, 0)
     mirrored = np.r_[False, (ranks[1:] == backwards[:-1]).all(1) & np.isclose(scores[1:], scores[:-1], 1e-9, 0).all(1)]

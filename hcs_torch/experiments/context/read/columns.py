@@ -1,14 +1,15 @@
 """The columns of a table of genes, by their usual names."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import InputError
+from hcs_torch.experiments.context.method.rankings import CLASS, LIBRARY, REAGENTS
 from hcs_torch.tables.genes import column_for
-from hcs_torch.tables.values import as_numbers
+from hcs_torch.tables.values import as_numbers, as_text
 from hcs_torch.tables.vocabulary import YES
 
 RATIO_NAMES = ("foldchange", "fc")
@@ -19,6 +20,11 @@ FDR_NAMES = ("fdr", "padj", "adjpval", "adjp", "qvalue", "qval", "q", "adjustedp
 SPLITTING = ("ranking", "contrast", "comparison", "trainingset")
 MAY_SPLIT = ("screen", "cellline", "condition", "direction", "set", "list", "group")  # or only describe each gene
 HIT_NAMES = ("hit", "ishit", "significant")
+TRAIT_NAMES = {
+    REAGENTS: ("guides", "nguides", "numguides", "sgrnas", "sgrna", "num", "numobs", "sirnas", "shrnas", "reagents"),
+    CLASS: ("biotype", "genebiotype", "genetype", "geneclass", "class", "locusgroup", "locustype"),
+    LIBRARY: ("sublibrary", "library", "subpool", "pool", "batch"),
+}
 NUMBER_NAMES = ("rank", "prize", "score", *EFFECT_NAMES, *P_NAMES, *FDR_NAMES)
 TOTALS = ("total", "grand total", "average")  # a spreadsheet's last row
 HIT_MARKS = YES | {"hit"}
@@ -59,6 +65,17 @@ class End:
     columns: dict[str, np.ndarray | None]  # of a ranking's table; None if not known
     middle: float | None = None  # this and the next are a ranking's
     from_bottom: bool = False
+
+
+def with_traits(ends: list[End], table: pd.DataFrame) -> list[End]:
+    """``ends`` with the columns of ``table`` that say what kind of gene a row is."""
+    found = {trait: column_for(table, names) for trait, names in TRAIT_NAMES.items()}
+    traits = {
+        trait: as_numbers(table[column])[0] if trait == REAGENTS else as_text(table[column]).to_numpy(object)
+        for trait, column in found.items()
+        if column
+    }
+    return [replace(end, columns=end.columns | traits) for end in ends]
 
 
 def both_ends(

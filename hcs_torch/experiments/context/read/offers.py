@@ -11,7 +11,7 @@ from hcs_torch.errors import InputError
 from hcs_torch.experiments.context.method.hits import ONLY_HITS_FDR
 from hcs_torch.experiments.context.method.rankings import Ranking
 from hcs_torch.experiments.context.options import ContextOptions
-from hcs_torch.experiments.context.read.columns import End, both_ends, numbers_in
+from hcs_torch.experiments.context.read.columns import End, both_ends, numbers_in, with_traits
 from hcs_torch.experiments.context.read.ends import ends_of, hit_marks
 from hcs_torch.experiments.context.read.rankings import rankings_in, split_rankings, with_genes
 from hcs_torch.io.reader.sheets import read_sheets
@@ -109,7 +109,7 @@ def _as_offered(
     ends = _offered_ends(table, offer, labels, name, options, ledger)
     if offer.side in labels and len(ends) == 1 and "key" in ends[0].columns and not _only_hits(ends[0]):
         ends = _each_side(ends[0], labels.pop(offer.side).to_numpy())
-    return split_rankings(genes, labels, ends, name, ledger)
+    return split_rankings(genes, labels, with_traits(ends, table), name, ledger)
 
 
 def _only_hits(end: End) -> bool:

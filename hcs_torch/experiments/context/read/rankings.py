@@ -6,7 +6,7 @@ import pandas as pd
 from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.context.method.rankings import Ranking
 from hcs_torch.experiments.context.options import ContextOptions
-from hcs_torch.experiments.context.read.columns import MAY_SPLIT, SPLITTING, TOTALS, End
+from hcs_torch.experiments.context.read.columns import MAY_SPLIT, SPLITTING, TOTALS, End, with_traits
 from hcs_torch.experiments.context.read.ends import ends_of
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import OFF, candidates
@@ -29,7 +29,7 @@ def rankings_in(table: pd.DataFrame, name: str, options: ContextOptions, ledger:
             f"{name} has several rows for {some(genes[repeated].unique(), 3)}; "
             "give a row a gene, or set columns.ranking to the column that tells its rankings apart"
         )
-    return split_rankings(genes, labels, ends, name, ledger)
+    return split_rankings(genes, labels, with_traits(ends, table), name, ledger)
 
 
 def with_genes(table: pd.DataFrame, genes: pd.Series, name: str, ledger: Ledger) -> tuple[pd.DataFrame, pd.Series]:
