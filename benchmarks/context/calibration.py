@@ -137,7 +137,7 @@ def gene_class(screen: Screen) -> None:
 
 def sub_library(screen: Screen) -> None:
     """A sub-library, which was put together by function, ran as a batch of its own and lies 0.7 sd higher."""
-    pool = screen.rng.choice(["A", "B", "C"], GENES)
+    pool = screen.rng.choice(["A", "B", "C"], GENES).astype(object)
     pool[screen.family(400)] = "membrane"
     screen.table["sublibrary"], screen.table["noise"] = pool, screen.table["noise"] + 0.7 * (pool == "membrane")
 

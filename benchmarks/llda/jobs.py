@@ -161,19 +161,18 @@ def giaever_command(setting: Setting) -> Work:
     return command(setting, "experiment=llda", f"input={scores}", f"annotations={real_data(FUNCTIONS)}", *shortcuts)
 
 
-def prepare_compendium(setting: Setting) -> None:
-    """Signed scores of 6,000 genes in 3,000 experiments with 50 mechanisms, as one CSV."""
+def prepare_compendium(setting: Setting, **design: int) -> None:
+    """Signed scores of 6,000 genes, of which 100 respond to each mechanism, as one CSV."""
     from hcs_torch.experiments.llda.simulate import compendium
     from hcs_torch.io.write import write_table
 
-    full = {"mechanisms": 50, "drugs": 20, "genes": 6000, "members": 100}
-    design = setting.size(full, tiny={"mechanisms": TINY_TOPICS, "genes": 400})
-    write_table(compendium(**design).scores.reset_index(), setting.folder / "scores.csv")
+    sizes = setting.size({"genes": 6000, "members": 100, **design}, tiny={"mechanisms": TINY_TOPICS, "genes": 400})
+    write_table(compendium(**sizes).scores.reset_index(), setting.folder / "scores.csv")
 
 
-def compendium_command(setting: Setting) -> Work:
-    topics = setting.size(50, tiny=TINY_TOPICS)
-    return command(setting, "experiment=llda", f"input={setting.folder / 'scores.csv'}", f"topics={topics}")
+def compendium_command(setting: Setting, topics: int | None = None) -> Work:
+    given = [f"topics={setting.size(topics, tiny=TINY_TOPICS)}"] if topics else []
+    return command(setting, "experiment=llda", f"input={setting.folder / 'scores.csv'}", *given)
 
 
 def _peer(name: str, side: Callable[..., Work], **sizes: int) -> Peer:
@@ -206,6 +205,13 @@ JOBS = {
         repeats=3,
     ),
     "llda_giaever": Job(ours=giaever_command, repeats=3, data=(GIAEVER, FUNCTIONS)),
-    "llda_compendium": Job(prepare=prepare_compendium, ours=compendium_command, repeats=1),
+    "llda_800": Job(
+        prepare=partial(prepare_compendium, mechanisms=20, drugs=20, replicates=2), ours=compendium_command, repeats=3
+    ),
+    "llda_compendium": Job(
+        prepare=partial(prepare_compendium, mechanisms=50, drugs=20),
+        ours=partial(compendium_command, topics=50),
+        repeats=1,
+    ),
 }
 GPU_JOBS = {"llda_large": large_fit}

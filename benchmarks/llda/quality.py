@@ -1,4 +1,4 @@
-"""The quality figures of docs/llda.md: ``HCS_DATA=... python -m benchmarks.llda.quality [PART ...]``.
+"""The quality figures of docs/reference/llda.md: ``HCS_DATA=... python -m benchmarks.llda.quality [PART ...]``.
 
 The drugs' mechanisms and marker genes are model-labelled.
 """

@@ -54,10 +54,7 @@ def test_a_trait_that_sways_the_ranking_is_named_and_makes_no_term(flaw, trait, 
     found = [set(run.enrichment.query("fdr <= 0.01 or rank_fdr <= 0.01")["gene_set"]) for run in (fair, plain)]
     assert {f"planted {number}" for number in range(4)} == found[0] < found[1]
     assert trait in fair.checks.set_index("name").loc["Bias", "detail"]
-    assert (
-        fair.enrichment.set_index("gene_set")["nes"].to_dict()
-        == plain.enrichment.set_index("gene_set")["nes"].to_dict()
-    )
+    pd.testing.assert_series_equal(*(run.enrichment.set_index("gene_set")["nes"].sort_index() for run in (fair, plain)))
 
 
 def test_ties_that_another_program_ranked_by_name_are_shuffled():

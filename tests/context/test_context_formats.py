@@ -99,7 +99,13 @@ def test_the_checks_pass_on_the_demo_and_find_strange_names_and_random_hits(scre
     assert set(context(stability_runs=0).checks["status"]) == {"pass"}
     listed = [*sorted(screen.genes["gene"])[:12], *(f"ENSG{at}" for at in range(200))]
     checks = context(listed, screen.gene_sets, screen.networks, stability_runs=0).checks.set_index("name")["status"]
-    assert checks.to_dict() == {"Hits": "pass", "Names matched": "fail", "Background": "warn", "Hits interact": "warn"}
+    assert checks.to_dict() == {
+        "Hits": "pass",
+        "Names matched": "fail",
+        "Background": "warn",
+        "Bias": "pass",
+        "Hits interact": "warn",
+    }
 
 
 @pytest.mark.parametrize(("residues", "percent"), [("ST", 5), ("Y", 100)])

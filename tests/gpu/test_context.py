@@ -7,16 +7,21 @@ from hcs_torch.experiments.context.simulate import ranked_screen
 from tests.gpu.emulator import EmulatedGpu
 
 
-def waits(genes=400, sets=20, rankings=2):
+def waits(genes=400, sets=20, rankings=2, allow_for_bias=False):
     screen = ranked_screen(genes)
     names = screen.genes["gene"].tolist()
     gene_sets = {f"set {number}": names[number : number + (10, 20, 40)[number % 3]] for number in range(sets)}
     tables = {f"screen {number}": screen.genes for number in range(rankings)}
+    settings = {"top": 30, "permutations": 100, "stability_runs": 0}
     with EmulatedGpu() as gpu:
-        context(tables, gene_sets, screen.networks, top=30, permutations=100, stability_runs=0, device="cuda")
+        context(tables, gene_sets, screen.networks, allow_for_bias=allow_for_bias, device="cuda", **settings)
     return gpu.synchronisations.total()
 
 
 @pytest.mark.parametrize("larger", [{"genes": 3000}, {"sets": 300}, {"rankings": 6}])
 def test_synchronisations_do_not_grow(larger):
     assert waits(**larger) == waits()
+
+
+def test_nor_do_those_of_the_second_pass_for_a_biased_ranking():
+    assert waits() < waits(sets=280, allow_for_bias=True) == waits(sets=300, rankings=6, allow_for_bias=True)

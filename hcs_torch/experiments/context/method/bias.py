@@ -78,14 +78,12 @@ def _sways(stratum: np.ndarray, outcome: np.ndarray) -> bool:
 
 def _usual_set_is_enriched(outcomes: list[np.ndarray], background: np.ndarray, pairs: pd.DataFrame) -> bool:
     """A real pathway's genes are in its many related sets too, so their trait alone would not show a bias."""
-    owner, member = pairs["set"].to_numpy(), pairs["gene"].to_numpy()
-    if len(pd.unique(owner)) < BROAD_SETS or np.isin(background, member).mean() < BROAD_SHARE:
+    (owner, sets), member = pd.factorize(pairs["set"]), pairs["gene"].to_numpy()
+    if not outcomes or len(sets) < BROAD_SETS or np.isin(background, member).mean() < BROAD_SHARE:
         return False
-    for z in (_group_z(owner, outcome[member]) for outcome in outcomes):
-        usual = z[np.abs(z) < CLEARLY_ENRICHED]
-        if 2 * len(usual) < len(z) or chdtrc(1, usual.sum() ** 2 / max(len(usual), 1)) < SWAY_P:
-            return True
-    return False
+    z = np.array([_group_z(owner, np.nan_to_num(outcome[member])) for outcome in outcomes])
+    usual = z[:, (np.abs(z) < CLEARLY_ENRICHED).all(0)]
+    return 2 * usual.size <= z.size or bool((chdtrc(1, usual.sum(1) ** 2 / usual.shape[1]) < SWAY_P).any())
 
 
 def _rising(stratum: np.ndarray, outcome: np.ndarray, background: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hcs_torch.report import Figure, label
-from hcs_torch.report.figures import GREY, PALETTE, named_ticks, titled
+from hcs_torch.report.figures import GREY, PALETTE, named_ticks, titled, tree_branches
 
 MOST_NAMED = 72  # names that fit side by side across the page
 SMALL_SHARES = [[0, "#f7f9fb"], [0.35, "#7fb2dc"], [1, "#0d3f6b"]]  # shades that still show a small share
@@ -65,14 +65,7 @@ def dendrogram(
     title: str, names: pd.Series, leaf: pd.Series, tree: pd.DataFrame, topic: pd.Series, caption: str
 ) -> Figure:
     """A tree from its linkage matrix, with each leaf in the colour of its ``topic``, which is 0 for none."""
-    place, height = (leaf - 1.0).tolist(), [0.0] * len(leaf)
-    x, y = [], []
-    for left, right, distance, _ in tree.itertuples(index=False, name=None):
-        x += [place[left], place[left], place[right], place[right], np.nan]
-        y += [height[left], distance, distance, height[right], np.nan]
-        place.append((place[left] + place[right]) / 2)
-        height.append(distance)
-    branches = {"x": np.array(x), "y": np.array(y), "mode": "lines", "line": {"color": GREY, "width": 1}}
+    branches = tree_branches(tree.to_numpy(), leaf - 1) | {"line": {"color": GREY, "width": 1}}
     dots = [
         {
             "x": leaves - 1,
