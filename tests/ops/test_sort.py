@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from hcs_torch.ops.sort import argsort, mad, median, sort
+from hcs_torch.ops.sort import argsort, mad, median, quantile, sort
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -28,3 +28,15 @@ def test_a_median_takes_bfloat16_and_passes_a_gradient():
 
 def test_no_quantile_is_minus_zero(device):
     assert not median(torch.tensor([[-0.0, -0.0, 0.0], [0.0, -0.0, -0.0]], device=device)).signbit().any()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_the_cpu_form_of_quantile_has_the_bits_of_the_general_one(dtype):
+    values = torch.randn(3, 40, 9, dtype=dtype, generator=torch.Generator().manual_seed(0))
+    values = values.masked_fill(values > 0.5, torch.nan).masked_fill(values < -1.5, -torch.inf)
+    values[0, 0] = torch.nan
+    for part in (values, values.mT, values[1, 1], values.nan_to_num()):
+        for share in (0, 0.5, 0.95, 1):
+            torch.testing.assert_close(
+                quantile(part, share), quantile.__wrapped__(part, share), rtol=0, atol=0, equal_nan=True
+            )
