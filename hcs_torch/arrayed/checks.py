@@ -45,8 +45,8 @@ def _failures(quality: Quality) -> tuple[Status, str]:
     reasons = some((f"{plate} ({why})" for plate, why in zip(doubted["plate"], doubted["reason"], strict=True)), 3)
     if quality.undecided:
         return "fail", (
-            f"{some(quality.undecided)} match each other only when one is turned by 180 degrees, and nothing tells "
-            "which. All were kept, so their hits will be missed; name the turned one with drop_plates."
+            f"{some(quality.undecided)} match each other only when one is turned by 180 degrees or shifted, and "
+            "nothing tells which. All were kept, so their hits will be missed; name the wrong one with drop_plates."
         )
     if len(doubted):
         return "fail" if failed > MOST_FAILED * plates else "warn", (
@@ -80,3 +80,21 @@ def check_position(features: pd.DataFrame, normaliser: Normaliser, ledger: Ledge
             f"most {strong['position'].iloc[0]:.1f} times the spread of the samples ({strong['name'].iloc[0]}). Most "
             "screens have some. They were removed before scoring.",
         )
+
+
+def check_neighbours(patched: pd.DataFrame, features: pd.DataFrame, ledger: Ledger) -> None:
+    """Warn of the wells that were left out as bad patches, and of the features in which wells spill over."""
+    found = []
+    if len(patched):
+        found.append(
+            f"{counted(len(patched), 'well')} on {some(patched['plate'].unique(), 3)} lie in patches that stand out "
+            "together, as where cells dried or washed off, and were left out. If related treatments lie there, name "
+            "the plates with keep_plates."
+        )
+    if len(spilt := features[features["spill"] > 0]):
+        found.append(
+            f"In {some(spilt['name'], 3)}, up to {spilt['spill'].max():.0%} of a well's effect shows in its "
+            "neighbour, as from carry-over or stray light. It was subtracted."
+        )
+    if found:
+        ledger.check("Neighbouring wells", "warn", " ".join(found))

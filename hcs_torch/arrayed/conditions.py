@@ -43,6 +43,7 @@ class Design:
     wells: pd.DataFrame  # with condition, dose, dose_unit and dose_label
     conditions: pd.DataFrame  # a row a condition, in order and indexed by its label; a column for each that varies
     used: list[str]  # the spare columns that hold doses or conditions
+    dose_column: str | None
 
 
 def settle_design(wells: pd.DataFrame, spare: pd.DataFrame, named: Mapping[str, str], ledger: Ledger) -> Design:
@@ -74,7 +75,7 @@ def settle_design(wells: pd.DataFrame, spare: pd.DataFrame, named: Mapping[str, 
     if set(parts) - {"time"}:
         ledger.note(f"Each condition is scored by itself: {some(labels)}.")
     conditions = pd.DataFrame(parts, wells.index).groupby(wells["condition"]).first().reindex(labels)
-    return Design(wells[screened], conditions, used)
+    return Design(wells[screened], conditions, used, dose_column)
 
 
 def in_time_order(times: Iterable[str]) -> list[str]:
@@ -213,7 +214,7 @@ def _doses(spare: pd.DataFrame, name: str | None) -> dict[str, object]:
     if name is None:
         return {"dose": np.nan, "dose_unit": "", "dose_label": ""}
     units = unit_column(spare.columns)
-    doses = parse_doses(spare[name], None if units is None else spare[units])
+    doses = parse_doses(spare[name], None if units is None else spare[units], strict=True)
     amounts = map_distinct(pd.Series(doses.amounts, spare.index).fillna(-np.inf), lambda amount: f"{amount:.6g}")
     labels = (("step " if is_dose_step(name) else "") + amounts + " " + doses.units).str.strip()
     labels = labels.where(np.isfinite(doses.amounts), as_text(spare[name]).where(doses.stray, ""))

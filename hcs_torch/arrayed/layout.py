@@ -12,12 +12,6 @@ from hcs_torch.ops.segments import Segments, padded_members, take
 from hcs_torch.tables.roles import NEGATIVE, POSITIVE, SAMPLE
 
 
-def on_rim(wells: pd.DataFrame) -> pd.Series:
-    """Which ``wells`` lie in the first or last row or column that the screen uses."""
-    row, column = wells["row"], wells["column"]
-    return row.isin([row.min(), row.max()]) | column.isin([column.min(), column.max()])
-
-
 class WellIndex:
     """A screen's wells by run and role. Each table of members is (runs, most), padded with the number of wells."""
 
@@ -74,7 +68,8 @@ class WellIndex:
         return copy, Segments.of(copy), in_run, Segments.of(in_run)
 
     @cached_property
-    def _has_replicate_plates(self) -> bool:
+    def has_replicate_plates(self) -> bool:
+        """Whether any sample has a replicate in another run."""
         copy, _, in_run, _ = self._copies
         samples = self.tensor(self.is_sample)
         return len(in_run[samples].unique()) > len(copy[samples].unique())
@@ -82,7 +77,7 @@ class WellIndex:
     def on_other_plates(self, values: Tensor) -> Tensor:
         """For each sample, the mean of ``values`` (columns, wells) over its replicates in other runs; else NaN."""
         copy, copies, in_run, run_copies = self._copies
-        if not self._has_replicate_plates:
+        if not self.has_replicate_plates:
             return torch.full_like(values, torch.nan)
         both = torch.cat([values.nan_to_num(), (~values.isnan()).to(values.dtype)])
         total, count = (take(copies.sum(both), copy) - take(run_copies.sum(both), in_run)).chunk(2)
@@ -105,16 +100,32 @@ class WellIndex:
         grid = at.new_full((self.runs * self.shape[0] * self.shape[1],), len(self.wells))
         return grid.index_put_((self.place[at],), at).view(self.runs, *self.shape)
 
+    def wells_at(self, row: np.ndarray, column: np.ndarray) -> np.ndarray:
+        """For each well, the one at that ``row`` and ``column`` of its run; the number of wells if there is none."""
+        rows, columns = self.shape
+        return self._framed[self.wells["run"].to_numpy(), row.clip(0, rows + 1), column.clip(0, columns + 1)]
+
+    def neighbours(self, down: int, across: int) -> np.ndarray:
+        """The well that lies so far from each, as :meth:`wells_at` gives it."""
+        return self.wells_at(self.wells["row"].to_numpy() + down, self.wells["column"].to_numpy() + across)
+
+    @cached_property
+    def _framed(self) -> np.ndarray:
+        """All wells (runs, rows, columns), in a frame of places that have none."""
+        framed = np.full((self.runs, self.shape[0] + 2, self.shape[1] + 2), len(self.wells))
+        framed[tuple(self.wells[name].to_numpy() for name in ("run", "row", "column"))] = np.arange(len(self.wells))
+        return framed
+
     def _numbered(self, keys: list[str], places: bool = False) -> np.ndarray:
         """Number the samples by gene and ``keys``; with ``places``, unnamed, undosed reagents by their well too."""
         wells = self.wells
-        groups = [self._names, *(wells[key] for key in keys)]
+        groups = [self.names, *(wells[key] for key in keys)]
         if places and wells[self.is_sample].duplicated(["gene", *keys, "well"]).any():
             groups.append(wells["well"].where((wells["reagent"] == "") & (wells["dose_label"] == ""), ""))
         return np.where(self.is_sample, wells.groupby(groups, sort=False).ngroup(), -1)
 
     @cached_property
-    def _names(self) -> pd.Series:
+    def names(self) -> pd.Series:
         """Each well's gene, or failing that its reagent, or its place in the library."""
         names = self.wells["gene"].where(self.wells["gene"] != "", self.wells["reagent"])
         blank = self.wells[names == ""]

@@ -7,11 +7,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from hcs_torch.arrayed.layout import WellIndex, on_rim
+from hcs_torch.arrayed.layout import WellIndex
 from hcs_torch.arrayed.options import Centre, PlateOptions
 from hcs_torch.arrayed.screen import has_doses
+from hcs_torch.arrayed.spill import Spill
 from hcs_torch.errors import InputError, some
-from hcs_torch.ops.plates.normalize import FEWEST_REFERENCES, ROUNDING, b_score, centre_and_spread
+from hcs_torch.ops.plates.normalize import FEWEST_REFERENCES, ROUNDING, b_score, centre_and_spread, present
 from hcs_torch.ops.plates.position import FEWEST_TREATMENTS, PositionModel
 from hcs_torch.ops.plates.scale import (
     POISSON_SD,
@@ -19,8 +20,8 @@ from hcs_torch.ops.plates.scale import (
     excess_noise,
     fit_scale,
     is_rare_count,
+    local_noise,
     plate_levels,
-    rim_noise,
 )
 from hcs_torch.ops.segments import take, take_padded
 from hcs_torch.ops.sort import mad, median, robust_sd
@@ -32,6 +33,7 @@ WIDER = 2.0  # samples no wider than this times the controls may all be inert, b
 WIDEST = 6.0  # times the controls' spread; libraries of inert siRNAs, with their off-target effects, are narrower
 MANY_ACTIVE = 0.35  # the share of samples that spoils their spread as a measure of noise
 FEWEST_INERT = 0.03  # the share of samples by which those at the controls' level must exceed what one peak gives
+SPILL_ROUNDS = 3  # the position model takes up a part of what spills, so one estimate falls short
 DOSE_FOLLOWS_POSITION = 0.25  # the share of the variance of dose steps that rows or columns explain
 
 
@@ -45,7 +47,8 @@ class Normalised(NamedTuple):
     root: Tensor  # (features,) rare counts, whose square roots were taken
     by_controls: Tensor  # (features,) whether the negative controls set the centre and scale
     noisier: Tensor  # (features, runs) how many times the screen's scale a noisy plate's is
-    rim: Tensor  # (features, runs) how many times their plate's scale that of the outermost wells is
+    local: Tensor  # (features, spots) how many times their plate's scale that of the wells in a noisy place is
+    spill: Tensor  # (features,) the largest share of a well's effect that showed in a neighbour
 
 
 class Normaliser:
@@ -57,11 +60,15 @@ class Normaliser:
         wanted = self.method == "auto" and options.position and placed
         self.doses_in_the_way = wanted and _doses_follow_position(wells)
         self.conditions: list[tuple[Tensor, Tensor, _Condition]] = []  # each one's wells, runs and model
+        self.spot = np.zeros(len(wells), np.int64)  # a number for each condition and place on the plate
+        spots = 0
         for rows in wells.groupby("condition").indices.values() if self.method == "auto" else ():
             runs, run = np.unique(wells["run"].to_numpy()[rows], return_inverse=True)
             part = index if len(rows) == len(wells) else WellIndex(wells.iloc[rows].assign(run=run), index.device)
             model = _Condition(part, options.centre, position=wanted and not self.doses_in_the_way)
             self.conditions.append((index.tensor(rows), index.tensor(runs), model))
+            self.spot[rows] = spots + model.spot.cpu().numpy()
+            spots += model.spots
         self.removes_position = any(model.position is not None for *_, model in self.conditions)
         _require_references(index, placed, options, any(model.always_controls for *_, model in self.conditions))
 
@@ -76,9 +83,15 @@ class Normaliser:
         parts = [model.normalise(take(values, wells), root) for wells, _, model in self.conditions]
         wells = torch.cat([wells for wells, _, _ in self.conditions]).argsort()
         runs = torch.cat([runs for _, runs, _ in self.conditions]).argsort()
-        orders = {"z": wells, "position": wells, "centre": runs, "scale": runs, "noisier": runs, "rim": runs}
+        orders = {"z": wells, "position": wells, "centre": runs, "scale": runs, "noisier": runs}
         joined = {name: take(torch.cat([getattr(x, name) for x in parts], 1), order) for name, order in orders.items()}
-        return Normalised(**joined, root=root, by_controls=torch.stack([x.by_controls for x in parts]).any(0))
+        return Normalised(
+            **joined,
+            root=root,
+            by_controls=torch.stack([x.by_controls for x in parts]).any(0),
+            local=torch.cat([x.local for x in parts], 1),
+            spill=torch.stack([x.spill for x in parts]).amax(0),
+        )
 
     def _classically(self, raw: Tensor) -> Normalised:
         index = self.index
@@ -100,7 +113,8 @@ class Normaliser:
             root=never,
             by_controls=never | (self.method == "controls"),
             noisier=torch.ones_like(scale),
-            rim=torch.ones_like(scale),
+            local=torch.ones_like(scale[:, :1]),
+            spill=never.float(),
         )
 
 
@@ -113,17 +127,37 @@ class _Condition:
         self.may_use_controls = centre == "auto" and (index.negative_counts > 0).mean() > 0.5
         self.always_controls = centre == "controls" or (self.may_use_controls and few.mean() > 0.5)
         self.knows_control_spread = (index.negative_counts - 1).clip(0).sum() >= FEWEST_CONTROL_DEGREES
-        self.dosed, self.position = has_doses(index.wells), None
+        self.dosed, self.position, self.spill = has_doses(index.wells), None, None
+        self.spot, self.spots = torch.zeros_like(index.run), 1
         if position and not few.all():
             self.position = PositionModel(index.run, index.row - 1, index.column - 1, index.tensor(index.occupant))
-            rim = on_rim(index.wells)
-            self.on_rim = index.tensor(rim)
-            self.rim_and_inside = index.of(index.is_sample & rim), index.of(index.is_sample & ~rim)
+            self.spill = None if self.dosed else Spill(index)
+            self.spots = index.shape[0] * index.shape[1]
+            self.spot, self.grid, self.is_rim = index.place % self.spots, index.grid(index.is_sample), _rim(index)
 
     def normalise(self, values: Tensor, root: Tensor) -> Normalised:
         """Normalise ``values`` (features, wells), of which those marked ``root`` are the square roots of counts."""
+        done = self._without_spill(self._without_stuck_plates(values), root)
+        if self.position is not None:
+            done = done._replace(local=local_noise(take_padded(done.z, self.grid), self.is_rim).flatten(1))
+            done.z.div_(take(done.local, self.spot))
+        done.z.clamp_(-LARGEST_Z, LARGEST_Z)
+        return done
+
+    def _without_spill(self, values: Tensor, root: Tensor) -> Normalised:
+        done = self._scaled(values, root)
+        if self.spill is None:
+            return done
+        for _ in range(SPILL_ROUNDS):
+            spilt, share = self.spill.of(done.z, known=done.spill > 0)
+            if spilt is None:
+                break
+            values = values - (spilt * take(done.scale, self.index.run)).nan_to_num_()
+            done = self._scaled(values, root)._replace(spill=done.spill + share)
+        return done
+
+    def _scaled(self, values: Tensor, root: Tensor) -> Normalised:
         index = self.index
-        values = self._without_stuck_plates(values)
         corrected = self._without_position(values)
         fit = fit_scale(self._samples(corrected))
         by_controls = torch.zeros_like(root)
@@ -134,31 +168,29 @@ class _Condition:
         scale = scale.where(scale > ROUNDING * fit.centre.abs(), torch.nan)
         z = (corrected - take(fit.centre, index.run)).div_(take(scale, index.run)).float()
         noisier = excess_noise(take_padded(z, index.samples)).where(~by_controls[:, None], 1)
-        scale, rim = scale * noisier, torch.ones_like(noisier[:, :1])
-        z = z.div_(take(noisier, index.run))
-        if self.position is not None:
-            rim = rim_noise(*(take_padded(z, wells).flatten(1) for wells in self.rim_and_inside))
-            z = z.div_(rim.where(self.on_rim, 1))
+        scale = scale * noisier
         return Normalised(
-            z=z.clamp_(-LARGEST_Z, LARGEST_Z),
+            z=z.div_(take(noisier, index.run)),
             position=(values - corrected).div_(take(scale, index.run)).float(),
             centre=fit.centre,
             scale=scale,
             root=root,
             by_controls=by_controls,
             noisier=noisier,
-            rim=rim.expand_as(noisier),
+            local=torch.ones_like(noisier[:, :1]),
+            spill=torch.zeros_like(noisier[:, 0]),
         )
 
     def _samples(self, values: Tensor) -> Tensor:
         samples = take_padded(values, self.index.samples)
-        return samples.masked_fill_((~samples.isnan()).sum(2, keepdim=True) < FEWEST_REFERENCES, torch.nan)
+        few = present(samples)[..., None] < FEWEST_REFERENCES
+        return samples.masked_fill_(few, torch.nan) if few.any() else samples
 
     def _without_stuck_plates(self, values: Tensor) -> Tensor:
         """Blank a feature on a plate whose wells all hold one value, if it varies freely on most others."""
         wells = take_padded(values, self.index.members)
         lowest, highest = wells.nan_to_num(torch.inf).amin(2), wells.nan_to_num(-torch.inf).amax(2)
-        stuck = (lowest == highest) & ((~wells.isnan()).sum(2) >= FEWEST_TREATMENTS)
+        stuck = (lowest == highest) & (present(wells) >= FEWEST_TREATMENTS)
         if not stuck.any():
             return values
         return values.masked_fill(take(stuck & (median(mad(wells)) > 0)[:, None], self.index.run), torch.nan)
@@ -167,12 +199,15 @@ class _Condition:
         if self.position is None:
             return values
         level, gain, relative = plate_levels(take_padded(values, self.index.samples))
+        lacks_samples = level.isnan().any()
         level, gain = take(level, self.index.run), take(gain, self.index.run)
-        effect = self.position.effects(((values - level) / gain).float()).mul_(gain).nan_to_num_()
+        deviation = values - level
+        effect = self.position.effects((deviation / gain).float()).mul_(gain).nan_to_num_()
         # Where position raises a positive readout it raises its noise too. Dividing where it lowers the readout would
         # blow up noise that does not shrink with it, so there the effect is only subtracted.
-        growth = (1 + effect / level).clamp_(min=1).where(relative, 1)
-        return ((values - effect - level) / growth + level).where(~level.isnan(), values)
+        growth = (effect / level).nan_to_num_(0, 0, 0).clamp_(min=0).mul_(relative).add_(1)
+        corrected = deviation.sub_(effect).div_(growth).add_(level)
+        return corrected.where(~level.isnan(), values) if lacks_samples else corrected
 
     def _with_controls(self, values: Tensor, samples: PlateScale) -> tuple[PlateScale, Tensor]:
         """The fit to the negative controls for the features in which most samples are active, and which those are."""
@@ -205,6 +240,13 @@ class _Condition:
         )
 
 
+def _rim(index: WellIndex) -> Tensor:
+    """Which places (rows, columns) lie in the first or last row or column that the screen uses."""
+    row, column = np.indices(index.shape) + 1
+    ends = index.wells[["row", "column"]].agg(["min", "max"])
+    return index.tensor(np.isin(row, ends["row"]) | np.isin(column, ends["column"]))
+
+
 def _mostly_active(z: Tensor, dosed: bool = False) -> Tensor:
     """Whether most samples, in SDs from the controls along the last axis of ``z``, are active.
 
@@ -212,7 +254,7 @@ def _mostly_active(z: Tensor, dosed: bool = False) -> Tensor:
     own. So some must gather at the controls' level, or they must vary widely and leave the controls in their tail.
     Series of doses need only vary widely.
     """
-    middle, count = median(z).abs(), (~z.isnan()).sum(-1)
+    middle, count = median(z).abs(), present(z)
     far = (middle > ACTIVE_MEDIAN) | ((z.abs() > ACTIVE_WELL).sum(-1) > MANY_ACTIVE * count)
     if not far.any():
         return far

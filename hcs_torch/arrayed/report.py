@@ -89,6 +89,12 @@ def plate_methods(plates: Plates) -> str:
             "Effects of the distance from the rim, row, column, region and well were estimated by robust backfitting "
             "with empirical Bayes shrinkage, and removed."
         )
+    if plates.quality.in_patch.any():
+        sentences.append(
+            f"Patches that stood out as a whole were left out ({counted(plates.quality.in_patch.sum(), 'well')})."
+        )
+    if spilt := int((features["spill"] > 0).sum()):
+        sentences.append(f"In {counted(spilt, 'feature')}, carry-over from neighbouring wells was subtracted.")
     by_controls = int(features["by_controls"].sum())
     mixed = f"sample wells (negative controls for {counted(by_controls, 'feature')} in which most samples were active)"
     reference = {0: "sample wells", len(features): "negative controls"}.get(by_controls, mixed)

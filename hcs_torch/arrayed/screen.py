@@ -60,6 +60,7 @@ class Screen:
     source: np.ndarray  # ... and the row of it that each well has
     conditions: pd.DataFrame  # a row a condition, by its label in `wells`; a column for each that varies
     strand: Strand = "guide"  # that of the sequences, by the name of their column
+    dose_column: str | None = None  # its name in the input or layout
 
     @property
     def runs(self) -> pd.DataFrame:
@@ -77,11 +78,10 @@ class Screen:
         values = take(torch.from_numpy(given).to(device), torch.tensor(self.source, device=device))
         return values.nan_to_num_(torch.nan, torch.nan, torch.nan)
 
-    def only(self, runs: np.ndarray) -> "Screen":
-        """The screen without the runs that are false in ``runs``."""
-        kept = runs[self.wells["run"]]
+    def only(self, kept: np.ndarray) -> "Screen":
+        """The screen without the wells that are false in ``kept``."""
         wells = self.wells[kept].reset_index(drop=True)
-        wells["run"] = (runs.cumsum() - 1)[wells["run"]]
+        wells["run"] = np.unique(wells["run"], return_inverse=True)[1]
         conditions = self.conditions[self.conditions.index.isin(wells["condition"])]
         return replace(self, wells=wells, source=self.source[kept], conditions=conditions)
 
@@ -124,7 +124,9 @@ def arrange(table: pd.DataFrame, layout: pd.DataFrame | None, options: PlateOpti
     )
     wells = wells.astype(dict.fromkeys([*TEXTS, "dose_unit", "dose_label"], object))
     kept = [*TEXTS, "row", "column", "dose", "dose_unit", "dose_label", "run"]
-    return Screen(wells[kept].reset_index(drop=True), features, wells.index.to_numpy(), conditions, strand)
+    return Screen(
+        wells[kept].reset_index(drop=True), features, wells.index.to_numpy(), conditions, strand, design.dose_column
+    )
 
 
 def with_treatment(named: Mapping[str, str], header: list[str]) -> dict[str, str]:

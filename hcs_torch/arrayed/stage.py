@@ -1,14 +1,14 @@
 """The plate stage: leave out the plates that failed, and put the others on one scale, free of position effects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from hcs_torch.arrayed.checks import check_plates, check_position
-from hcs_torch.arrayed.layout import WellIndex, on_rim
+from hcs_torch.arrayed.checks import check_neighbours, check_plates, check_position
+from hcs_torch.arrayed.layout import WellIndex
 from hcs_torch.arrayed.normalise import Normaliser
 from hcs_torch.arrayed.options import PlateOptions
 from hcs_torch.arrayed.quality import USED, Quality, judge_plates
@@ -16,15 +16,17 @@ from hcs_torch.arrayed.screen import Screen, has_doses
 from hcs_torch.errors import InputError, counted, some
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.blocks import in_blocks
-from hcs_torch.ops.plates.normalize import correlation
+from hcs_torch.ops.plates.normalize import correlation, present
 from hcs_torch.ops.segments import take, take_padded
 from hcs_torch.ops.sort import median, robust_sd
+from hcs_torch.tables.identify import describe
 from hcs_torch.tables.sequences import Strand
 
 BYTES_PER_VALUE = 96  # float64 copies of one value: raw, corrected, padded, sorted, centred
 MOST_MAPPED = 5_000_000  # values whose position effects are kept for the report's plate maps
 FEWEST_FOR_PERCENT = 2  # negative controls on a plate; with fewer, its centre stands for them
 LEAST_LEVEL = 0.25  # SDs; a readout that lies nearer to 0, such as a z-score, has no percentage
+IN_PATCH = "in a patch that went wrong as a whole"
 FEWEST_PAIRS = 3  # two points always correlate perfectly
 
 
@@ -34,12 +36,13 @@ class Plates:
 
     wells: pd.DataFrame  # as `Screen.wells`
     conditions: pd.DataFrame  # as `Screen.conditions`
-    features: pd.DataFrame  # a row each: name, usable, root, by_controls, and position: its SD over the noise's
+    features: pd.DataFrame  # a row each: name, usable, root, by_controls, spill, and position: its SD over the noise's
     z: Tensor  # (features, wells) float32; the input's values under normalize=none
     position: Tensor  # (the first features, wells) what was taken off z
     centre: Tensor  # (features, runs): a well's corrected value is centre + z * scale, squared where `root`
     scale: Tensor  # (features, runs)
-    rim: Tensor  # (features, runs) a further factor on the scale of the outermost wells, where those are noisier
+    local: Tensor  # (features, spots) a further factor on the scale, where the rim, a row or a column is noisier
+    spot: np.ndarray  # (wells,) each one's column of `local`
     control: Tensor  # (features, runs) the z of the negative controls, or without them that of the samples
     quality: Quality  # of all plates, failed ones too
     method: str  # the setting `normalize`
@@ -49,9 +52,9 @@ class Plates:
     def percent_of_control(self, features: slice | list[int], device: torch.device) -> Tensor:
         """Some features' corrected values (features, wells) as a percentage of their plates' negative controls."""
         run = torch.tensor(self.wells["run"].to_numpy(), device=device)
-        parts = (self.z, self.centre, self.scale, self.rim, self.control)
-        z, centre, scale, rim, control = (part[features].to(device) for part in parts)
-        z = z * take(rim, run).where(torch.tensor(on_rim(self.wells).to_numpy(), device=device), 1)
+        parts = (self.z, self.centre, self.scale, self.local, self.control)
+        z, centre, scale, local, control = (part[features].to(device) for part in parts)
+        z = z * take(local, torch.tensor(self.spot, device=device))
         level = centre + control * scale
         if self.method != "none":
             level = level.where(level.abs() > LEAST_LEVEL * scale, torch.nan)
@@ -75,8 +78,13 @@ def wide_table(about: pd.DataFrame, values: Tensor, names: pd.Series) -> pd.Data
     return pd.concat([about.reset_index(drop=True), numbers], axis=1)
 
 
-def correct_plates(screen: Screen, options: PlateOptions, device: torch.device, ledger: Ledger) -> Plates:
-    """Judge, normalise and check the plates of ``screen``, a block of features at a time."""
+def correct_plates(
+    screen: Screen, options: PlateOptions, device: torch.device, ledger: Ledger, *, leave_position: bool = False
+) -> Plates:
+    """Judge, normalise and check the plates of ``screen``, a block of features at a time.
+
+    ``leave_position`` is for a caller that has a position model of its own.
+    """
     with ledger.stage("judge plates"):
         index = WellIndex(screen.wells, device)
         quality = judge_plates(screen, index, options)
@@ -84,15 +92,19 @@ def correct_plates(screen: Screen, options: PlateOptions, device: torch.device, 
         failed = quality.runs[~used]
         for label, reason in zip(run_labels(failed), failed["reason"], strict=True):
             ledger.leave_out("plate", reason, [label])
-        if not used.all():
-            screen = screen.only(used)
+        patched = screen.wells[quality.in_patch]
+        ledger.leave_out("well", IN_PATCH, describe(patched))
+        if not (kept := used[screen.wells["run"]] & ~quality.in_patch).all():
+            screen = screen.only(kept)
             index = WellIndex(screen.wells, device)
+    options = replace(options, position=False) if leave_position else options
     with ledger.stage("normalise"):
         normaliser = Normaliser(index, screen.placed, options)
         plates = _normalise(screen, normaliser, quality, ledger)
     check_plates(quality, ledger)
     if options.normalize == "auto" and options.position and screen.placed:
         check_position(plates.features, normaliser, ledger)
+    check_neighbours(patched, plates.features, ledger)
     return plates
 
 
@@ -118,22 +130,28 @@ def _normalise(screen: Screen, normaliser: Normaliser, quality: Quality, ledger:
         position[block].copy_(done.position[: len(position[block])])
         samples = take_padded(done.z, index.samples)
         middle = median(samples)
-        r, pairs = correlation(samples, take_padded(index.on_other_plates(done.z), index.samples))
-        surface = take_padded(done.position, index.samples).flatten(1).square_().nanmean(1).sqrt_()
-        measured, usable = (~take_padded(part, index.members).isnan().all(2) for part in (raw, done.z))
+        r, pairs = torch.full_like(middle, torch.nan), torch.zeros_like(middle)
+        if index.has_replicate_plates:
+            r, pairs = correlation(samples, take_padded(index.on_other_plates(done.z), index.samples))
+        surface = take_padded(done.position, index.samples).flatten(1).square_()
+        surface = (surface.nansum(1) / present(surface)).sqrt_()
+        measured, usable = (present(take_padded(part, index.members)) for part in (raw, done.z))
         return {
-            **{name: getattr(done, name) for name in ("centre", "scale", "root", "by_controls", "noisier", "rim")},
+            **{
+                name: getattr(done, name)
+                for name in ("centre", "scale", "root", "by_controls", "noisier", "local", "spill")
+            },
             "control": median(take_padded(done.z, index.negatives)).where(enough, middle),
             "position": surface / robust_sd(samples.flatten(1)).clamp_(min=1),
             "replicate_r": r.where(pairs >= FEWEST_PAIRS, torch.nan),
-            "lost": measured & ~usable,
-            "usable": usable.any(1),
-            "missing": raw.isnan().sum(1),
+            "lost": (measured > 0) & (usable == 0),
+            "usable": (usable > 0).any(1),
+            "missing": raw.shape[1] - measured.long().sum(1),
         }
 
     blocks = in_blocks(work, len(names), len(screen.wells) * BYTES_PER_VALUE, index.device, "Normalising plates")
     parts = {name: torch.cat([block[name] for block in blocks]).cpu() for name in blocks[0]}
-    flags = {name: parts[name].numpy() for name in ("usable", "root", "by_controls", "position")}
+    flags = {name: parts[name].numpy() for name in ("usable", "root", "by_controls", "position", "spill")}
     features = pd.DataFrame({"name": names, **flags})
     _account(features, parts, run_labels(screen.runs), normaliser.method, ledger)
 
@@ -149,7 +167,8 @@ def _normalise(screen: Screen, normaliser: Normaliser, quality: Quality, ledger:
         position=position,
         centre=parts["centre"],
         scale=parts["scale"],
-        rim=parts["rim"],
+        local=parts["local"],
+        spot=normaliser.spot,
         control=parts["control"],
         quality=quality,
         method=normaliser.method,

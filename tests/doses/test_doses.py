@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.doses.calibration import CALIBRATION, fitted
 from hcs_torch import images
 from hcs_torch.errors import InputError
 from hcs_torch.experiments.doses.api import doses
@@ -106,14 +107,14 @@ def test_a_plain_table_gives_what_the_plate_reader_gives(tmp_path):
     table = pd.concat([table.assign(cell_line=line, area=random.normal(9, 1, len(table))) for line in ("A", "B")])
     table = table.sample(frac=0.95, random_state=0)
 
-    def fitted(given, **settings):
+    def curves_of(given, **settings):
         curves = doses(given, normalize="none", **settings).curves.set_index(["treatment", "feature", "cell_line"])
         return curves.sort_index()[["unit", "rss", "p", "active", "doses", "wells", "scale"]]
 
-    expected = fitted(table, features=["response", "area"])
+    expected = curves_of(table, features=["response", "area"])
     table.rename(columns={"treatment": "Compound"}).to_csv(tmp_path / "t.csv", index=False, sep=";", decimal=",")
     for given in (table, tmp_path / "t.csv"):
-        pd.testing.assert_frame_equal(fitted(given), expected, rtol=1e-3)
+        pd.testing.assert_frame_equal(curves_of(given), expected, rtol=1e-3)
 
 
 def test_units_are_understood():
@@ -172,9 +173,15 @@ def test_a_gradient_along_the_doses_makes_no_hits(one_line):
     step = (one_line["well"].str[1:].astype(int) - 3) % 10
     tilted = one_line.assign(viability=one_line["viability"] * (1 - 0.02 * step * (one_line["compound"] != "DMSO")))
     result = doses(tilted)
-    assert statuses(result)["Shared trend"] == "warn"
-    assert sorted(result.curves.query("active")["treatment"]) == [f"compound {number:02}" for number in range(1, 11)]
-    assert result.curves.query("not active")["effect"].median() > 12  # the fits still show it
+    assert statuses(result)["Position effects"] == "warn"
+    planted, untilted = {f"compound {number:02}" for number in range(1, 11)}, doses(one_line).curves
+    borderline = set(untilted.query("fdr <= 0.06")["treatment"])  # with one inert compound, by its own noise
+    assert planted <= set(result.curves.query("active")["treatment"]) <= borderline
+    assert abs(result.curves.query("not active")["effect"].median()) < 3
+    uncorrected = doses(tilted, position=False)
+    assert statuses(uncorrected)["Shared trend"] == "warn"
+    assert set(uncorrected.curves.query("active")["treatment"]) == planted
+    assert uncorrected.curves.query("not active")["effect"].median() > 12
 
 
 def test_a_poor_design_and_a_screen_of_noise_say_so():
@@ -195,12 +202,16 @@ def test_the_band_holds_the_true_curve():
 
 
 def test_hts007_from_its_plates(data):
-    result = doses(data / "arrayed/doses/hts007.csv.gz")
+    corrected = doses(data / "arrayed/doses/hts007.csv.gz").curves
+    assert corrected["top"].median() == pytest.approx(100, abs=2)  # 93 with the edge left in
+    result = doses(data / "arrayed/doses/hts007.csv.gz", position=False)  # the responses that drc fitted
     curves = result.curves.set_index(result.curves["treatment"] + "_" + result.curves["cell_line"])
     theirs = pd.read_csv(data / "arrayed/doses/hts007_drc.csv", index_col=0)
     assert len(curves) == 216
     assert (curves["rss"] / 100**2 / theirs["best_rss"]).between(0.99, 1.01).mean() >= 0.98  # theirs are of fractions
-    assert curves["active"][theirs["ec50_high"] < 3 * theirs["ec50_low"]].all()
+    clear = theirs.index[theirs["ec50_high"] < 3 * theirs["ec50_low"]]
+    assert curves["active"][clear].all()
+    assert corrected["active"][(corrected["treatment"] + "_" + corrected["cell_line"]).isin(clear)].all()
 
 
 def test_a_single_control_a_plate_stands_for_100_percent():
@@ -257,7 +268,7 @@ def test_an_edge_under_the_series_of_half_the_plate_makes_no_hits():
     called = result.curves.query("active")["treatment"].str[:5].value_counts()
     assert called["activ"] == 26
     assert called.get("inert", 0) <= 2
-    assert statuses(result)["Shared trend"] == "warn"
+    assert statuses(result)["Position effects"] == "warn"
 
 
 def test_an_untreated_plate_fails_although_its_doses_are_scattered():
@@ -268,7 +279,7 @@ def test_an_untreated_plate_fails_although_its_doses_are_scattered():
 
 @pytest.mark.parametrize("high_doses_outside", [False, True])
 @pytest.mark.parametrize("mostly_active", [False, True])
-def test_a_strong_edge_under_series_along_rows_makes_no_hits(high_doses_outside, mostly_active, device):
+def test_a_strong_edge_under_series_along_rows_makes_no_hits(high_doses_outside, mostly_active):
     random = np.random.default_rng(3)
     wells = inert_and_active().drop(columns="viability")
     if high_doses_outside:
@@ -283,9 +294,46 @@ def test_a_strong_edge_under_series_along_rows_makes_no_hits(high_doses_outside,
     called = []
     for _ in range(4):
         edge = random.uniform(0.15, 0.5, 8).repeat(384) * np.exp(-ring)
-        result = doses(wells.assign(viability=random.normal((100 - killed) * (1 - edge), 4)), device=device)
+        result = doses(wells.assign(viability=random.normal((100 - killed) * (1 - edge), 4)))
         is_real = result.curves["treatment"].str.startswith("active")
         assert result.curves["active"][is_real].all()
-        assert statuses(result)["Edge effect"] == "warn"
+        assert statuses(result)["Position effects"] == "warn"
         called += is_real[result.curves["active"]].tolist()
     assert np.mean(called) >= 0.95
+
+
+@pytest.mark.parametrize(
+    "flaw",
+    ["edges", "edges, most compounds active", "gradients", "replicates that share noise", "a precipitating top dose"],
+)
+def test_intervals_hold_the_ec50_on_flawed_plates(flaw):
+    screen = CALIBRATION.scenarios[flaw].run.keywords
+    curves = pd.concat([fitted(seed, True, **screen)[0] for seed in range(2 if "most" in flaw else 5)]).query("real")
+    holds = curves["true_ec50"].between(curves["ec50_low"].fillna(0), curves["ec50_high"].fillna(np.inf))
+    assert holds.mean() >= 0.89  # 95% less three standard errors
+    assert np.log2(curves["ec50_high"] / curves["ec50_low"]).median() < 2
+
+
+def test_an_edge_and_a_precipitate_leave_the_ec50_and_ic50_where_they_are(device):
+    wells = inert_and_active()
+    wells.loc[(wells["compound"] == "active0") & (wells["dose"] == wells["dose"].max()), "viability"] += 80
+    ring = np.minimum.reduce([wells["row"] - 1, 16 - wells["row"], wells["column"] - 1, 24 - wells["column"]])
+    result = doses(wells.assign(viability=wells["viability"] * (1 - 0.3 * np.exp(-ring))), device=device)
+    active = result.curves[result.curves["treatment"].str.startswith("active")].set_index("treatment")
+    assert active[["ec50", "ic50", "top"]].median().tolist() == pytest.approx([0.3, 0.5, 100], rel=0.08)
+    assert active.loc["active0", ["bell_shape", "doses"]].tolist() == [True, 10]
+    flawless = doses(inert_and_active()).curves.set_index("treatment")
+    assert active["ec50"]["active0"] == pytest.approx(flawless["ec50"]["active0"], rel=0.15)
+    assert left_out(result) == ["active0, viability"]
+
+
+def test_one_outlying_well_makes_no_curve_active():
+    flat = {f"flat {number}": np.full(18, 100) for number in range(8)}
+    curves = by_treatment(plain(**flat, real=falling(1), spike=np.where(np.arange(18) == 0, 0, 100))[::2])
+    assert curves.index[curves["active"]].tolist() == ["real"]
+
+
+def test_a_column_that_only_numbers_the_doses_is_named(one_line):
+    steps = one_line.drop(columns="dose").assign(dose_step=one_line["well"].str[1:].astype(int) % 10)
+    with pytest.raises(InputError, match="'dose_step' only numbers"):
+        doses(steps)

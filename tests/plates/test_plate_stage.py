@@ -270,3 +270,48 @@ def test_rows_that_die_in_every_replicate_and_a_steep_gradient_are_no_dead_parts
     reasons = failed(plates(wells, device=device))
     assert set(reasons) <= {"L0R0"}  # which may fail for its scatter
     assert "dispenser" not in reasons.get("L0R0", "")
+
+
+def with_hits(wells, ending, change):
+    is_hit = wells["gene"].str.endswith(ending)
+    return wells.assign(value=wells["value"] + change * is_hit), set(wells["gene"][is_hit])
+
+
+@pytest.mark.parametrize(("move", "reason"), [(np.flip, "180 degrees"), (lambda values: np.roll(values, 24), "row up")])
+def test_three_hits_show_that_a_plate_is_misplaced(move, reason):
+    wells, _ = with_hits(screen(1, 3, controls=False), "55", -45)
+    assert reason in failed(plates(on_plate(wells, "L0R1", move)))["L0R1"]
+
+
+def test_a_layout_that_is_a_column_off_is_refused():
+    wells = screen()
+    wells["value"] = np.roll(wells["value"], -1)
+    with pytest.raises(InputError, match="only when it is moved one column right"):
+        plates(wells)
+
+
+def test_an_export_saved_under_two_names_counts_once():
+    wells = screen(biology=12)
+    original = wells["value"][wells["plate"] == "L0R0"].to_numpy()
+    for name in ("L0R1", "L1R0"):
+        assert failed(plates(on_plate(wells, name, lambda _: original))) == {name: "it has the same values as L0R0"}
+
+
+def test_a_dead_patch_is_left_out_but_the_reagents_of_one_gene_are_not(device):
+    wells = screen(1)
+    patch, block = (wells["well"].str.match(names) for names in ("[CD]0[5-7]", "[KL]1[12]"))
+    patch &= wells["plate"] == "L0R1"
+    wells.loc[block, "gene"] = "real"
+    wells.loc[patch | block, "value"] -= 70
+    result = plates(wells, device=device)
+    assert [len(entry.items) for entry in result.ledger.left_out] == [6]
+    assert result.hits["treatment"].tolist() == ["real"]
+
+
+def test_carry_over_and_an_uneven_tip_make_no_hits(device):
+    wells, planted = with_hits(screen(controls=False), ("33", "77"), 400)
+    wells["value"] += 0.1 * (wells["value"].shift(fill_value=100) - 100)
+    wells["value"] += np.random.default_rng(1).normal(0, 25, len(wells)) * wells["well"].str.startswith("H")
+    result = plates(wells, device=device)
+    assert set(result.hits["treatment"]) == planted
+    assert "up to 10%" in result.checks.set_index("name")["detail"]["Neighbouring wells"]

@@ -14,6 +14,7 @@ FEWEST_DEGREES = 10  # of freedom, for replicates or reagents to give a variance
 LEAST_NOISE = 0.05  # of the spread of all treatments; replicates that agree better repeat a value or round it
 SPOILT_SHARE = 0.15  # of treatments that may have one spoilt well or off-target reagent, however extreme
 STRAY, INERT = 4.0, 2.0  # SDs: a unit beyond the first is spoilt, if the rest of its treatment is within the second
+FEWEST_OUTLIERS = 2  # to show that units get spoilt; normal noise often gives one
 SPOILT_MARGIN = 2.0  # on the chance of two spoilt units: it rests on few outliers, and adds to that of plain noise
 CLEAR_HIT = 3.0  # SDs; such a treatment's wells differ in potency, which is not noise
 # A t distribution's 95th and 50th percentiles of size have a ratio of about NORMAL_RATIO * exp(TAIL_SLOPE / df).
@@ -66,7 +67,7 @@ def treatment_test(
     The first two follow t distributions, with the tails that the screen shows. Each unit becomes a normal score, and
     their sum is tested at the least favourable shared error. A treatment must also stand out without its most extreme
     unit: p is at least 0.15 of that p-value. Likewise without its two most extreme, by the chance that two are spoilt,
-    which the screen's lone outliers give.
+    which the screen's lone outliers give. A single well must stand out from those outliers.
 
     >>> values = torch.sin(torch.arange(300.0) ** 2)[None]
     >>> values[0, :4] = 6  # all three wells of treatment 0, and one of treatment 1
@@ -104,7 +105,8 @@ def treatment_test(
     log_p = _log_p(_Units(means, mean_variance.sqrt(), reagent_tail, shared, design.treatment, design.treatments))
     if (lone := (reagents == 1) & (wells > 1)).any():
         by_wells = (values - null, well_variance.sqrt(), well_tail, shared + reagent_variance)
-        log_p = _log_p(_Units(*by_wells, design.well_treatment, design.treatment_wells)).where(lone, log_p)
+        of_wells = _log_p(_Units(*by_wells, design.well_treatment, design.treatment_wells))
+        log_p = of_wells.where(lone, log_p.maximum(of_wells).where(wells == 1, log_p))
 
     usual = well_variance + reagent_variance
     ssmd = effect / ((usual + well_scatter) / wells).where(wells > 1, 2 * usual).sqrt()
@@ -170,13 +172,14 @@ def _log_p(units: _Units) -> Tensor:
     trimmed = _without_extreme(values, mean, count, groups) * mean.sign()
     trimmed = trimmed.div_((shared + unit_variance / (count - 1)).sqrt_()).clamp_(min=0)
     spoilt = (_two_sided(trimmed) + math.log(SPOILT_SHARE)).masked_fill_(count < 2, -torch.inf)
-    twice_spoilt = _log_p_of_two_spoilt(units, mean, count, unit_variance, trimmed)
-    return _two_sided(evidence.sqrt_()).maximum(spoilt).maximum(twice_spoilt)
+    by_outliers = _log_p_of_outliers(units, mean, count, unit_variance, trimmed)
+    return _two_sided(evidence.sqrt_()).maximum(spoilt).maximum(by_outliers)
 
 
-def _log_p_of_two_spoilt(units: _Units, mean: Tensor, count: Tensor, variance: Tensor, trimmed: Tensor) -> Tensor:
+def _log_p_of_outliers(units: _Units, mean: Tensor, count: Tensor, variance: Tensor, trimmed: Tensor) -> Tensor:
     """The chance that two units are spoilt as badly as a treatment's two most extreme, and the rest lie as they do.
 
+    For a treatment of one unit, it is the chance that one is.
     ``variance`` is that of one unit, and ``trimmed`` the treatment's z without its most extreme one.
     """
     groups, sd = units.treatments, (units.shared + variance).sqrt()
@@ -187,13 +190,19 @@ def _log_p_of_two_spoilt(units: _Units, mean: Tensor, count: Tensor, variance: T
     second = groups.join([x.scatter(2, top.indices, -torch.inf).amax(2) for x, top in zip(slabs, tops, strict=True)])
 
     outliers = sort((first / sd).where(trimmed < INERT, 0).nan_to_num_(0)).contiguous()
-    as_extreme = outliers.shape[1] - torch.searchsorted(outliers, (second / sd).nan_to_num_(0).clamp_(min=STRAY))
-    rate = as_extreme / count.where(count > 1, 0).sum(1, keepdim=True)
+    confirmable = count.where(count > 1, 0).sum(1, keepdim=True)
+
+    def as_extreme(size: Tensor) -> Tensor:
+        return outliers.shape[1] - torch.searchsorted(outliers, (size / sd).nan_to_num_(0).clamp_(min=STRAY))
+
+    rate = as_extreme(second) / confirmable
+    # Where wells do get spoilt, the worst of all may be an unconfirmed one, so it counts itself.
+    alone = ((as_extreme(first) + 1) / (confirmable + 1)).where(outliers[:, -FEWEST_OUTLIERS:][:, :1] > STRAY, 0)
     rest = (mean.abs() * count - first - second) / (count - 2) / (units.shared + variance / (count - 2)).sqrt()
     log_p = (SPOILT_MARGIN * count * (count - 1) / 2 * rate.square()).clamp_(max=1).log_() + _two_sided(
         rest.clamp_(min=0).where(count > 2, 0)
     )
-    return log_p.where(count > 1, -torch.inf)
+    return log_p.where(count > 1, alone.log_())
 
 
 def _normal_scores(t: Tensor, inverse_df: Tensor) -> Tensor:

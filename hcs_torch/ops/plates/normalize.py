@@ -12,6 +12,15 @@ POLISH_SWEEPS = 200
 FEWEST_REFERENCES = 3  # wells; two always lie one MAD from their median
 
 
+def present(values: Tensor, axis: int = -1) -> Tensor:
+    """How many of ``values`` along an axis are finite, as floats: arithmetic is several times quicker than ``isnan``.
+
+    >>> present(torch.tensor([1.0, torch.nan, 0.0]))
+    tensor(2.)
+    """
+    return values.shape[axis] - values.mul(0).nan_to_num_(1).sum(axis).float()
+
+
 def centre_and_spread(reference: Tensor) -> tuple[Tensor, Tensor]:
     """The median and the scaled MAD of the last axis, as the robust z takes them; the spread is NaN if it is 0.
 

@@ -17,6 +17,7 @@ BLOCK = 4  # wells along the side of a block
 HUBER = 1.5  # residuals beyond this many SDs count for no more, so that hits do not bend the surface
 SWEEPS = 4  # of backfitting; more change little
 LONE_LEVEL_ODDS = 20  # against any one level of a term standing out by itself, as a clogged dispenser's row does
+SHARED_TERMS = 5  # ring, row, column, block and well
 BYTES_PER_VALUE = 40
 
 
@@ -26,6 +27,11 @@ class _Term(NamedTuple):
     levels: Tensor  # (positions, levels) 1 where a position lies in a level
     weight: Tensor  # (plates, positions) a treatment's wells in one level weigh 1 together
     shared: bool  # whether all plates have the same effects
+    of_rings: bool
+
+    def totals(self, weighted: Tensor) -> Tensor:
+        """The sums (features, plates or 1, levels) of ``weighted`` (features, plates, positions)."""
+        return (weighted.sum(1, keepdim=True) if self.shared else weighted) @ self.levels
 
 
 def plate_format(rows: int, columns: int) -> tuple[int, int]:
@@ -59,7 +65,11 @@ class PositionModel:
             weight = plate.new_zeros(plates * positions, dtype=torch.float32)
             weight[self.place[fitted]] = 1 / _repeats(group[fitted], treatment[fitted])
             levels = level[:, None] == torch.arange(int(level.max()) + 1, device=level.device)
-            return _Term(levels.float(), weight.view(plates, positions), shared)
+            weight = weight.view(plates, positions)
+            # Terms in a row that weigh the wells alike share one tensor, and with it a part of the work.
+            if self.terms and torch.equal(weight, self.terms[-1].weight):
+                weight = self.terms[-1].weight
+            return _Term(levels.float(), weight, shared, level is ring)
 
         well = torch.arange(positions, device=plate.device)
         down, across = well // columns, well % columns
@@ -68,33 +78,63 @@ class PositionModel:
             down, across = down.clamp(*row[fitted].aminmax()), across.clamp(*column[fitted].aminmax())
         block = down // BLOCK * math.ceil(columns / BLOCK) + across // BLOCK
         regions = [ring, down, across, block]
-        self.terms = [term(level, True) for level in (*regions, well)]
-        if plates > 1:
-            self.terms += [term(level, False) for level in regions]
+        self.terms: list[_Term] = []
+        for level in (*regions, well):
+            self.terms.append(term(level, True))
+        for level in regions if plates > 1 else ():
+            self.terms.append(term(level, False))
 
-    def effects(self, values: Tensor) -> Tensor:
-        """What position adds to each of ``values`` (features, wells)."""
+    def effects(self, values: Tensor, only_rings: Tensor | None = None) -> Tensor:
+        """What position adds to each of ``values`` (features, wells).
+
+        In the features marked ``only_rings``, nothing but the distance from the rim is fitted.
+        """
         gridded = take_padded(values, self.grid)
-        residual = (gridded - median(gridded)[..., None]).float()
-        missing = ~residual.isfinite()
-        present = (~missing).float()
-        residual.masked_fill_(missing, 0)
-        centred = residual.clone()
+        residual = gridded.sub_(median(gridded)[..., None]).float()
+        gaps = residual * 0  # NaN where there is no finite value
+        present = 1 - gaps.nan_to_num(1)
+        wells = present.sum((1, 2), keepdim=True)
+        centred = residual.nan_to_num_(0, 0, 0).clone()
+        counts = [term.totals(present * term.weight) for term in self.terms]
+        if only_rings is not None:
+            wanted = ~only_rings[:, None, None]
+            counts = [
+                count if term.of_rings else count * wanted for term, count in zip(self.terms, counts, strict=True)
+            ]
         effects = [residual.new_zeros(()) for _ in self.terms]
-        counts = [_totals(present * term.weight, term) for term in self.terms]
         for _ in range(SWEEPS):
-            size = residual.abs().masked_fill_(missing, torch.nan)
+            size = residual.abs().add_(gaps)
             noise = (MAD_TO_SD * median(size.flatten(1)))[:, None, None]
-            weight = (HUBER * noise / size).nan_to_num_(1, 1).clamp_(max=1).mul_(present)
-            variance = (weight * residual).square_().sum((1, 2), keepdim=True) / present.sum((1, 2), keepdim=True)
+            weight = torch.div(HUBER * noise, size, out=size).nan_to_num_(1, 1).clamp_(max=1).mul_(present)
+            variance = (weight * residual).square_().sum((1, 2), keepdim=True) / wells
             residual -= _plate_means(residual, weight)
-            for at, term in enumerate(self.terms):
-                effect = _refit(term, effects[at], residual, weight, counts[at], variance)
-                residual -= (effect - effects[at]) @ term.levels.T
-                effects[at] = effect
+            self._sweep(effects, residual, weight, counts, variance)
         surface = centred.sub_(residual)
         surface -= _plate_means(surface, present)
-        return take((surface * self.corrected[:, None]).flatten(1), self.place).to(values.dtype)
+        return take(surface.mul_(self.corrected[:, None]).flatten(1), self.place).to(values.dtype)
+
+    def _sweep(
+        self, effects: list[Tensor], residual: Tensor, weight: Tensor, counts: list[Tensor], variance: Tensor
+    ) -> None:
+        """Refit each term in turn, and change ``effects`` and ``residual`` in place.
+
+        The shared terms come first. They see only sums over the plates, so the residuals change once for them all.
+        """
+        moved = torch.zeros_like(residual[:, :1])
+        for at, term in enumerate(self.terms):
+            if at == 0 or term.weight is not self.terms[at - 1].weight or term.shared != self.terms[at - 1].shared:
+                own = weight * term.weight
+                if term.shared:
+                    own, pull = own.sum(1, keepdim=True), own.mul_(residual).sum(1, keepdim=True)
+            weighted = pull - own * moved if term.shared else own * residual
+            effect = _shrunk(effects[at], weighted @ term.levels, own @ term.levels, counts[at], variance)
+            change, effects[at] = (effect - effects[at]).flatten(0, 1), effect
+            if term.shared:
+                moved.flatten(0, 1).addmm_(change, term.levels.T)
+            else:
+                residual.flatten(0, 1).addmm_(change, term.levels.T, alpha=-1)
+            if at + 1 == SHARED_TERMS:
+                residual -= moved
 
 
 def position_effects(values: Tensor, plate: Tensor, row: Tensor, column: Tensor, treatment: Tensor) -> Tensor:
@@ -132,20 +172,14 @@ def _plate_means(values: Tensor, weight: Tensor) -> Tensor:
     return ((values * weight).sum(2, keepdim=True) / weight.sum(2, keepdim=True)).nan_to_num_()
 
 
-def _totals(weighted: Tensor, term: _Term) -> Tensor:
-    """The sums (features, plates or 1, levels) of ``weighted`` (features, plates, positions)."""
-    return (weighted.sum(1, keepdim=True) if term.shared else weighted) @ term.levels
-
-
-def _refit(term: _Term, effect: Tensor, residual: Tensor, weight: Tensor, count: Tensor, variance: Tensor) -> Tensor:
+def _shrunk(effect: Tensor, pull: Tensor, total: Tensor, count: Tensor, variance: Tensor) -> Tensor:
     """A term's new effects: each level's robust mean, shrunk towards 0 by empirical Bayes.
 
-    ``count`` is each level's number of treatments, and ``variance`` that of a clipped residual.
+    For each level, ``pull`` is the weighted sum of the residuals, ``total`` that of the weights, and ``count`` the
+    number of treatments. ``variance`` is that of a clipped residual.
     """
-    weight = weight * term.weight
-    total = _totals(weight, term)
     usable = (count > FEWEST_IN_LEVEL - 0.5) & (total > 0) & (variance > 0)
-    mean = (effect + _totals(weight.mul_(residual), term) / total).where(usable, 0)
+    mean = (effect + pull / total).where(usable, 0)
     precision = (total.square() / (count * variance)).where(usable, 0)
     evidence = mean.square() * precision  # chi-squared on 1 degree of freedom, where there is no effect
 

@@ -1,10 +1,12 @@
 """Each plate's centre, and one scale for the whole screen."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from hcs_torch.ops.plates.normalize import present
 from hcs_torch.ops.sort import MAD_TO_SD, median, quantile
 
 BIWEIGHT = 4.0  # SDs at which a well stops pulling on its plate's centre
@@ -16,6 +18,8 @@ POISSON_SD = 0.5  # of the square root of a count
 CLEARLY_POSITIVE = 2.0  # MADs between 0 and the level of a readout that can be taken relative to its plate
 NOISIER_Z = 3.0  # standard errors by which a plate must be noisier than the screen to get a scale of its own
 MAD_ERROR = 1.17  # the standard error of a MAD, as a share of it, times the root of the number of wells
+SIDE_ERROR = 1.46  # the same for the mean of normal values whose negative ones are set to 0
+LOUDEST = 6.0  # SDs; a hit counts for no more towards the noise of its row
 
 
 class PlateScale(NamedTuple):
@@ -35,6 +39,8 @@ def spread_about_zero(deviations: Tensor) -> Tensor:
     """
     size = deviations.abs()
     spread = MAD_TO_SD * median(size)
+    if not (spread <= LEAST_SPREAD * size.nan_to_num(posinf=torch.inf).amax(-1)).any():  # saves a sort
+        return spread
     degenerate = spread <= LEAST_SPREAD * quantile(size, TAIL)
     return spread.where(~degenerate, size.square_().nanmean(-1).sqrt())
 
@@ -45,7 +51,9 @@ def is_rare_count(values: Tensor) -> Tensor:
     >>> is_rare_count(torch.tensor([[0.0, 0, 50], [0, 0.5, 1], [90, 100, 110]])).tolist()
     [True, False, False]
     """
-    whole = ((values == values.round().abs_()) | values.isnan()).all(1)
+    whole = values.round().abs_().sub_(values).abs_().nan_to_num_(0).amax(1) == 0
+    if not whole.any():
+        return whole
     return whole & (2 * (values <= RARE_COUNT).sum(1) >= (~values.isnan()).sum(1))
 
 
@@ -72,7 +80,7 @@ def fit_scale(reference: Tensor) -> PlateScale:
     """
     level, gain, relative = plate_levels(reference)
     deviation = (reference - level[..., None]).div_(gain[..., None]).float()
-    wells = (~deviation.isnan()).sum(2, keepdim=True)
+    wells = present(deviation)[..., None]
     unbias = (wells / (wells - 1)).sqrt()  # one well alone says nothing of the spread: 0 times infinity
     # Where most wells hold one value the reach is 0, and the centre stays at that value.
     reach = BIWEIGHT * MAD_TO_SD * median((deviation * unbias).flatten(1).abs_())[:, None, None]
@@ -90,18 +98,39 @@ def excess_noise(z: Tensor) -> Tensor:
 
     It goes by the quieter side of 0, because hits mostly lie on one side and noise lies on both.
     """
-    above, below = median(z.where(z > 0, torch.nan)), median(z.where(z < 0, torch.nan))
-    quieter = torch.minimum(above, -below)
+    above, below = (median(torch.threshold(side, 0, torch.nan)) for side in (z, -z))
+    quieter = torch.minimum(above, below)
     excess = quieter / median(quieter)[:, None]
-    error = MAD_ERROR / ((~z.isnan()).sum(2) / 2).sqrt()
+    error = MAD_ERROR / (present(z) / 2).sqrt()
     return excess.where(excess.log() > NOISIER_Z * error, 1)
 
 
-def rim_noise(rim: Tensor, inside: Tensor) -> Tensor:
-    """How many times noisier (features, 1) the z-scores of the ``rim`` are than those ``inside``; 1 unless clearly."""
-    excess = (median(rim.abs()) / median(inside.abs())).nan_to_num_(1, 1)
-    error = MAD_ERROR * ((~rim.isnan()).sum(1).reciprocal() + (~inside.isnan()).sum(1).reciprocal()).sqrt()
-    return excess.where(excess.log() > NOISIER_Z * error, 1)[:, None]
+def local_noise(z: Tensor, is_rim: Tensor) -> Tensor:
+    """How many times noisier than the rest each place (features, rows, columns) is, over all plates of ``z``.
+
+    ``z`` is (features, plates, rows, columns). The rim, a row or a column counts only if it is clearly noisier, as
+    under a tip that dispenses unevenly. As in :func:`excess_noise`, the quieter side of 0 tells.
+
+    >>> z = torch.sin(torch.arange(960.0) ** 2).view(1, 10, 8, 12)
+    >>> z[:, :, 3] *= 4
+    >>> local_noise(z, torch.zeros(8, 12, dtype=torch.bool))[0, :, 5].round()
+    tensor([1., 1., 1., 4., 1., 1., 1., 1.])
+    """
+    z = z.clamp(-LOUDEST, LOUDEST)
+    size = z.abs()
+    wells = present(size, 1)
+    total, net = size.nan_to_num_().sum(1), z.nan_to_num_().sum(1)
+    sums = torch.stack([wells, total + net, total - net])  # the wells, and twice the sum of each side
+
+    def excess(groups: Tensor, usual: Callable[[Tensor], Tensor]) -> Tensor:
+        quieter = groups[1:].amin(0) / groups[0]
+        ratio = (quieter / usual(quieter)[:, None]).nan_to_num_(1, 1)
+        return ratio.where(ratio.log() > NOISIER_Z * SIDE_ERROR / groups[0].sqrt(), 1)
+
+    rows, columns = excess(sums.sum(3), median)[:, :, None], excess(sums.sum(2), median)[:, None]
+    sides = torch.stack([(sums * side).sum((2, 3)) for side in (is_rim, ~is_rim)], 2)
+    rim = excess(sides, lambda quieter: quieter[:, 1])[:, :1, None]
+    return rows.maximum(columns).maximum(rim.where(is_rim, 1))
 
 
 def _scatter(values: Tensor) -> Tensor:

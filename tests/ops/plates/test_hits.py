@@ -65,3 +65,12 @@ def test_two_wells_spoilt_by_chance_make_no_hit(reagents, replicates):
     called = (adjust(run(values, reagents, replicates).log_p.exp()) <= 0.05).numpy()
     assert called[:100].any(1).mean() <= 0.06
     assert called[100:, :30].mean() > 0.9
+
+
+def test_a_single_well_must_stand_out_from_the_spoilt_wells_of_the_others():
+    values = np.random.default_rng(5).normal(size=(2, 2000))
+    values[:, :2] = [-10, np.nan]
+    values[1, 100::100] -= 15  # 19 of the 1,998 wells that have a replicate
+    clean, spoilt = run(values, 1, 2).log_p[:, 0].exp().tolist()
+    assert clean < 1e-6
+    assert spoilt == pytest.approx(20 / 1999, rel=0.15)

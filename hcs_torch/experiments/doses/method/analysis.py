@@ -7,11 +7,11 @@ import pandas as pd
 import torch
 
 from hcs_torch import progress
-from hcs_torch.errors import InputError
-from hcs_torch.experiments.doses.method.checks import check_curves, check_edge
+from hcs_torch.errors import InputError, some
+from hcs_torch.experiments.doses.method.checks import check_curves
 from hcs_torch.experiments.doses.method.drift import discount_trends
-from hcs_torch.experiments.doses.method.edge import Edge
-from hcs_torch.experiments.doses.method.measures import measures, p_of_trend
+from hcs_torch.experiments.doses.method.measures import least_bell, measures
+from hcs_torch.experiments.doses.method.significance import shared_variance, with_shared_noise
 from hcs_torch.experiments.doses.method.titrations import WELLS_AT_ONCE, Titrations
 from hcs_torch.experiments.doses.options import DosesOptions
 from hcs_torch.ledger import Ledger
@@ -27,6 +27,8 @@ NUMBERS = [
     *("active", *FLAGS, "doses", "wells", "lowest_dose", "highest_dose", "scale"),
 ]
 WIDEST = 1000.0  # an interval of more than this many fold says nothing of potency
+MOST_CUT = 2  # top doses that a bell may lose; a compound precipitates, or turns toxic, within so many
+SECOND_TRY = 10  # times the p-value of a curve that lost doses, since choosing them gives noise another chance
 TOO_FEW = f"under {FEWEST_DOSES} doses or {PARAMETERS + 1} wells with a value"
 
 
@@ -40,7 +42,7 @@ class DosesResult(Result):
     titrations: Titrations
     origin: np.ndarray  # (curves, 2) the number of each curve's feature and titration
     drifting: list[str]  # the features in which a curve must also stand out from a shared trend
-    edged: list[str]  # those in which it must also have a trend without the edge effect
+    sharing: list[str]  # those in which replicates share a part of their error
     ledger: Ledger
 
 
@@ -49,17 +51,25 @@ def fit_screen(titrations: Titrations, options: DosesOptions, ledger: Ledger) ->
     titrations = _with_free_names(titrations)
     device = choose_device(options.device)
     with ledger.stage("fit"):
-        fits = _fit(titrations, device)
-        fits["p_without_edge"], edged = _test_without_edge(titrations, device)
+        fits = _without_unfitted(_fit(titrations, device), titrations, ledger)
+        fits = _up_to_the_turn(fits, titrations, device, ledger)
     with ledger.stage("test"):
-        fits = _without_unfitted(fits, titrations, ledger)
+        shared = shared_variance(fits)
+        if sharing := titrations.scales.index[shared.index].tolist():
+            ledger.note(
+                f"In {some(sharing, 3)}, replicates share a part of their error; tests and intervals allow for it."
+            )
+        fits = with_shared_noise(fits, shared)
         fits = fits.assign(**measures(fits, titrations.scales, options, ledger))
         trends, p_of_artefact = discount_trends(fits, titrations)
-        p = np.maximum.reduce([fits["p"].to_numpy(), fits["p_without_edge"].to_numpy(), p_of_artefact])
+        p = (
+            np.maximum(fits["p"] * np.where(fits["is_cut"], SECOND_TRY, 1), p_of_artefact)
+            .clip(upper=1)
+            .to_numpy(copy=True)
+        )
         fdr = adjust(torch.from_numpy(p)).numpy()
         fits = fits.assign(p=p, fdr=fdr, active=fdr <= options.fdr)
-        check_curves(fits, trends, titrations, options, ledger)
-        check_edge(edged, ledger)
+        check_curves(fits, trends, titrations, ledger)
         fits = _best_first(fits)
     staged = titrations.plates
     return DosesResult(
@@ -69,7 +79,7 @@ def fit_screen(titrations: Titrations, options: DosesOptions, ledger: Ledger) ->
         titrations=titrations,
         origin=fits[["feature", "titration"]].to_numpy(),
         drifting=titrations.scales.index[trends["feature"][trends["is_artefact"]].unique()].tolist(),
-        edged=edged,
+        sharing=sharing,
         ledger=ledger,
     )
 
@@ -100,15 +110,24 @@ def _fit(titrations: Titrations, device: torch.device) -> pd.DataFrame:
     return fits.assign(feature=np.arange(features).repeat(count), titration=np.tile(np.arange(count), features))
 
 
-def _test_without_edge(titrations: Titrations, device: torch.device) -> tuple[np.ndarray, list[str]]:
-    """Each curve's p-value once an uncorrected edge effect is taken off, or else 0, and the features that have one."""
-    plates, p = titrations.plates, np.zeros((len(titrations.scales), len(titrations.labels)))
-    if plates is None or plates.position_removed or not plates.wells["row"].all():
-        return p.ravel(), []
-    edge = Edge(titrations, plates.wells, device)
-    if len(edge.features):
-        p[edge.features] = np.nan_to_num(p_of_trend(_fit(edge.levelled(), device))).reshape(len(edge.features), -1)
-    return p.ravel(), titrations.scales.index[edge.features].tolist()
+def _up_to_the_turn(fits: pd.DataFrame, titrations: Titrations, device: torch.device, ledger: Ledger) -> pd.DataFrame:
+    """``fits`` with ``bell_shape``. One that turns back only at its top doses ``is_cut``, and fitted without them."""
+    least = least_bell(fits)
+    fits = fits.assign(bell_shape=fits["reversal"] > least, is_cut=False)
+    for count in range(1, MOST_CUT + 1):
+        bells = fits[fits["bell_shape"] & ~fits["is_cut"]]
+        if bells.empty:
+            break
+        features, feature = np.unique(bells["feature"], return_inverse=True)
+        members, titration = np.unique(bells["titration"], return_inverse=True)
+        refits = _fit(titrations.without_top(count, features, members), device)
+        refits = refits.iloc[feature * len(members) + titration].set_axis(bells.index)
+        refits = refits.loc[refits["reversal"] <= least[bells.index], list(CurveFit._fields)]
+        fits.loc[refits.index, [*refits, "is_cut"]] = refits.assign(is_cut=True)
+    cut = fits[fits["is_cut"]]
+    names = map("{}, {}".format, titrations.names(cut["titration"].to_numpy()), titrations.scales.index[cut["feature"]])
+    ledger.leave_out("curve's top end", "the response turns back there", names)
+    return fits
 
 
 def _without_unfitted(fits: pd.DataFrame, titrations: Titrations, ledger: Ledger) -> pd.DataFrame:

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from hcs_torch.arrayed.checks import NOTABLE_POSITION
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.doses.method.titrations import PERCENT, Titrations
-from hcs_torch.experiments.doses.options import DosesOptions
 from hcs_torch.ledger import Ledger, grade, worst
 
 # The limits at which a check warns and fails.
@@ -14,12 +14,11 @@ SPARE_WELLS = {"warn": 6, "fail": 2}  # beyond the four parameters; with 8 singl
 FOLD_RANGE = {"warn": 10, "fail": 100}  # of a typical active curve's interval
 BEYOND = {"warn": 0.25, "fail": 0.6}  # the share of active curves whose EC50 lies outside their doses
 ODD = {"warn": 0.15, "fail": 0.4}  # the share that are bells or rest on one well
+STRONG_POSITION = 0.5  # the SD of position effects over the noise's, from which they change what a curve looks like
 BASELINE = {"warn": 15, "fail": 35}  # percent by which the lowest doses differ from the controls
 
 
-def check_curves(
-    fits: pd.DataFrame, trends: pd.DataFrame, titrations: Titrations, options: DosesOptions, ledger: Ledger
-) -> None:
+def check_curves(fits: pd.DataFrame, trends: pd.DataFrame, titrations: Titrations, ledger: Ledger) -> None:
     """Record the checks of all curves. ``trends`` are those that the slight ones share."""
     _check_design(fits, ledger)
     active = fits[fits["active"]]
@@ -32,23 +31,22 @@ def check_curves(
     in_percent = fits[(titrations.scales == PERCENT).to_numpy()[fits["feature"]]]
     if len(in_percent):
         _check_baseline(in_percent, titrations, ledger)
-    if options.normalize == "auto" and options.position and plates.wells["row"].all() and not plates.position_removed:
-        # Usual for dose series, so no warning in itself: the next check looks for what position would do.
-        detail = "Dose and place on the plate cannot be told apart, as usual, so no position effect was removed."
-        ledger.check("Position effects", "pass", f"{detail} A gradient would show as a shared trend.")
     _check_shared_trend(trends, titrations.scales, ledger)
 
 
-def check_edge(edged: list[str], ledger: Ledger) -> None:
-    """Warn of the features whose untreated wells show an edge effect that was not removed."""
-    if edged:
-        ledger.check(
-            "Edge effect",
-            "warn",
-            f"In {some(edged, 3)}, the controls and lowest doses differ between the rim and the rest of the plate; "
-            "usually they are alike. A curve is active only if it keeps its trend once that difference is taken off. "
-            "The fits still include it, so distrust the EC50s of series that reach the rim.",
-        )
+def check_position(features: pd.DataFrame, ledger: Ledger) -> None:
+    """Record how strong the position effects were."""
+    name, strong = "Position effects", features[features["position"] > NOTABLE_POSITION]
+    if strong.empty:
+        ledger.check(name, "pass", "The controls and inactive doses show no notable edge, row or column effect.")
+        return
+    strong = strong.sort_values("position", ascending=False)
+    largest = strong["position"].iloc[0]
+    detail = f"In {some(strong['name'], 3)}, effects of edges, rows or columns reach {largest:.1f} times the noise"
+    detail += ", and were removed."
+    if largest > STRONG_POSITION:
+        detail += " A slight effect that most compounds share goes with them; position=false keeps it."
+    ledger.check(name, "warn" if largest > STRONG_POSITION else "pass", detail)
 
 
 def _check_design(fits: pd.DataFrame, ledger: Ledger) -> None:
@@ -74,11 +72,11 @@ def _check_potencies(active: pd.DataFrame, ledger: Ledger) -> None:
     status = worst([grade(beyond, **BEYOND), grade(fold, **FOLD_RANGE)])
     width = f"a {fold:.3g}-fold range" if fold < 1000 else "more than a 1000-fold range"
     detail = (
-        f"A typical active curve's EC50 is known to within {width}, and {beyond:.0%} lie beyond the doses; "
-        f"under {FOLD_RANGE['warn']}-fold and {BEYOND['warn']:.0%} are usual. Those beyond are flagged."
+        f"A typical EC50 is known within {width}, and {beyond:.0%} lie beyond the doses; "
+        f"under {FOLD_RANGE['warn']}-fold and {BEYOND['warn']:.0%} are usual."
     )
     if status != "pass":
-        detail += " Many curves do not level off: compare them by IC50 or by their mean response, or widen the doses."
+        detail += " Compare curves by IC50 or mean response, or widen the doses."
     ledger.check("Potencies", status, detail)
 
 

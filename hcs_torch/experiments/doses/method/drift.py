@@ -16,7 +16,7 @@ FALSE_ALARM = 0.01  # the chance that any feature of a screen without such a tre
 def discount_trends(fits: pd.DataFrame, titrations: Titrations) -> tuple[pd.DataFrame, np.ndarray]:
     """The trends of each feature, overall and by lane, and each curve's p-value of being no more than an artefact."""
     groups = [fits["feature"]]
-    if titrations.plates is not None and not titrations.plates.position_removed:
+    if titrations.plates is not None:
         lane = _lanes(titrations.plates.wells, titrations)[fits["titration"]]
         groups.append(fits["feature"] * (lane.max() + 1) + lane)
     trends = [_shared_trends(fits, group, titrations.scales) for group in groups]

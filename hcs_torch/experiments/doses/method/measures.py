@@ -2,14 +2,14 @@
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy.special import expit
 
 from hcs_torch.errors import some
+from hcs_torch.experiments.doses.method.significance import p_despite_a_spoilt_well, p_of_trend, p_without_one
 from hcs_torch.experiments.doses.method.titrations import AS_GIVEN, PERCENT
 from hcs_torch.experiments.doses.options import DosesOptions
 from hcs_torch.ledger import Ledger
-from hcs_torch.ops.curves.fit import PARAMETERS, trend_p
+from hcs_torch.ops.curves.fit import PARAMETERS
 
 BELL_ERRORS = 3.5  # standard errors that the response must come back by; noise does that in about one curve in 1,000
 BELL_SHARE = 0.2  # and the share of the curve's effect
@@ -32,28 +32,16 @@ def response_at(fits: pd.DataFrame, dose: np.ndarray) -> np.ndarray:
 def measures(fits: pd.DataFrame, scales: pd.Series, options: DosesOptions, ledger: Ledger) -> dict[str, np.ndarray]:
     """The further columns of ``fits``, whose features have these ``scales``."""
     start, end = (response_at(fits, fits[name].to_numpy()) for name in ("lowest_dose", "highest_dose"))
-    p = p_of_trend(fits)
-    noise = np.sqrt(fits["rss"] / (fits["wells"] - PARAMETERS))
+    p, without_one = p_of_trend(fits), p_without_one(fits)
     return {
         "start": start,
         "effect": end - start,
-        "noise": noise.to_numpy(),
-        "p": p,
+        "p": p_despite_a_spoilt_well(p, without_one),
         "ic50": _ic50(fits, *_levels(fits, start, end, scales, options, ledger)),
         "auc": _mean_response(fits),
         "beyond_doses": ~fits["ec50"].between(fits["lowest_dose"], fits["highest_dose"]).to_numpy(),
-        "bell_shape": _is_bell(fits, end - start, noise),
-        "one_well": _rests_on_one_well(fits, p, noise),
+        "one_well": _rests_on_one_well(fits, p, without_one),
     }
-
-
-def p_of_trend(fits: pd.DataFrame) -> np.ndarray:
-    """Each curve's p-value against a flat line."""
-    return _p(fits["rss"], fits["flat_rss"], fits["wells"])
-
-
-def _p(rss: pd.Series, flat_rss: pd.Series, wells: pd.Series) -> np.ndarray:
-    return trend_p(*(torch.tensor(column.to_numpy()) for column in (rss, flat_rss, wells))).numpy()
 
 
 def _typical(values: pd.Series, fits: pd.DataFrame) -> pd.Series:
@@ -101,27 +89,33 @@ def _mean_response(fits: pd.DataFrame) -> np.ndarray:
     return (fits["top"] + (fits["bottom"] - fits["top"]) * share_of_span).to_numpy()
 
 
-def _is_bell(fits: pd.DataFrame, effect: np.ndarray, noise: pd.Series) -> np.ndarray:
-    """A bell fits badly, so its own residuals overstate the noise: replicates tell it, or else the other curves."""
+def _noise(fits: pd.DataFrame) -> pd.Series:
+    return np.sqrt(fits["rss"] / (fits["wells"] - PARAMETERS))
+
+
+def least_bell(fits: pd.DataFrame) -> pd.Series:
+    """The reversal from which each curve is a bell.
+
+    A bell fits badly, so its own residuals overstate the noise: replicates tell it, or else the other curves.
+    """
+    start, end = (response_at(fits, fits[name].to_numpy()) for name in ("lowest_dose", "highest_dose"))
     repeats = fits["wells"] - fits["doses"]
     among_replicates = np.sqrt(fits["pure_rss"] / repeats.where(repeats >= FEWEST_REPEATS))
-    spread = np.maximum(among_replicates, _typical(among_replicates, fits)).fillna(_typical(noise, fits))
+    spread = np.maximum(among_replicates, _typical(among_replicates, fits)).fillna(_typical(_noise(fits), fits))
     error = spread * np.sqrt(2 * fits["doses"] / fits["wells"])
-    return (fits["reversal"] > np.maximum(BELL_ERRORS * error, BELL_SHARE * np.abs(effect))).to_numpy()
+    return np.maximum(BELL_ERRORS * error, BELL_SHARE * np.abs(end - start))
 
 
-def _rests_on_one_well(fits: pd.DataFrame, p: np.ndarray, noise: pd.Series) -> np.ndarray:
+def _rests_on_one_well(fits: pd.DataFrame, p: np.ndarray, without_one: np.ndarray) -> np.ndarray:
     """Whether one well makes the trend, or strays so far that it bends the curve."""
-    trending = fits[p < TREND_P]
-    r2, rest = 1 - trending["rss"] / trending["flat_rss"], trending["r2_without_one"]
-    makes_trend = np.zeros(len(fits), bool)
     # A weak trend fails the test without any one well; only a well that explains much more than its share decides.
-    p_without = _p((1 - rest) * trending["flat_rss"], trending["flat_rss"], trending["wells"] - 1)
-    makes_trend[p < TREND_P] = (p_without > TREND_P) & (rest < KEPT_R2 * r2)
+    decides = fits["r2_without_one"] < KEPT_R2 * (1 - fits["rss"] / fits["flat_rss"])
+    makes_trend = (p < TREND_P) & (without_one > TREND_P) & decides.to_numpy()
     farthest = fits["largest_residual"]
     # The other curves tell the noise. Failing them, the other wells do: without a duplicate, twice its square goes.
     other_wells = np.sqrt((fits["rss"] - 2 * farthest**2).clip(lower=0) / (fits["wells"] - PARAMETERS))
-    usual = _typical(noise, fits).where(fits.groupby("feature")["rss"].transform("size") >= FEWEST_CURVES, other_wells)
+    has_peers = fits.groupby("feature")["rss"].transform("size") >= FEWEST_CURVES
+    usual = _typical(_noise(fits), fits).where(has_peers, other_wells)
     usual = np.maximum(usual, LEAST_NOISE * np.sqrt(fits["flat_rss"] / fits["wells"]))
     strays = (farthest > STRAY_SDS * usual) & (farthest**2 > STRAY_SHARE * fits["rss"])
     return makes_trend | strays.to_numpy()

@@ -12,6 +12,8 @@ from torch import Tensor
 from hcs_torch.arrayed.screen import Screen
 from hcs_torch.arrayed.stage import FEWEST_FOR_PERCENT, Plates, correct_plates
 from hcs_torch.errors import InputError, some
+from hcs_torch.experiments.doses.method.checks import check_position
+from hcs_torch.experiments.doses.method.position import without_position
 from hcs_torch.experiments.doses.method.titrations import AS_GIVEN, PERCENT, Z_SCORE, Titrations, number_titrations
 from hcs_torch.experiments.doses.options import DosesOptions
 from hcs_torch.ledger import Ledger
@@ -25,20 +27,18 @@ CLEAR_OF_ZERO = 2.0  # standard deviations; a percentage of controls that lie cl
 
 def titrations_on_plates(screen: Screen, options: DosesOptions, ledger: Ledger) -> Titrations:
     """Correct the plates of ``screen``, unless ``normalize`` is none, and group its wells."""
-    _require_doses(screen.wells)
+    _require_doses(screen)
     if options.normalize == "none":
         scales = pd.Series(AS_GIVEN, screen.features.columns)
         return _grouped(screen.wells, screen.conditions, scales, screen.values, ledger)
     # Most wells of a dose series may be active, so the samples cannot say where no effect lies.
     if options.normalize == "auto" and options.centre == "auto":
         options = replace(options, centre="controls")
-    # With a plate for each dose, a curve's wells share one place, whose effect cancels; estimating it only adds noise.
-    if not _has_series_on_a_plate(screen.wells):
-        options = replace(options, position=False)
     by_controls = options.normalize == "controls" or (options.normalize == "auto" and options.centre == "controls")
     if by_controls:
         screen = _with_controls(screen, ledger)
-    plates = correct_plates(screen, options, choose_device(options.device), ledger)
+    device = choose_device(options.device)
+    plates = correct_plates(screen, options, device, ledger, leave_position=True)
     if by_controls:
         plates = _with_lone_controls(plates)
     is_percent = _has_percentages(plates)
@@ -46,20 +46,22 @@ def titrations_on_plates(screen: Screen, options: DosesOptions, ledger: Ledger) 
     if not is_percent.all():
         ledger.note(f"The controls lie near or below 0 in {some(scales.index[~is_percent])}, so z-scores were fitted.")
     titrations = _grouped(plates.wells, plates.conditions, scales, partial(_responses, plates, is_percent), ledger)
-    return replace(titrations, plates=plates)
+    if options.normalize == "auto" and options.position and screen.placed:
+        with ledger.stage("normalise"):
+            plates = without_position(plates, titrations, device)
+        check_position(plates.features, ledger)
+    return replace(titrations, plates=plates, responses=partial(_responses, plates, is_percent))
 
 
-def _require_doses(wells: pd.DataFrame) -> None:
-    samples = wells[wells["role"] == SAMPLE]
+def _require_doses(screen: Screen) -> None:
+    samples = screen.wells[screen.wells["role"] == SAMPLE]
     if (samples["dose_label"] == "").all():
         raise InputError("no column of the input or layout holds doses; name it with columns.dose")
     if samples["dose_label"].str.startswith("step ").any():
-        raise InputError("the dose column only numbers the doses; name the one with concentrations with columns.dose")
-
-
-def _has_series_on_a_plate(wells: pd.DataFrame) -> bool:
-    dosed = wells[wells["role"] == SAMPLE].drop_duplicates(["run", "gene", "dose_label"])
-    return bool(dosed.duplicated(["run", "gene"]).any())
+        raise InputError(
+            f"the column {screen.dose_column!r} only numbers the doses, and a curve needs their concentrations; "
+            "add those to the layout, and name their column with columns.dose"
+        )
 
 
 def _with_controls(screen: Screen, ledger: Ledger) -> Screen:

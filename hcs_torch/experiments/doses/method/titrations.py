@@ -1,7 +1,7 @@
 """Titrations: the wells of one treatment under one condition, at its several doses."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -36,6 +36,28 @@ class Titrations:
     def names(self, titrations: np.ndarray) -> list[str]:
         """Some titrations in words."""
         return [" ".join(row) for row in self.labels.iloc[titrations, :-1].to_numpy()]
+
+    def without_top(self, count: int, features: np.ndarray, members: np.ndarray) -> "Titrations":
+        """The titrations ``members`` in some ``features``, both numbered afresh, less their ``count`` highest doses."""
+        number = np.full(len(self.labels) + 1, -1)
+        number[members] = np.arange(len(members))
+        wells = np.flatnonzero(number[self.titration] >= 0)
+        from_top = pd.Series(self.dose[wells]).groupby(self.titration[wells]).rank(method="dense", ascending=False)
+        wells = wells[from_top > count]
+
+        def responses(block: slice | list[int], device: torch.device) -> Tensor:
+            return self.responses(features[block].tolist(), device)[:, torch.tensor(wells, device=device)]
+
+        return replace(
+            self,
+            labels=self.labels.iloc[members],
+            is_control=self.is_control[members],
+            titration=number[self.titration[wells]],
+            dose=self.dose[wells],
+            scales=self.scales.iloc[features],
+            responses=responses,
+            well_names=lambda rows: self.well_names(wells[rows]),
+        )
 
     def batches(self, wanted: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The ``wanted`` titrations (default: all) of like sizes, with their wells as rows that are padded with -1."""

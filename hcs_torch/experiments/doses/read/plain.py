@@ -147,5 +147,5 @@ def _doses(table: pd.DataFrame, columns: _Columns) -> tuple[np.ndarray, np.ndarr
     column = table[columns.dose]
     if column.dtype.kind in "fiu" and columns.unit is None:
         return as_numbers(column)[0], parse_doses(pd.Series([1.0], name=columns.dose)).units[0]
-    doses = parse_doses(column, None if columns.unit is None else table[columns.unit])
+    doses = parse_doses(column, None if columns.unit is None else table[columns.unit], strict=True)
     return doses.amounts, doses.units

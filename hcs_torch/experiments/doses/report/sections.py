@@ -30,7 +30,9 @@ COLUMNS = {
     "rss": Column("RSS", "The sum of the squared distances of the wells from the curve."),
     "active": Column("Active", "Whether the response changes with the dose by more than noise would."),
     "beyond_doses": Column("Beyond the doses", "The EC50 lies outside the tested doses, so it is a guess."),
-    "bell_shape": Column("Bell", "The response moves one way and then back, which this curve cannot describe."),
+    "bell_shape": Column(
+        "Bell", "The response moves one way and then back. If only at the top doses, the fit leaves them out."
+    ),
     "one_well": Column("One well", "The trend vanishes without one well, or one stray well bends the curve."),
     "doses": Column("Doses", "The number of different doses."),
     "lowest_dose": Column("Lowest dose", "The lowest dose above 0."),
@@ -149,13 +151,14 @@ def _methods(result: DosesResult, options: DosesOptions) -> str:
         "(top − bottom) / (1 + (dose / EC50)^hill) was fitted to the single wells by least squares, with the slope "
         f"between {HILL[0]:g} and {HILL[1]:g} and the EC50 within 100-fold of the doses.",
         "95% intervals are Wald intervals on log EC50, cut by the profile of the residuals for step-like curves.",
-        "Each curve was tested against a flat line by an F test, and called active at a Benjamini-Hochberg FDR of "
-        f"{100 * options.fdr:g}% over all curves.",
+        "A curve that turned back only at its highest one or two doses was fitted without them.",
+        "Each curve was tested against a flat line by an F test, with all wells and without its most influential "
+        f"one, and called active at a Benjamini-Hochberg FDR of {100 * options.fdr:g}% over all curves.",
     ]
-    if result.edged:
+    if result.sharing:
         sentences.append(
-            f"In {counted(len(result.edged), 'feature')}, controls and lowest doses showed an edge effect, so each "
-            "curve was tested again with that effect subtracted, and the larger p-value was taken."
+            f"In {counted(len(result.sharing), 'feature')}, doses strayed further from their curves than replicates "
+            "from each other, and that excess variance was added to the tests and intervals."
         )
     if result.drifting:
         sentences.append(

@@ -100,8 +100,7 @@ def _check_confirmation(scores: pd.DataFrame, hits: pd.DataFrame, ledger: Ledger
         "Confirmation",
         "warn",
         f"{share:.0%} of the scores, and {counted(lone_hits, 'hit')}, rest on one well, with no replicate. One well "
-        "cannot tell an effect from an accident, so their p-values are too small if the noise has outliers. They are "
-        "marked unconfirmed; test them again.",
+        "cannot tell an effect from an accident, so they are marked unconfirmed; test them again.",
     )
 
 

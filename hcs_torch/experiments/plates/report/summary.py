@@ -35,10 +35,11 @@ def summarise(result: PlatesResult, fdr: float) -> list[str]:
             f"No treatment is a hit at an FDR of {100 * fdr:g}%: none stands out from the noise of this screen."
         )
     else:
-        twice = f" Counted once in each feature, they are {len(hits):,}." if len(hits) > figures["hits"] else ""
+        several = len(hits) > figures["hits"]
+        rows = f" Some move several features, so hits.csv has {len(hits):,} rows." if several else ""
         lines.append(
             f"{counted(int(figures['hits']), 'hit')} at an FDR of {100 * fdr:g}%, the share of them that may be "
-            f"false.{twice}"
+            f"false.{rows}"
         )
         lines += _by_feature(hits)
     lines += _off_targets(result, fdr)

@@ -1,0 +1,117 @@
+"""Edge, row and column effects under series of doses, measured in the wells where no treatment acts.
+
+Doses usually run along rows, so a model of all wells would take their effect for one of position. This one sees only
+the controls and the doses that lie well below the onset of their series' effect, which for an inert series is all.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from hcs_torch.arrayed.checks import NOTABLE_POSITION
+from hcs_torch.arrayed.layout import WellIndex
+from hcs_torch.arrayed.stage import Plates
+from hcs_torch.experiments.doses.method.drift import FEWEST_SLIGHT, SLIGHT
+from hcs_torch.experiments.doses.method.titrations import PERCENT, Titrations
+from hcs_torch.ops.blocks import in_blocks
+from hcs_torch.ops.plates.position import PositionModel
+from hcs_torch.ops.segments import Segments, padded_members, take, take_padded
+from hcs_torch.ops.sort import median, robust_sd
+
+WINDOW = 3  # doses; if the next three show no effect, that of a dose is a small part of the noise
+TOLERANCE = 3.0  # standard errors within which they show none
+ROUNDS = 3  # of choosing the untreated wells and fitting them; a fourth changes little
+LEAST_FACTOR = 0.25  # a place that keeps less of the signal is dead, and dividing by it would only blow up noise
+BYTES_PER_VALUE = 96
+
+
+def without_position(plates: Plates, titrations: Titrations, device: torch.device) -> Plates:
+    """``plates``, whose z-scores are corrected in place in each feature with a notable effect of position."""
+    index = WellIndex(plates.wells, device)
+    in_series = index.is_sample.to_numpy() & (titrations.titration >= 0)
+    if not in_series.any():
+        return plates
+    surface, scales = _Surface(index, titrations, in_series), titrations.scales
+    is_percent = index.tensor((scales == PERCENT).to_numpy())[:, None]
+    slight = index.tensor(scales.map(SLIGHT).to_numpy(np.float32))[:, None]
+
+    def work(block: slice) -> Tensor:
+        z, control = plates.z[block].to(device), plates.control[block].to(device)
+        level = (plates.centre[block] / plates.scale[block]).float().to(device) + control
+        per_z = take((100 / level).where(is_percent[block], 1), index.run)
+        change = (z - take(control, index.run)) * per_z
+        taken_off, strength = surface.of(change, is_percent[block], slight[block])
+        taken_off = (taken_off / per_z).nan_to_num_(0, 0, 0).where(strength[:, None] > NOTABLE_POSITION, 0)
+        z = z - taken_off
+        negatives = median(take_padded(z, index.negatives))
+        plates.control[block] = negatives.where(~negatives.isnan(), control).cpu()
+        plates.z[block], plates.position[block] = z.cpu(), taken_off[: len(plates.position[block])].cpu()
+        return strength
+
+    strength = torch.cat(in_blocks(work, len(scales), len(plates.wells) * BYTES_PER_VALUE, device, "Position")).cpu()
+    features = plates.features.assign(position=strength.numpy())
+    return replace(plates, features=features, position_removed=bool((strength > NOTABLE_POSITION).any()))
+
+
+class _Surface:
+    """The layout of the series, prepared once for any number of features."""
+
+    def __init__(self, index: WellIndex, titrations: Titrations, in_series: np.ndarray) -> None:
+        self.index, wells = index, np.flatnonzero(in_series)
+        doses = pd.DataFrame({"series": titrations.titration[wells], "dose": titrations.dose[wells]})
+        step = doses.groupby(["series", "dose"]).ngroup().to_numpy()
+        series = pd.factorize(doses["series"].groupby(step).first())[0]
+        # Steps are numbered by series and rising dose. A window near the top of its series ends at the top.
+        first, last = np.searchsorted(series, series), np.searchsorted(series, series, side="right") - 1
+        start = np.minimum(np.arange(len(series)) + 1, last - WINDOW + 1)
+        self.above = index.tensor(np.maximum(start[:, None] + np.arange(WINDOW), first[:, None]))
+        self.lowest = index.tensor(np.minimum(np.unique(first)[:, None] + np.arange(WINDOW), np.unique(last)[:, None]))
+        self.is_low, self.top = index.tensor(np.arange(len(series)) < first + WINDOW), index.tensor(np.unique(last))
+        self.wells, self.step, self.series = index.tensor(wells), index.tensor(step), index.tensor(series)
+        self.steps, self.by_series = Segments.of(self.step), padded_members(self.series, len(self.top))
+        self.is_negative = index.tensor(index.is_negative)
+        own = len(index.wells) + np.arange(len(index.wells))  # each control counts as a treatment
+        treatment = np.select([in_series, index.is_negative], [index.occupant, own], -1)
+        self.model = PositionModel(index.run, index.row - 1, index.column - 1, index.tensor(treatment))
+
+    def of(self, change: Tensor, is_percent: Tensor, slight: Tensor) -> tuple[Tensor, Tensor]:
+        """What position adds to each well's ``change`` from its controls, and the SD of that over the noise's."""
+        corrected, run = change, self.index.run
+        for number in range(ROUNDS):
+            means = self.steps.mean(take(corrected, self.wells))
+            untreated = self._below_onset(means)
+            if number == 0:  # position itself may still look like an onset
+                likely_inert, mostly_inert = self._likely_inert(means, slight)
+                untreated |= likely_inert
+            chosen = self.is_negative.repeat(len(change), 1).index_copy_(1, self.wells, take(untreated, self.step))
+            reference = change.where(chosen, torch.nan)
+            # Among mostly active series, a column's effect cannot be told from the first traces of theirs.
+            effect = self.model.effects(reference, only_rings=~mostly_inert)
+            residual = reference - effect
+            level = take(median(take_padded(residual, self.index.members)).nan_to_num_(), run)
+            # Position scales a percentage, so it takes less from a well that a treatment has emptied.
+            factor = (1 + effect / (100 + level)).clamp_(min=LEAST_FACTOR)
+            taken_off = ((100 + change) * (1 - 1 / factor)).where(is_percent, effect)
+            corrected = change - taken_off - level
+        size = effect.where(chosen, torch.nan).square_().nanmean(1).sqrt_()
+        return taken_off, (size / robust_sd(residual - level)).nan_to_num_(0, 0)
+
+    def _below_onset(self, means: Tensor) -> Tensor:
+        """Which steps lie below doses that show no effect. Their own noise has no say, so the choice is unbiased."""
+        noise = robust_sd(take_padded(means, self.by_series).diff(dim=2).flatten(1)) / np.sqrt(2)
+        return take(means, self.above).nanmean(2).abs_() < TOLERANCE / np.sqrt(WINDOW) * noise[:, None]
+
+    def _likely_inert(self, means: Tensor, slight: Tensor) -> tuple[Tensor, Tensor]:
+        """The steps that are probably untreated, and the features in which most series change only slightly.
+
+        Those steps are the lowest ones and, in such a feature, all steps of such a series.
+        """
+        start = take(means, self.lowest).nanmean(2)
+        lives = start.abs() < 2 * slight
+        is_slight = lives & ((take(means, self.above[self.top]).nanmean(2) - start).abs() < slight)
+        count = is_slight.sum(1)
+        mostly = (count >= FEWEST_SLIGHT) & (2 * count > len(self.top))
+        return take(is_slight & mostly[:, None], self.series) | (take(lives, self.series) & self.is_low), mostly
