@@ -255,9 +255,22 @@ def test_with_one_reagent_a_gene_the_strongest_leads():
 
 def test_of_many_sets_only_those_seen_have_their_lasso_nested(screen, result, monkeypatch):
     monkeypatch.setattr("hcs_torch.experiments.mram.method.analysis.MOST_NESTED", 1)
+    monkeypatch.setattr("hcs_torch.experiments.mram.method.analysis.ROUNDS", 6)
     again = mram(screen.wells, screen.layout, screen.training, device="cpu")
     skipped = result.evaluation.eval("training_set == 'unrelated' and method in ['mram_optimal', 'mram_selective']")
     pd.testing.assert_series_equal(again.evaluation["auc"], result.evaluation["auc"].mask(skipped))
+
+
+def test_of_many_sets_the_lasso_hides_genes_in_groups(screen, monkeypatch):
+    monkeypatch.setattr("hcs_torch.experiments.mram.method.analysis.MOST_NESTED", 0)
+    monkeypatch.setattr("hcs_torch.experiments.mram.method.analysis.ROUNDS", 2)
+    result = mram(screen.wells, screen.layout, screen.training["pathway"], lambdas=0.02)
+    (label, fold), x = folds_of(result, screen.training["pathway"]), result.scores.iloc[:, 1:].to_numpy(float)
+    scores = [
+        x @ twins.lasso(x[used], label[used], np.ones(used.sum()), 0.02)[0] for used in (fold % 2 > 0, fold % 2 < 1)
+    ]
+    areas = [roc_auc_score(label[fold == at], scores[at % 2][fold == at]) for at in range(6)]
+    assert auc(result, "mram_optimal").item() == pytest.approx(np.mean(areas), abs=1e-6)
 
 
 def test_sets_with_the_same_screened_genes_get_the_same_tables(screen, result):

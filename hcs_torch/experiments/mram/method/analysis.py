@@ -25,7 +25,8 @@ from hcs_torch.run.offers import MatrixOffer, Offer, RankingOffer
 from hcs_torch.run.result import Result, empty_table
 from hcs_torch.tables.roles import SAMPLE
 
-MOST_NESTED = 100  # sets; of more, only those that are seen have their Lasso refitted without each gene
+MOST_NESTED = 100  # sets; of more, only those that are seen have their Lasso refitted without their genes,
+ROUNDS = 5  # and only so many times: once for each gene would take six times as long on Reactome
 
 
 @dataclass(repr=False)
@@ -121,7 +122,7 @@ def score_and_rank(
 def _rank(result: MramResult, scored: _Scored, sets: TrainingSets, options: MramOptions) -> None:
     """Add the tables that need training sets to ``result``."""
     ledger, library, device = result.ledger, scored.library, scored.dnes.device
-    placed = options.position and bool(scored.plates.wells["row"].all())
+    placed = is_placed(scored.plates, options)
     with ledger.stage("discriminant"):
         profiles = Profiles(scored.reagents, scored.plates, library)
         ranking = profiles.rank(sets)
@@ -129,7 +130,7 @@ def _rank(result: MramResult, scored: _Scored, sets: TrainingSets, options: Mram
         result.discriminant = models.discriminant_table(ranking, sets, library.columns)
     with ledger.stage("lasso"):
         x, fitted = _design_matrix(scored.dnes, library.columns["name"], ledger)
-        fits = fit_sets(x, sets, torch.tensor(_worth_nesting(result.sets, options, ledger), device=device), options)
+        fits = fit_sets(x, sets, torch.tensor(_rounds(result.sets, options, ledger), device=device), options)
         lasso = torch.stack([fits.final.scores(x, penalty) for penalty in (fits.final.optimal, fits.final.selective)])
         columns = library.columns.rename(columns={"condition": "time"}).iloc[fitted]
         vars(result).update(models.describe_models(fits, sets, columns, options.seed))
@@ -154,6 +155,11 @@ def _rank(result: MramResult, scored: _Scored, sets: TrainingSets, options: Mram
             _add_evaluation(result, evaluation, library)
 
 
+def is_placed(plates: Plates, options: MramOptions) -> bool:
+    """Whether the wells have positions, and the run allows for them."""
+    return options.position and bool(plates.wells["row"].all())
+
+
 def _places(plates: Plates, library: Library) -> np.ndarray:
     """A number for each group that depends on neither its name nor the order of the input's rows."""
     wells = np.flatnonzero(library.unit >= 0)
@@ -162,15 +168,15 @@ def _places(plates: Plates, library: Library) -> np.ndarray:
     return place.groupby(library.reagents["group"].to_numpy()[library.unit[wells]]).min().to_numpy()
 
 
-def _worth_nesting(sets: pd.DataFrame, options: MramOptions, ledger: Ledger) -> np.ndarray:
-    """The sets whose Lasso is refitted without each gene. That takes most of a run, and ranks nothing by default."""
+def _rounds(sets: pd.DataFrame, options: MramOptions, ledger: Ledger) -> np.ndarray:
+    """How often each set's Lasso is refitted with genes left out. That takes most of a run."""
     if not options.evaluate or options.rank_with != models.DISCRIMINANT or len(sets) <= MOST_NESTED:
-        return np.full(len(sets), options.evaluate)
+        return sets["genes"].to_numpy() * options.evaluate
     ledger.note(
-        f"Of {len(sets):,} sets, only those that the screen sees have a left-out AUC for the Lasso; "
-        "rank_with=optimal measures it for all."
+        f"Of {len(sets):,} sets, only those that the screen sees have a left-out AUC for the Lasso, with their genes "
+        f"hidden in {ROUNDS} groups; rank_with=optimal hides them one by one in all sets."
     )
-    return sets["seen"].to_numpy()
+    return (sets["genes"].clip(upper=ROUNDS) * sets["seen"]).to_numpy()
 
 
 def _add_evaluation(result: MramResult, evaluation: Evaluation, library: Library) -> None:

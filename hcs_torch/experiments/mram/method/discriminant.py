@@ -98,7 +98,8 @@ class Profiles:
     def p_values(self, ranking: Ranking, sets: TrainingSets, chosen: Tensor) -> Tensor:
         """The p-value (chosen sets, library groups) with which a gene's reagents stand out along a discriminant.
 
-        A training gene is tested along the discriminant that was fitted without it.
+        It is the larger of two: the reagents must agree, and their mean must exceed what the gene's other phenotypes
+        would give by chance. A training gene is tested along the discriminant that was fitted without it.
         """
         group, weights = self.group[: self.samples], ranking.weights[chosen]
         at, reagent = sets.label[chosen][:, sets.unit[group]].nonzero().T
@@ -109,9 +110,11 @@ class Profiles:
             along += weights[:, block] @ z
             left_out += (ranking.left_out_weights[pair, block] * z[:, reagent].T).sum(1)
         along[at, reagent] = left_out
-        along /= take(self._restlessness(ranking.difference[chosen]), group)
         design = Design(torch.arange(self.samples, device=chosen.device), group)
-        return treatment_test(along, design, torch.full_like(along[:, 0], torch.nan)).log_p.exp()
+        by_reagents = treatment_test(along, design, torch.full_like(along[:, 0], torch.nan)).log_p.exp()
+        score = design.treatments.sum(along) / (design.treatments.sum(torch.ones_like(along[:1])) + 1)
+        score = (score - median(score)[:, None]) / self._restlessness(ranking.difference[chosen])
+        return by_reagents.fmax(2 * torch.special.ndtr(-(score.abs() / spread_about_zero(score)[:, None]).double()))
 
     def _restlessness(self, difference: Tensor) -> Tensor:
         """How many times further than usual, if further, each gene (sets, groups) lies off each set's direction.

@@ -43,10 +43,10 @@ class Fits:
     """Each set's model from all its genes, and what the models without a gene made of that gene."""
 
     final: LassoCV  # a problem a set
-    nested: Tensor  # (sets,) whether each of its genes was left out in turn; if not, the next three say nothing
+    nested: Tensor  # (sets,) whether its genes were left out; if not, the next three say nothing
     left_out: Tensor  # (2, sets, groups): scores by the optimal and the selective model
     left_out_rank: Tensor  # (2, sets, groups): a training gene's mid-rank in the library by those models; else NaN
-    empty: Tensor  # (2, sets): left-out folds whose model has no feature
+    empty: Tensor  # (2, sets): left-out genes whose model has no feature
     converged: Tensor  # (sets,) in every fold
 
 
@@ -140,22 +140,26 @@ def _check_sizes(sizes: list[int], absent: int, ledger: Ledger) -> None:
     )
 
 
-def fit_sets(x: Tensor, sets: TrainingSets, nested: Tensor, options: MramOptions) -> Fits:
-    """Cross-validate a Lasso path on ``x`` (groups, columns) for every set, and the ``nested`` less each fold."""
+def fit_sets(x: Tensor, sets: TrainingSets, rounds: Tensor, options: MramOptions) -> Fits:
+    """Cross-validate a Lasso path on ``x`` (groups, columns) for every set, and again with its genes left out.
+
+    A set's genes are left out in so many ``rounds`` (sets,): one by one if they are as many, and never if 0.
+    """
     design, device = Design.of(x), x.device
     lambdas = x.new_tensor(sorted(set(options.lambdas), reverse=True)) if options.lambdas else None
-    positives = sets.label.sum(1)
-    # A problem is a set and the fold that it leaves out; -1 leaves out none.
-    wanted = torch.arange(-1, int(positives.max()), device=device) < (positives * nested)[:, None]
-    fitted = sets.twin == torch.arange(len(positives), device=device)
+    # A problem is a set and one of its rounds; -1 leaves out no gene.
+    wanted = torch.arange(-1, int(rounds.max()), device=device) < rounds[:, None]
+    fitted = sets.twin == torch.arange(len(rounds), device=device)
     problem_set, left = (wanted & fitted[:, None]).nonzero().T
     left = left - 1
     left_out, library = x.new_zeros((2, len(sets.names), len(x))), int((sets.unit < sets.genes).sum())
     left_out_rank = torch.full_like(left_out, torch.nan)
 
     def work(block: slice) -> tuple[LassoCV, Tensor, Tensor]:
-        at, outer = problem_set[block], left[block, None]
-        label, held = sets.label[at], (sets.outer[at] == outer) & (outer >= 0)
+        at, turn = problem_set[block], left[block]
+        label, outer = sets.label[at], sets.outer[at]
+        held = (outer % rounds[at, None].clamp(min=1) == turn[:, None]) & (outer >= 0)
+        hidden = (held & label).sum(1)
         used = sets.eligible[at] & ~held
         fold = deal_folds(label, used, sets.order, (label & used).sum(1).clamp(max=options.folds))
         label, held, fold = label[:, sets.unit], held[:, sets.unit], fold[:, sets.unit]
@@ -168,8 +172,8 @@ def fit_sets(x: Tensor, sets: TrainingSets, nested: Tensor, options: MramOptions
         problem, row = (held & label).nonzero().T
         side = (scores[:, problem, :library] - scores[:, problem, row, None]).sign_()
         left_out_rank[:, at[problem], row] = (library + 1 + side.sum(2)) / 2
-        empty = ~path.coef[torch.arange(len(at), device=device), chosen].any(2) & (outer[:, 0] >= 0)
-        whole = (outer[:, 0] < 0).nonzero()[:, 0]
+        empty = hidden * ~path.coef[torch.arange(len(at), device=device), chosen].any(2)
+        whole = (turn < 0).nonzero()[:, 0]
         return LassoCV(*(part[whole] for part in path)), empty.T, ~path.converged
 
     with progress.task("Fitting Lasso paths", len(left)) as advance:
@@ -181,7 +185,7 @@ def fit_sets(x: Tensor, sets: TrainingSets, nested: Tensor, options: MramOptions
     place = (fitted.cumsum(0) - 1)[sets.twin]
     return Fits(
         final=LassoCV(*(torch.cat(parts)[place] for parts in zip(*paths, strict=True))),
-        nested=nested[sets.twin],
+        nested=rounds[sets.twin] > 0,
         left_out=left_out[:, sets.twin],
         left_out_rank=left_out_rank[:, sets.twin],
         empty=tally[:2],

@@ -123,7 +123,7 @@ def _ranking(genes: pd.DataFrame, controls: pd.DataFrame) -> Plot:
         layers.append(Points(wells, "rank", "score", colour="kind", name="control", hover=["plate"]))
     caption = "Genes on the left look like the known ones, and those on the right like their opposite."
     caption += "" if step == 1 else f" One in {step} of the other genes is drawn."
-    return Plot("The ranking", layers, caption, colours=KIND_COLOURS, file="genes.csv")
+    return Plot("The ranking", layers, caption, colours=KIND_COLOURS, wide=True, file="genes.csv")
 
 
 def _roc(left_out: pd.DataFrame) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import pandas as pd
 
 from hcs_torch.arrayed.report import plate_methods, plates_section
 from hcs_torch.arrayed.stage import Plates
-from hcs_torch.experiments.mram.method.analysis import MramResult
+from hcs_torch.experiments.mram.method.analysis import MramResult, is_placed
 from hcs_torch.experiments.mram.options import MramOptions
 from hcs_torch.experiments.mram.report.cards import gene_cards
 from hcs_torch.experiments.mram.report.model import hit_parts, lasso_parts, method_parts
@@ -91,10 +91,12 @@ def _methods(result: MramResult, plates: Plates, options: MramOptions) -> str:
         if options.rank_with == "discriminant"
         else f"the linear predictor of the {options.rank_with} model"
     )
+    shams = ", and above those of sham sets in the same pattern of wells," * is_placed(plates, options)
     direction = "that direction" if options.rank_with == "discriminant" else discriminant
     sentences.append(
-        f"Genes were ranked by {ranker}. A set counted as seen if its leave-one-gene-out AUC was above chance at "
-        f"p ≤ 0.01 and an FDR of 5%. For those sets, {options.hits} new genes were listed at each end, each with the "
-        f"Benjamini-Hochberg FDR of a test of its reagents against the library along {direction}."
+        f"Genes were ranked by {ranker}. A set counted as seen if its leave-one-gene-out AUC was above chance"
+        f"{shams} at p ≤ 0.01 and an FDR of 5%. In those sets, a gene was a hit at a Benjamini-Hochberg FDR of 5% "
+        f"in a test of its reagents against the library along {direction}, which allowed for "
+        "the gene's phenotype in other directions."
     )
     return " ".join(sentences)

@@ -45,8 +45,7 @@ def summarise(result: MramResult) -> list[str]:
     elif len(unseen):
         lines.append(f"The screen cannot tell the genes of {some(unseen, 3)} from others, so it has no hits for them.")
     advice = "Try other known genes or features, or run experiment=plates for hits in single features."
-    lines.append("Next, retest the new genes with the lowest FDR, using fresh reagents." if len(seen) else advice)
-    return lines
+    return [*lines, "Next, retest the new genes with the lowest FDR, using fresh reagents." if len(seen) else advice]
 
 
 def _about_set(result: MramResult, about: pd.Series) -> str:
