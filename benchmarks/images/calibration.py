@@ -21,7 +21,7 @@ from benchmarks.trial import Calibration, Scenario, Trial
 from hcs_torch.experiments.images.simulate import NOISE, OFFSET, draw_field
 from hcs_torch.ledger import Ledger
 
-SIDE, DIAMETER = 176, 17  # pixels: some 13 nuclei a field, of a size that the network takes as it is
+DIAMETER = 17  # pixels, a size that the network takes as it is
 MEDIUM = 120  # grey levels of background light, over the camera's offset
 OPTICS = 0.8  # pixels: the SD of a sharp image's blur
 TOLERANCE = 1.25  # the factor by which a measure may be off, after the factor that the sound wells share
@@ -39,6 +39,7 @@ class Plate:
     everywhere: Sequence[Light] = ()
     saved: Light | None = None  # what happens to the judged wells' pixels behind the camera
     wells: int = 3
+    side: int = 176  # pixels: some 13 nuclei a field
     size: float = 1.0  # of the judged wells' nuclei, and ...
     stain: float = 1.0  # ... their brightness: effects that are real
     fading: float = 0.0  # the share of the light that is gone by the last well
@@ -69,7 +70,7 @@ class Plate:
     ) -> tuple[np.ndarray, pd.DataFrame]:
         """A field's light, and the true place and measures of its nuclei."""
         size, stain = (self.size, self.stain) if is_judged else (1, 1)
-        planes, labels, nuclei = draw_field(random, SIDE, DIAMETER * size)
+        planes, labels, nuclei = draw_field(random, self.side, DIAMETER * size)
         light = ndimage.gaussian_filter(planes.astype(float), OPTICS, axes=(1, 2))
         light = (light - np.quantile(light, 0.05, axis=(1, 2), keepdims=True)) * stain * has_nuclei
         numbers = np.arange(1, len(nuclei) + 1)
@@ -113,7 +114,8 @@ def black_margin(planes: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 def missing_tile(planes: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """A stitched image lacks a corner."""
-    planes[:, : SIDE // 2, : SIDE // 2] = 0
+    half = planes.shape[1] // 2
+    planes[:, :half, :half] = 0
     return planes
 
 
@@ -143,16 +145,17 @@ CALIBRATION = Calibration(
         "a shaken stage": scenario(0.4, in_one_field=[flaws.shaken]),
         "a field exported twice": scenario(0.9, repeated=True),
         "saturation": scenario(0.9, saved=clipped),
-        "a fibre": scenario(0.5, in_both_fields=[flaws.fibre]),
+        "a fibre": scenario(0.35, in_both_fields=[flaws.fibre]),
         "a bubble": scenario(0.4, in_both_fields=[flaws.bubble]),
         "the well's rim": scenario(0.25, in_both_fields=[flaws.well_rim]),
-        "precipitate": scenario(0.2, in_both_fields=[flaws.precipitate]),
+        "precipitate": scenario(0.35, in_both_fields=[flaws.precipitate]),
         "a fluorescent compound": scenario(0.9, in_both_fields=[flaws.glowing_medium]),
         "stray light": scenario(0.4, in_one_field=[flaws.stray_light]),
         "mycoplasma and bleed-through": scenario(0.8, in_both_fields=[flaws.mycoplasma, flaws.bleed_through]),
         "banding": scenario(0.4, in_one_field=[flaws.banding]),
         "margin, fibre, blur and hot pixels": scenario(
-            0.08,
+            0.15,
+            side=288,  # in less, the margin and the fibre leave nothing
             in_one_field=[partial(flaws.blurred, pixels=(2, 8))],
             in_both_fields=[flaws.fibre],
             everywhere=[flaws.hot_pixels],

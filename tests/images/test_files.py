@@ -147,3 +147,14 @@ def test_flags_and_cell_outlines(tmp_path):
     result = images(tmp_path, nuclei=1, cytoplasm=2, territory="centre", progress=False)
     assert result.fields[["blurred", "saturated"]].to_numpy().T.tolist() == [[0, 0, 0, 1, 0], [0, 0, 0, 0, 1]]
     assert result.cells["cell_area"].median() == pytest.approx(np.pi * 14**2, rel=0.25)
+
+
+def test_a_table_of_files_as_people_type_it(tmp_path):
+    planes = draw_field(np.random.default_rng(0), 64)[0]
+    for name, plane in zip("abcd", [*planes, *planes[:, ::-1]], strict=True):
+        tifffile.imwrite(tmp_path / f"{name}.tif", plane)
+    rows = ["a.tif,P1,A01,DNA,TP53", "b.tif,p1,A01,GFP,", "c.tif,P1,A02,dna,", "d.tif,P1,A02,Gfp,MYC"]
+    (tmp_path / "files.csv").write_text("\n".join(["path,plate,well,channel,gene", *rows]))
+    result = images(tmp_path / "files.csv", diameter=14, progress=False)
+    assert result.plates[["plate", "channel"]].to_numpy().tolist() == [["P1", "DNA"], ["P1", "GFP"]]
+    assert result.wells["gene"].tolist() == ["TP53", "MYC"]

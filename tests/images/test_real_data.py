@@ -1,4 +1,4 @@
-"""The figures of docs/images.md; pytest -s prints them."""
+"""The figures of docs/reference/images.md; pytest -s prints them."""
 
 import json
 
@@ -9,7 +9,7 @@ import tifffile
 import torch
 from PIL import Image
 
-from hcs_torch import images
+from hcs_torch import images, profiles
 from hcs_torch.ops.morphology.haralick import STATISTICS, by_offset
 from hcs_torch.ops.morphology.intensity import intensity
 from hcs_torch.ops.morphology.objects import Objects
@@ -52,15 +52,18 @@ def test_nuclei(data, tmp_path, segmentation, name, least):
     assert loose >= least
 
 
-def test_translocation(data):
+def test_translocation(data, tmp_path):
     folder = data / "images/translocation_bbbc013"
-    wells = images(folder, folder / "platemap.csv", progress=False).wells
+    wells = images(folder, folder / "platemap.csv", out=tmp_path, report=False, progress=False).wells
     ratio, dose = wells["ch1_log2_nucleus_to_ring_median"], wells["metadata_dose_step"].astype(int)
     low, high = ratio[wells["role"] == "negative"], ratio[wells["role"] == "positive"]
     z, rho = 1 - 3 * (low.std() + high.std()) / (high.mean() - low.mean()), ratio[dose < 10].corr(dose, "spearman")
     print(f"Z' {z:.3f}, Spearman {rho:.3f}")
     assert z >= 0.75
     assert rho >= 0.85
+    active = profiles(tmp_path, progress=False).activity.query("active")["treatment"].tolist()
+    assert len(active) >= 6
+    assert "wortmannin 10" in active
 
 
 @pytest.mark.parametrize("wells", ["A-0[1-5]", "B-0[1-5]", "C-0[1-5]", "D-0[1-5]", "?-0[14]"])

@@ -63,14 +63,30 @@ def test_thresholds_and_illumination_follow_their_keys(whole):
     assert chosen.plates["object_threshold"][1] != plain.plates["object_threshold"][1]
 
 
+def test_a_golgi_beside_the_nucleus_is_no_focus_in_it(whole):
+    assert whole[3].cells["Golgi_foci_count"].mean() < 0.05
+
+
 def test_illumination_is_evened(whole):
     cells = whole[3].cells
     assert abs(cells["nucleus_intensity_mean"].corr(np.hypot(cells["x"] - 80, cells["y"] - 80))) < 0.1
     assert whole[3].plates["gain_range"][0] == pytest.approx(1 / 0.65, rel=0.12)
 
 
+def scored(source):
+    """Thousands of features would take mram ten seconds."""
+    return mram(
+        source, features=["Golgi_objects_count_*", "cells*", "nucleus_area_*"], draws=100, progress=False
+    ).scores
+
+
+def wells_in(source):
+    return pd.concat(map(pd.read_csv, own_tables(find_files(source, "input")[0], "wells.csv")), ignore_index=True)
+
+
 def test_mram_finds_the_planted_genes(whole):
-    scores = mram(whole[2], draws=100, progress=False).scores.set_index("gene")
+    scores = mram(whole[2], exclude_features=["*_haralick_*", "*_zernike_*", "*_in_*"], draws=100, progress=False)
+    scores = scores.scores.set_index("gene")
     assert set(scores["Golgi_objects_count_mean"].nlargest(2).index) == {"GENE01", "GENE04"}
     assert not scores.columns.str.contains("dose_step|metadata").any()
 
@@ -86,12 +102,8 @@ def test_a_sweep_of_shards_makes_the_whole(whole, command):
     assert pd.read_csv("sweep/sweep.csv")["cells"].sum() == len(whole[3].cells)
     for source in ("sweep", "sweep/*"):
         pd.testing.assert_frame_equal(cells_in(source), whole[3].cells)
-    for experiment, table, settings in (
-        (mram, "scores", {"draws": 100}),
-        (phenotypes, "wells", {"clusters": 2, "starts": 1}),
-    ):
-        found, expected = (getattr(experiment(x, progress=False, **settings), table) for x in ("sweep", whole[2]))
-        pd.testing.assert_frame_equal(found, expected)
+    for table in (wells_in, scored, lambda source: phenotypes(source, clusters=2, starts=1, progress=False).wells):
+        pd.testing.assert_frame_equal(table("sweep"), table(whole[2]))
     Path("sweep/1").rename("away")
     for experiment in (mram, phenotypes):
         with pytest.raises(InputError, match="lacks shard 0 of 3"):
@@ -116,9 +128,8 @@ def test_a_shard_of_corrupt_fields_completes_its_set(whole, command):
     given = ("experiment=images", "input=in", f"layout={whole[1]['layout']}", "device=cpu")
     assert command("-m", *given, "shards=2", "shard=0,1", "out=sweep")[0] == 0
     assert command(*given, "out=whole", "report=false")[0] == 0
-    pd.testing.assert_frame_equal(cells_in("sweep"), cells_in("whole"))
-    found, expected = (mram(source, draws=100, progress=False).scores for source in ("sweep", "whole"))
-    pd.testing.assert_frame_equal(found, expected)
+    for table in (cells_in, wells_in, scored):
+        pd.testing.assert_frame_equal(table("sweep"), table("whole"))
     assert [entry["count"] for entry in json.loads(Path("sweep/0/run.json").read_text())["left_out"]] == [12]
     assert "no field can be read" in command(*given, "input=in/Demo_A*", "nuclei=DAPI", "shards=2")[2]
 
@@ -187,6 +198,14 @@ def test_an_interrupted_run_carries_on(whole, tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(images(**whole[1], out=tmp_path).cells, whole[3].cells)
     assert (tmp_path / "wells.csv").read_bytes() == (whole[2] / "wells.csv").read_bytes()
     assert "had done 16 fields" in (tmp_path / "run.json").read_text()
+
+
+def test_a_shard_of_the_demo_carries_on(tmp_path, monkeypatch):
+    settings = {"shard": 1, "shards": 2, "markers": [], "segmentation": "wavelet", "report": False, "out": tmp_path}
+    interrupt(monkeypatch, **settings)
+    assert len(images(**settings).wells) == 24
+    assert "had done 16 fields" in (tmp_path / "run.json").read_text()
+    assert (tmp_path / "input/layout.csv").exists()
 
 
 def test_a_run_carries_on_after_a_full_disk(whole, command, monkeypatch):

@@ -13,12 +13,13 @@ from hcs_torch.io.write import write_table
 from hcs_torch.run.config import RunConfig
 from hcs_torch.run.demo import Demo
 
+SIDE = 232  # pixels: some 40 cells a well, enough for phenotypes to find the planted genes
 MATCH_PIXELS = 3  # between a planted nucleus and the one found: under half of its radius
 
 
 def write(folder: Path, config: RunConfig) -> Demo:
     """Simulate a plate with a stain of the Golgi, and save it in ``folder``."""
-    plate = imaged_plate(folder / "images", seed=config.seed)
+    plate = imaged_plate(folder / "images", side=SIDE, seed=config.seed)
     write_table(plate.layout, folder / "layout.csv")
     return Demo(files={"input": "images", "layout": "layout.csv"}, found=partial(_found, plate))
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hcs_torch.experiments.images.method.field import REACH, RING, Channels, Fields, tiles
 from hcs_torch.ops.morphology import compartments, spots
-from hcs_torch.ops.morphology.filters import smooth_planes
+from hcs_torch.ops.morphology.filters import maximum_filter, smooth_planes
 from hcs_torch.ops.morphology.haralick import haralick
 from hcs_torch.ops.morphology.intensity import intensity
 from hcs_torch.ops.morphology.objects import Features, Objects
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from hcs_torch.experiments.images.method.plate import Plate
 
 PLACE = ("x", "y", "on_border")  # measured, but no features
+SPILL_PIXELS = 3  # as far into a nucleus as the band of foci spreads a spot that lies at its rim
 BAND_DIAMETER = 70  # pixels, at which sub-objects lie between c1 and c5
 
 
@@ -37,6 +38,12 @@ def structure_band(cells: Objects, images: Tensor, diameter: float) -> tuple[Ten
     coarse = _coarse_plane(diameter)
     planes = [cells.values(plane) for plane in smooth_planes(images, max(coarse, compartments.ENERGY_PLANES))]
     return planes[1] - planes[coarse], planes
+
+
+def _own_focus_band(nuclei: Objects, labels: Tensor, images: Tensor) -> Tensor:
+    """The band of foci, but 0 where the light spills in from something brighter just outside, such as the Golgi."""
+    outside = maximum_filter(images.masked_fill(labels > 0, -torch.inf), SPILL_PIXELS)
+    return spots.focus_band(nuclei, images) * (nuclei.values(images) > nuclei.values(outside))
 
 
 def measure(fields: Fields, plate: "Plate", channels: Channels) -> Features:
@@ -76,7 +83,7 @@ def measure(fields: Fields, plate: "Plate", channels: Channels) -> Features:
             **compartments.compartments(cells, distance, RING * plate.diameter, above, plate.noise[marker]),
             **_named("objects", pieces),
             **_named("wavelet", compartments.wavelet_energy(cells, planes)),
-            **_named("foci", spots.foci(nuclei, spots.focus_band(nuclei, images), focus_cut, nuclear)),
+            **_named("foci", spots.foci(nuclei, _own_focus_band(nuclei, fields.nuclei, images), focus_cut, nuclear)),
         }
         stain["positive"] = stain["mean_nucleus"] > plate.positive[marker]
         found |= _named(channels.names[marker], stain)

@@ -15,6 +15,7 @@ from hcs_torch.tables.columns import WELL_NAMES, candidates, find_well_columns, 
 from hcs_torch.tables.values import as_text, plain_number
 
 NO_IMAGES = (".npy", ".mat")  # CellProfiler's illumination functions
+NAMED = ("plate", "channel")  # what a table calls by words, which people type in either case
 PLANE_HEADERS = {"channel": ("channel",), "z": ("z", "plane", "planeid", "zstep"), "time": ("t",)}
 
 
@@ -23,6 +24,7 @@ def listed_rows(table: pd.DataFrame, folder: Path, where: str, planes: str, ledg
     table = table.apply(as_text).rename(columns=lambda name: re.sub(r"(?i)^Image_", "", str(name)))
     table = table.loc[:, table.ne("").any()]
     placing, about = _well_columns(table)
+    table = table.assign(**{name: _spelled_alike(table[name]) for key, name in placing.items() if key in NAMED})
     files = _file_columns(table, where, ledger)
     folders = {channel: _beside(table, "PathName", channel) for channel in files}
     picks = _picks(table, list(files), where)
@@ -37,6 +39,15 @@ def listed_rows(table: pd.DataFrame, folder: Path, where: str, planes: str, ledg
             plane = row | {"path": str(_locate(file, folders[channel][at], folder, where))}
             plane |= {"channel": channel} if channel else {}
             yield from [plane | picks[channel][at]] if picks else opened(plane, planes)
+
+
+def _spelled_alike(names: pd.Series) -> pd.Series:
+    """``names`` that differ only in case or in the letters' width take their first spelling.
+
+    >>> _spelled_alike(pd.Series(["DNA", "GFP", "dna"])).tolist()
+    ['DNA', 'GFP', 'DNA']
+    """
+    return names.groupby(names.str.normalize("NFKC").str.casefold()).transform("first")
 
 
 def _well_columns(table: pd.DataFrame) -> tuple[dict[str, str], list[str]]:
@@ -99,6 +110,9 @@ def _locate(name: str, inside: str, folder: Path, where: str) -> Path:
 
 def listed_layout(planes: pd.DataFrame) -> pd.DataFrame | None:
     """What a table of files says of its wells: the columns that have one value a well. None if there are none."""
-    wells = planes.groupby(["plate", "well"], sort=False)
-    kept = [x for x in planes if x.startswith(ABOUT) and planes[x].any() and wells[x].nunique().max() == 1]
-    return wells[kept].first().reset_index().rename(columns=lambda x: x.removeprefix(ABOUT)) if kept else None
+    said = planes[[name for name in planes if name.startswith(ABOUT)]]
+    wells = said.mask(said == "").groupby([planes["plate"], planes["well"]], sort=False)  # one row of a well may say it
+    kept = [name for name in said if wells[name].nunique().max() == 1]
+    return (
+        wells[kept].first().fillna("").reset_index().rename(columns=lambda x: x.removeprefix(ABOUT)) if kept else None
+    )

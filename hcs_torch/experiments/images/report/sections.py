@@ -17,6 +17,7 @@ from hcs_torch.report.parts import Part
 from hcs_torch.tables.columns import find_well_columns
 
 LEADING_PICTURES = 6  # on the page; the others are on their wells' cards
+BARS = 40  # of a histogram
 CARD = "place"  # the column that names a well's card
 _TELLING = re.compile(
     r"(nucleus|cell)_(area|eccentricity|solidity|dna_content)|.*_((?<!foci_)intensity_mean|log2_nucleus_to_ring|(objects|foci)_count)"
@@ -31,6 +32,7 @@ def sections(result: ImagesResult, options: ImagesOptions, channels: Channels, o
     wells, fields, shown = (_placed(table, several) for table in (result.wells, result.fields, result.shown))
     wells = _overview(wells, fields, options)
     fields = worst_first(fields).drop(columns=["mask", "projected"])
+    fields.insert(fields.columns.get_loc("focus"), "used", fields.pop("used"))
     key = _colour_key(channels)
     first = shown[:LEADING_PICTURES]
     first = first.assign(label=first[CARD])
@@ -123,8 +125,11 @@ def _histograms(sample: pd.DataFrame) -> list[Part]:
 
 def _histogram(name: str, values: pd.Series) -> Plot:
     low, high = np.quantile(values.to_numpy(np.float64), [0.002, 0.998])
-    whole = name.endswith("_count") and high - low < 60
-    edges = np.arange(int(low), high + 2) - 0.5 if whole else np.histogram_bin_edges([low, high], 40)
+    if (values == values.round()).all():  # bars that span unequal numbers of whole values would look like a comb
+        step = max(round((high - low) / BARS), 1)
+        edges = np.arange(int(low), high + 1 + step, step) - 0.5
+    else:
+        edges = np.histogram_bin_edges([low, high], BARS)
     bars = pd.DataFrame({name: (edges[1:] + edges[:-1]) / 2, "cells": np.histogram(values, edges)[0]})
     about = describe(name, COLUMNS).about
     return Plot(name, [Bars(bars, name, "cells")], about, height=220)
