@@ -82,58 +82,61 @@ SCARCE = Screen(genes=600, guides=(10,), scarce=0.1)
 FEW_HITS = Screen(genes=2000, hits=0.01)  # so that a sub-pool often has none of its own
 
 SCENARIOS = {
-    "clean": scenario(USUAL, power=0.1, quick=6),
-    "heavy tails and off-target guides": scenario(Screen(freedom=2, off_target=0.03), power=0.1),
+    "clean": scenario(USUAL, power=0.8, quick=6),
+    "heavy tails and off-target guides": scenario(Screen(freedom=2, off_target=0.03), power=0.3),
     "1 to 40 guides, half of which work": scenario(
-        Screen(genes=600, guides=(1, 1, 2, 2, 3, 4, 4, 6, 10, 40), working=0.5, hits=0.1), power=0.1
+        Screen(genes=600, guides=(1, 1, 2, 2, 3, 4, 4, 6, 10, 40), working=0.5, hits=0.1), power=0.35
     ),
-    "neutral genes that drift": scenario(Screen(genes=600, guides=(10,), drift=0.25, effect=2.5), power=0.1),
+    "neutral genes that drift": scenario(Screen(genes=600, guides=(10,), drift=0.25, effect=2.5), power=0.75),
     "unequal depth, already normalised": scenario(
-        replace(SCARCE, reads=(300, 15), replicates=1), flaws.per_million, power=0.1
+        replace(SCARCE, reads=(300, 15), replicates=1), flaws.per_million, power=0.58
     ),
-    "scarce genes through a bottleneck": scenario(replace(SCARCE, cells=20), power=0.1),
-    "a PCR gradient with abundance": scenario(SCARCE, flaws.gradient, power=0.1),
-    "three batches": scenario(THREE, flaws.batches, power=0.1),
-    "two batches": scenario(USUAL, flaws.batches, power=0.1),
+    "scarce genes through a bottleneck": scenario(replace(SCARCE, cells=20), power=0.65),
+    "a PCR gradient with abundance": scenario(SCARCE, flaws.gradient, power=0.85),
+    "three batches": scenario(THREE, flaws.batches, power=0.75),
+    "two batches": scenario(USUAL, flaws.batches, power=0.65),
     "a failed replicate, and swapped labels": scenario(
-        Screen(replicates=4), flaws.failed_replicate, flaws.swapped_labels, power=0.1
+        Screen(replicates=4), flaws.failed_replicate, flaws.swapped_labels, power=0.8
     ),
     "accidents, with lanes and a copy as replicates": scenario(
-        USUAL, flaws.accidents, flaws.lanes, flaws.copied_column, power=0.1
+        USUAL, flaws.accidents, flaws.lanes, flaws.copied_column, power=0.78
     ),
-    "a small sub-pool": scenario(FEW_HITS, flaws.subpool(0.5, 0.53, 0.5), power=0.1),
-    "a sub-pool tenfold down": scenario(FEW_HITS, flaws.subpool(0.8, 1, 0.1), power=0.1),
-    "a sub-pool with few cells": scenario(USUAL, flaws.thin_subpool, power=0.1),
-    "PCR jackpots and clonal outgrowth": scenario(USUAL, flaws.jackpots, flaws.clones, power=0.1),
-    "GC bias": scenario(USUAL, flaws.gc_bias, power=0.1),
-    "index hopping": scenario(USUAL, flaws.index_hopping, power=0.1),
-    "a column sorted alone": scenario(USUAL, flaws.sorted_alone, power=0.1),
-    "stray plasmids, and a column cut short": scenario(USUAL, flaws.stray_plasmids, flaws.cut_short, power=0.1),
+    "a small sub-pool": scenario(FEW_HITS, flaws.subpool(0.5, 0.53, 0.5), power=0.72),
+    "a sub-pool tenfold down": scenario(FEW_HITS, flaws.subpool(0.8, 1, 0.1), power=0.72),
+    "a sub-pool with few cells": scenario(USUAL, flaws.thin_subpool, power=0.68),
+    "PCR jackpots and clonal outgrowth": scenario(USUAL, flaws.jackpots, flaws.clones, power=0.45),
+    "GC bias": scenario(USUAL, flaws.gc_bias, power=0.78),
+    "index hopping": scenario(USUAL, flaws.index_hopping, power=0.78),
+    "a column sorted alone": scenario(USUAL, flaws.sorted_alone, power=0.73),
+    "stray plasmids, and a column cut short": scenario(USUAL, flaws.stray_plasmids, flaws.cut_short, power=0.68),
     "duplicated guides, and unnamed controls": scenario(
-        Screen(off_target=0.03, cutting=0.4, control_guides=200), flaws.copied_guides, flaws.unnamed_controls, power=0.1
+        Screen(off_target=0.03, cutting=0.4, control_guides=200),
+        flaws.copied_guides,
+        flaws.unnamed_controls,
+        power=0.63,
     ),
-    "focused, 40% depleted": scenario(replace(FOCUSED, hits=0.4, enriched=0, drift=0.1), power=0.1),
+    "focused, 40% depleted": scenario(replace(FOCUSED, hits=0.4, enriched=0, drift=0.1), power=0.72),
     "focused, few controls that drift": scenario(
-        replace(FOCUSED, control_genes=10, drift=0.15), keys=named_controls, power=0.1
+        replace(FOCUSED, control_genes=10, drift=0.15), keys=named_controls, power=0.42
     ),
     "focused, scarce genes, control guides": scenario(
-        replace(FOCUSED, scarce=0.1, cells=20, control_guides=100), keys=named_controls, power=0.1
+        replace(FOCUSED, scarce=0.1, cells=20, control_guides=100), keys=named_controls, power=0.48
     ),
-    "a strong selection": scenario(Screen(enriched=1, effect=5, cells=0.3, reads=(300, 30)), power=0.1),
-    "a drug that halves growth": scenario(Screen(growth=0.5), power=0.1),
-    "a nested design matrix": scenario(Screen(growth=1), keys=nested_matrix, power=0.1, quick=6),
-    "amplicons, by positions": scenario(Screen(amplified=0.05), keys=positions, power=0.1),
-    "amplicons, by copy number": scenario(Screen(amplified=0.05), keys=copy_number, power=0.1),
-    "gene pairs": Scenario(run=gene_pairs, least_power=0.1, quick=12),
+    "a strong selection": scenario(Screen(enriched=1, effect=5, cells=0.3, reads=(300, 30)), power=0.45),
+    "a drug that halves growth": scenario(Screen(growth=0.5), power=0.83),
+    "a nested design matrix": scenario(Screen(growth=1), keys=nested_matrix, power=0.78, quick=6),
+    "amplicons, by positions": scenario(Screen(amplified=0.05), keys=positions, power=0.75),
+    "amplicons, by copy number": scenario(Screen(amplified=0.05), keys=copy_number, power=0.77),
+    "gene pairs": Scenario(run=gene_pairs, least_power=0.7, quick=12),
     "several flaws at once": scenario(
         Screen(freedom=4, reads=(300, 60), replicates=3, scarce=0.05, drift=0.1, off_target=0.02, effect=2),
         *(flaws.gc_bias, flaws.accidents, flaws.jackpots, flaws.subpool(0.7, 1, 2), flaws.copied_guides),
-        power=0.1,
+        power=0.38,
     ),
 }
 CALIBRATION = Calibration(
     call="A call is a gene, or a pair of genes, at an FDR of 5%. It is wrong if nothing was planted in that direction.",
     level=FDR,
-    seeds=24,
+    seeds=18,
     scenarios=SCENARIOS,
 )

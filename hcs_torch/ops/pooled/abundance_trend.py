@@ -8,20 +8,21 @@ CLIP = 3.0  # sd, beyond which a guide counts no further
 UNITS = 1 << 20  # the parts of an sd that are summed: sums of integers are the same on every device
 STIFFNESS, RIDGE = 300.0, 0.1  # in guides: a bend rests on some dozens, and where there are none the trend fades out
 SURE = 25.0  # chi-square. The smoother has about five degrees of freedom, so chance gives it once in 5,000 times
-MEAN_SIZE, SD_OF_SIZE = 0.8, 0.6  # of |z|, if z is standard normal
+SIDE_MEAN, SIDE_SD = 0.5, 1.1  # of max(z, 0)², if z is standard normal
 
 
 def follow_abundance(effect: Tensor, variance: Tensor, level: Tensor, null: Tensor) -> tuple[Tensor, Tensor]:
     """Take off each ``effect`` (rows, guides) the trend of the ``null`` guides with their ``level``, a log count.
 
-    Also raise its ``variance`` where they scatter more than that says.
+    Also raise its ``variance`` where they scatter more than that says on either side: counts near 0 are skewed.
     """
     spread = variance.sqrt()
     z = (effect / spread).clamp_(-CLIP, CLIP).float()
     known = null & z.isfinite()
     z = z.where(known, 0)
-    shift, excess = smoothed(torch.stack([z, z.abs() / SD_OF_SIZE], 1), level, known).unbind(1)
-    return effect - spread * shift, variance * excess.mul(SD_OF_SIZE / MEAN_SIZE).clamp_(min=0).add_(1).square_()
+    sides = [side.square_().div_(SIDE_SD) for side in (z.clamp(min=0), z.clamp(max=0))]
+    shift, above, below = smoothed(torch.stack([z, *sides], 1), level, known).unbind(1)
+    return effect - spread * shift, variance * above.maximum(below).mul_(SIDE_SD / SIDE_MEAN).clamp_(min=0).add_(1)
 
 
 def smoothed(values: Tensor, level: Tensor, known: Tensor) -> Tensor:

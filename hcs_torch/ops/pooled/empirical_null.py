@@ -104,8 +104,8 @@ def _standardise(effects: Effects, null: Tensor, pools: list[Tensor]) -> tuple[T
     centre, variance = _null_by_pool(effect, level, null, pools)
     # Guides without reads are all but tied, and would thin out the others' tails, so a few of them leave the null.
     tied = null & (variance < TIED * least_variance)
-    abundance = _at_one_depth(level, pools)
-    centred, variance = follow_abundance(effect - centre, variance.maximum(least_variance), abundance, null & ~tied)
+    variance, abundance = (variance * effects.thinning).maximum(least_variance), _at_one_depth(level, pools)
+    centred, variance = follow_abundance(effect - centre, variance, abundance, null & ~tied)
     selected = _share(tied, null) > OFTEN_TIED
     selected |= _share(_without_reads(effect + level, null), null) > MANY_LOST
     if not bool(selected.any()):

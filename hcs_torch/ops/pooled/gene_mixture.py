@@ -38,16 +38,21 @@ class Mixture(NamedTuple):
         return (z >= low) & (z <= high)
 
 
+def intervals(values: Tensor, share: float) -> tuple[Tensor, Tensor]:
+    """The rising ``values`` (rows, n), and where the interval that holds ``share`` of them from each ends, or NaN."""
+    rising, last = sort(values), values.shape[1] - 1
+    ends = torch.arange(last + 1, device=values.device) + (_total(values.isfinite()).double() * share).long()
+    return rising, rising.gather(1, ends.clamp(max=last)).masked_fill_(ends > last, torch.nan)
+
+
 def peak(values: Tensor) -> tuple[Tensor, Tensor]:
     """The middle and the width (rows, 1) of a short interval that holds the share PEAK of ``values``, NaN aside.
 
     >>> peak(torch.tensor([[-9.0, -6, -3, 1, 1.5, 2, 5, 9]]))
     (tensor([[1.5000]]), tensor([[1.]]))
     """
-    rising, last = sort(values), values.shape[1] - 1
-    places = torch.arange(last + 1, device=values.device)
-    ends = places + (_total(values.isfinite()).double() * PEAK).long()
-    upper = rising.gather(1, ends.clamp(max=last)).masked_fill_(ends > last, torch.nan)
+    rising, upper = intervals(values, PEAK)
+    places = torch.arange(values.shape[1], device=values.device)
     width = (upper - rising).nan_to_num_(torch.inf)
     # The highest interval that is short enough lies on its peak's upper flank, so step back to the top of that peak.
     flank = places.where(width <= RIVAL_PEAK * width.amin(1, keepdim=True), 0).amax(1, keepdim=True)

@@ -46,6 +46,7 @@ class Effects(NamedTuple):
     effect: Tensor  # NaN for a guide with no read in any group, or no count in one
     level: Tensor  # the log count that the treated would have without the effect
     sampling: Tensor  # the variance from sampling reads or cells alone
+    thinning: Tensor  # how many times the usual variance it has, for the replicates that it lacks
     replicate_excess: Tensor  # (contrasts, replicates, guides) a treated sample's log count less their mean's
     lone: Tensor  # see :func:`lone_effects`: where it is not 0, that replicate of that gene was left out
     growth: Tensor  # (contrasts,) see :func:`relative_growth`; NaN without initial samples
@@ -71,7 +72,8 @@ def guide_effects(
     logs = (counts + one_read).log_()
     replicates = weigh_replicates(logs, library.genes, library.essential)
     lone = lone_effects(logs, replicates.weight, coefficients, library.genes)
-    means, read_size = _group_means(counts, factors, replicates.weight, lone > 0, library.gene)
+    used = counts.isfinite() & ~take((lone > 0).flatten(0, 2), library.gene).view_as(counts)
+    means, read_size = _group_means(counts, factors, replicates.weight[..., None] * used)
     unused = (replicates.weight.sum(2) == 0)[..., None]
     means, read_size = means.masked_fill_(unused, 0), read_size.masked_fill_(unused, 0)
 
@@ -100,6 +102,7 @@ def guide_effects(
         effect=effect,
         level=level,
         sampling=sampling,
+        thinning=_thinning(replicates.weight, used, coefficients),
         replicate_excess=excess,
         lone=lone,
         growth=growth,
@@ -142,12 +145,17 @@ def size_factors(counts: Tensor) -> Tensor:
     return factors * median(logs.sub_(base)).nan_to_num_().exp_()[..., None]
 
 
-def _group_means(counts: Tensor, factors: Tensor, weight: Tensor, lone: Tensor, gene: Tensor) -> tuple[Tensor, Tensor]:
+def _group_means(counts: Tensor, factors: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     """Each group's weighted mean (contrasts, groups, guides), and how much of it one read makes."""
-    used = counts.isfinite() & ~take(lone.flatten(0, 2), gene).view_as(counts)
-    weight = weight[..., None] * used
     weight /= weight.sum(2, keepdim=True)
     return (counts.nan_to_num() * weight).sum(2), (weight.square_() / factors.nan_to_num(1)).sum(2)
+
+
+def _thinning(weight: Tensor, used: Tensor, coefficients: Tensor) -> Tensor:
+    """The variance (contrasts, guides) of an effect from the ``used`` counts, over that of one from all replicates."""
+    of_group = (weight.square().sum(2) * coefficients.square())[..., None]
+    kept = (weight[..., None] * used).sum(2)
+    return ((of_group / kept).nansum(1) / of_group.sum(1)).nan_to_num_(1, 1)
 
 
 def reads_per_cell(effect: Tensor, count: Tensor) -> Tensor:

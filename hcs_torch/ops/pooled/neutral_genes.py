@@ -10,9 +10,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from hcs_torch.ops.pooled.gene_mixture import intervals
 from hcs_torch.ops.ranking.ranks import doubled_ranks
 from hcs_torch.ops.segments import Segments
-from hcs_torch.ops.sort import MAD_TO_SD, median, sort
+from hcs_torch.ops.sort import MAD_TO_SD, median
 
 NEUTRAL = 0.4  # at least this share of the genes do nothing, and their effects lie closer together than the hits'
 FURTHEST = 3.0  # robust sd; no guide counts as further out, so that one off-target guide cannot move its gene far
@@ -102,10 +103,7 @@ def intraclass_correlation(z: Tensor, genes: Segments) -> Tensor:
 
 def _densest(values: Tensor) -> Tensor:
     """Which ``values`` (rows, n) lie in the shortest interval that holds the share NEUTRAL of them, NaN aside."""
-    rising, last = sort(values), values.shape[1] - 1
-    span = (_total(values.isfinite()).double() * NEUTRAL).long()
-    ends = torch.arange(last + 1, device=values.device) + span
-    upper = rising.gather(1, ends.clamp(max=last)).masked_fill_(ends > last, torch.nan)
+    rising, upper = intervals(values, NEUTRAL)
     best = (upper - rising).nan_to_num_(torch.inf).argmin(1, keepdim=True)
     return (values >= rising.gather(1, best)) & (values <= upper.gather(1, best))
 

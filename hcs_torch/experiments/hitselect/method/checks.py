@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import counted, some
-from hcs_torch.experiments.hitselect.method.contrasts import Contrast
+from hcs_torch.experiments.hitselect.method.contrasts import ROLES, Contrast
 from hcs_torch.experiments.hitselect.method.scores import Scores
 from hcs_torch.experiments.hitselect.method.tables import Tables
 from hcs_torch.experiments.hitselect.options import HitselectOptions
 from hcs_torch.ledger import Ledger, Status, grade, worst
 from hcs_torch.ops.pooled.replicates import FEWEST_ESSENTIAL, RELATED, UNRELATED
+from hcs_torch.tables.values import span
 
 SHALLOW, TOO_SHALLOW = 50, 10  # reads a guide: counting alone then adds a noise of 14%, and of 32%
 UNEVEN, TOO_UNEVEN = 0.2, 0.4  # Gini index of a control's log counts; a plasmid pool has about 0.1
@@ -20,7 +21,6 @@ POOR = 3.0  # times the noise variance of its best replicate
 WEAK_DROP, NO_DROP = 0.85, 0.7  # how often an essential gene is more depleted than another gene
 RICH = 0.35  # share of the genes that are hits in one direction, beyond which the neutral ones may be the minority
 GC_BIAS = 0.15  # ln: half of a guide's usual noise, beyond which the PCR of the two sides differed
-ROLES = ("control", "treated", "initial")
 _START = re.compile(
     r"(?i)plasmid|pdna|library|initial|start|baseline|input|(?<![a-z])(t|d|day|time|week)[ _-]?0+(?!\.?\d)"
 )
@@ -64,12 +64,6 @@ def check_screen(
     _check_essential_genes(tables, options.fdr, ledger)
     _check_null(tables, options.fdr, ledger)
     _check_gc_bias(tables, ledger)
-
-
-def span(values: pd.Series | np.ndarray, form: str) -> str:
-    """The range of ``values`` in words, or the one value that they round to."""
-    low, high = format(np.nanmin(values), form), format(np.nanmax(values), form)
-    return low if low == high else f"{low} to {high}"
 
 
 def _check_depth(samples: pd.DataFrame, ledger: Ledger) -> None:
@@ -118,38 +112,38 @@ def _check_replicates(samples: pd.DataFrame, weights: pd.DataFrame, tables: Tabl
     if alone := [one.name for one in tables.contrasts if len(one.treated) == 1 and not one.further]:
         findings.append(("warn", f"There is one treated sample in {some(alone)}, so its own accidents pass for hits."))
     if len(weights):
-        findings += _of_verdicts(weights)
+        findings += _of_verdicts(weights, ledger)
         findings += _of_lone_effects(weights, tables, ledger)
     if findings:
         statuses, texts = zip(*findings, strict=True)
         ledger.check("Replicate agreement", worst(statuses), " ".join(texts))
-    ledger.leave_out("sample", "swapped, or far noisier than its replicates", _places(weights, "weight == 0"))
 
 
-def _places(weights: pd.DataFrame, query: str) -> list[str]:
-    if not len(weights):
-        return []
-    rows, several = weights.query(query), weights["contrast"].nunique() > 1
-    return [f"{row.sample} in {row.contrast}" if several else row.sample for row in rows.itertuples()]
+def _places(weights: pd.DataFrame, chosen: pd.Series) -> list[str]:
+    several = weights["contrast"].nunique() > 1
+    return [f"{row.sample} in {row.contrast}" if several else row.sample for row in weights[chosen].itertuples()]
 
 
-def _of_verdicts(weights: pd.DataFrame) -> list[tuple[Status, str]]:
-    findings: dict[str, tuple[Status, str]] = {
-        "verdict == 'swapped'": (
+def _of_verdicts(weights: pd.DataFrame, ledger: Ledger) -> list[tuple[Status, str]]:
+    verdict, left_out = weights["verdict"], weights["weight"] == 0
+    ledger.leave_out("sample", "swapped, or far noisier than its replicates", _places(weights, left_out))
+    findings: list[tuple[pd.Series, Status, str]] = [
+        (
+            verdict == "swapped",
             "fail",
-            "{} looks like the other side of its contrast and was left out: check for swapped labels.",
+            "looks like the other side of its contrast and was left out: check for swapped labels.",
         ),
-        "verdict == 'doubtful'": (
+        (
+            verdict == "doubtful",
             "fail",
-            "{} looks like the other side of its contrast. Either labels were swapped, or replicates have effects of "
+            "looks like the other side of its contrast. Either labels were swapped, or replicates have effects of "
             "their own, as batches and donors do. Genes that only one shows were not called. If you know that a "
             "sample is at fault, leave it out.",
         ),
-        "verdict == 'noisy' and weight == 0": ("warn", "{} is far noisier than its replicates and was left out."),
-        "verdict == 'noisy' and weight > 0": ("warn", "{} is noisier than its replicates and counts for less."),
-    }
-    named = ((status, text, _places(weights, query)) for query, (status, text) in findings.items())
-    return [(status, text.format(some(places))) for status, text, places in named if places]
+        ((verdict == "noisy") & left_out, "warn", "is far noisier than its replicates and was left out."),
+        ((verdict == "noisy") & ~left_out, "warn", "is noisier than its replicates and counts for less."),
+    ]
+    return [(status, f"{some(_places(weights, rows))} {text}") for rows, status, text in findings if rows.any()]
 
 
 def _of_lone_effects(weights: pd.DataFrame, tables: Tables, ledger: Ledger) -> list[tuple[Status, str]]:

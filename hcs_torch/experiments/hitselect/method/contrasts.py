@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from hcs_torch.errors import InputError, some
 
+ROLES = ("control", "treated", "initial")  # in the order of a contrast's groups
+
 
 @dataclass(frozen=True)
 class Contrast:

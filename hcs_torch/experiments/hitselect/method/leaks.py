@@ -8,11 +8,13 @@ multiplies each guide by a power of its fold change.
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.hitselect.method.contrasts import Contrast
 from hcs_torch.experiments.hitselect.method.library import Library
 from hcs_torch.ledger import Ledger
+from hcs_torch.ops.sort import median
 
 SELECTED = 10  # times its share of the reads in the control: a leak of 2% adds a fifth to such a guide
 FEWEST, MOST = 8, 200  # of those guides: fewer cannot tell a leak from an effect, and more add little
@@ -28,32 +30,46 @@ def without_leaks(
     """``counts`` (samples, guides), with NaN for those that owe much to the treated samples of another contrast."""
     if len(contrasts) < 2:
         return counts
-    number, spoilt = {name: at for at, name in enumerate(samples)}, {}
-    totals = np.array([np.nansum(sample) for sample in counts])
-
-    def share_in(names: Sequence[str], guides: np.ndarray | slice = slice(None)) -> np.ndarray:
-        return np.mean([(counts[number[name], guides] + 1) / totals[number[name]] for name in names], axis=0)
-
-    usual = slice(None, None, max(counts.shape[1] // USUAL_GUIDES, 1))
+    shares, spoilt = _Shares(counts, samples), {}
     sides = [(one.treated, one.control) for one in contrasts]
     sides += {tuple(one.control): (one.control, one.treated) for one in contrasts}.values()
+    groups, opposites = zip(*sides, strict=True)
+    usual = slice(None, None, max(counts.shape[1] // USUAL_GUIDES, 1))
+    scale = _median(shares.of(groups, usual) / shares.of(opposites, usual))[:, None]
     for source in contrasts:
-        share = share_in(source.treated)
-        fold = np.nan_to_num(share / share_in(source.control), nan=1)
-        if (fold > SELECTED).sum() < FEWEST:
-            continue
+        share, before = shares.of([source.treated, source.control])
+        fold = np.nan_to_num(share / before, nan=1)
         best = np.flatnonzero(fold > SELECTED)
+        if len(best) < FEWEST:
+            continue
         best = best[share[best].argsort()[-MOST:]]
-        selection = np.log(fold[best] / np.median(fold))
-        for group, opposite in sides:
-            if {*group, *opposite} & {*source.treated}:
-                continue
-            expected = share_in(opposite, best) * np.nanmedian(share_in(group, usual) / share_in(opposite, usual))
-            if leak := _leak(np.log(share_in(group, best) / expected), share[best] / expected, selection):
-                for name in group:
-                    guides = np.flatnonzero(leak * share > SPOILT * share_in([name]))
-                    spoilt[name, source.name] = leak, guides
-    return _blanked(counts, number, spoilt, library, ledger) if spoilt else counts
+        expected, selection = scale * shares.of(opposites, best), np.log(fold[best] / np.median(fold))
+        change = np.log(shares.of(groups, best) / expected)
+        # The strongest quarter of those guides must have risen, which few sides show: the fit is the slow part.
+        for side in np.flatnonzero(_median(change[:, -len(best) // 4 :]) > SPOILT):
+            is_own = not set(source.treated).isdisjoint([*groups[side], *opposites[side]])
+            leak = 0 if is_own else _leak(change[side], share[best] / expected[side], selection)
+            for name in groups[side] if leak else ():
+                spoilt[name, source.name] = leak, np.flatnonzero(leak * share > SPOILT * shares.of([[name]])[0])
+    return _blanked(counts, shares.number, spoilt, library, ledger) if spoilt else counts
+
+
+class _Shares:
+    """Each guide's share of a sample's reads."""
+
+    def __init__(self, counts: np.ndarray, samples: list[str]) -> None:
+        self.counts, self.number = counts, {name: at for at, name in enumerate(samples)}
+        self.totals = np.array([np.nansum(sample) for sample in counts])
+
+    def of(self, groups: Sequence[Sequence[str]], guides: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The mean shares (groups, guides) in some groups of samples."""
+        rows, sizes = [self.number[name] for group in groups for name in group], np.array([*map(len, groups)])
+        shares = (self.counts[:, guides][rows] + 1) / self.totals[rows, None]
+        return np.stack([part.sum(0) for part in np.split(shares, sizes.cumsum()[:-1])]) / sizes[:, None]
+
+
+def _median(values: np.ndarray) -> np.ndarray:
+    return median(torch.from_numpy(values)).numpy()
 
 
 def _leak(change: np.ndarray, excess: np.ndarray, selection: np.ndarray) -> float:

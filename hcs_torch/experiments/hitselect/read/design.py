@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hcs_torch.errors import InputError, some
-from hcs_torch.experiments.hitselect.method.contrasts import Contrast
+from hcs_torch.experiments.hitselect.method.contrasts import ROLES, Contrast
 from hcs_torch.experiments.hitselect.options import HitselectOptions
 from hcs_torch.experiments.hitselect.read.sample_sheet import contrasts_of_sheet
 from hcs_torch.experiments.hitselect.read.samples import in_rows, named_samples, title
@@ -20,7 +20,6 @@ DESIGN_COLUMNS = {
     "sample": ("sample", "samples", "samplename", "sampleid"),
     "condition": ("condition", "role", "group", "treatment"),
 }
-ROLES = ("control", "treated", "initial")
 
 
 def plan(samples: list[str], design: pd.DataFrame | None, options: HitselectOptions, ledger: Ledger) -> list[Contrast]:

@@ -1,8 +1,8 @@
 """The methods paragraph: what this run did, in words for a paper."""
 
 from hcs_torch.experiments.hitselect.method.analysis import HitselectResult
-from hcs_torch.experiments.hitselect.method.checks import span
 from hcs_torch.experiments.hitselect.options import HitselectOptions
+from hcs_torch.tables.values import span
 
 SCALES = {"median": "their median guide", "depth": "their total reads", "controls": "their median control guide"}
 
