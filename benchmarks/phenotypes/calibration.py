@@ -145,14 +145,12 @@ CALIBRATION = Calibration(
         "wells and a plate exported twice": scenario(0.85, **SINGLE, repeated_wells=0.2, repeated_plate=True),
         "unequal cell counts": scenario(0.75, **SINGLE, seeding_sd=0.7, well_sd=0.15, cells=150),
         "two control wells": scenario(0.85, controls=2, well_sd=0.3),
-        "four control wells, no replicates": scenario(0.85, **SINGLE, controls=4, well_sd=0.2),
         "a tenth of the wells spoilt": scenario(0.8, spoilt=0.1),
         "single wells that vary in brightness": scenario(0.7, **SINGLE, brightness_sd=0.4),
         "a tiny plate in blocks": scenario(
             0.7, quick=2, **LEFT, shape=(4, 6), controls=4, planted=1, drift=1.5, edge=0.5
         ),
         "few treatments in blocks": scenario(0.8, **LEFT, replicates=16, planted=2, drift=1.5, edge=0.6),
-        "few treatments, scattered": scenario(0.85, **LEFT, replicates=10, mixed=True, planted=2, drift=2),
         "replicates at one position": scenario(0.8, **COPIES, position_sd=0.35),
         "features follow cell density": scenario(0.7, **SINGLE, seeding_sd=0.35, crowding=1, cells=120),
         "fields out of focus": scenario(0.85, **SINGLE, blurred=0.03),

@@ -1,6 +1,7 @@
 """Naming each well's treatment, so that only true replicates share a name, and finding the controls."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -105,6 +106,7 @@ def name_treatments(about: pd.DataFrame, explicit: bool, every_dose: bool, ledge
     qualifiers |= {"time": map_distinct(said["time"], lambda time: time and f"at {time}")}
     name, condition = _qualified(compound, qualifiers, every_dose, ledger)
     _note_pooling(about, name, ledger)
+    _note_spellings(compound, ledger)
 
     named = about[["plate", "well", "field", "source"]].assign(
         treatment=name,
@@ -140,11 +142,20 @@ def _note_pooling(about: pd.DataFrame, treatment: pd.Series, ledger: Ledger) -> 
         ledger.note(POOLED.format(some(split)))
 
 
+def _note_spellings(compound: pd.Series, ledger: Ledger) -> None:
+    """Case may tell a mouse's gene from a human one, so such names stay apart; but it is more often a slip."""
+    names = pd.Series(compound.unique(), dtype=object)
+    if len(alike := names[names.str.casefold().duplicated(keep=False)]):
+        ledger.note(f"These names differ only in case, and were not pooled as replicates: {some(sorted(alike))}.")
+
+
 def _said(about: pd.DataFrame) -> dict[str, pd.Series]:
     """What each row says in each role; blank where it says nothing. "none" is a treatment, but no gene."""
     blank = pd.Series("", about.index, dtype=object)
     roles = (*NAMING, "role", *DOSES, "dose_unit", "condition", "time", "replicate", "mechanism", "batch")
     said = {role: about.get(role, blank) for role in roles}
+    for role in (*NAMING, "condition", "mechanism"):  # macOS stores an accent as a character of its own
+        said[role] = map_distinct(said[role], partial(unicodedata.normalize, "NFC"))
     nothing = {"gene": BLANKS, "reagent": BLANKS, "role": BLANKS - {"-"}, "mechanism": BLANKS | _NO_MECHANISM}
     for role, words in nothing.items():
         meaningless = [word for word in said[role].unique() if word and word.casefold() in words]

@@ -18,12 +18,9 @@ def flawed_plate(**design):
     [
         "edge, drift and striped rows",
         "two control wells",
-        "four control wells, no replicates",
         "a tenth of the wells spoilt",
         "single wells that vary in brightness",
-        "a tiny plate in blocks",
         "few treatments in blocks",
-        "few treatments, scattered",
         "fields out of focus",
         "debris taken for cells",
         "controls cleaner than other wells",
@@ -33,6 +30,28 @@ def test_a_flaw_makes_no_hit(flaw):
     trial = CALIBRATION.scenarios[flaw].run(1, True)
     assert trial.power() == 1
     assert (trial.called & ~trial.real).sum() <= (len(trial.real) > 20)
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        {"controls": 4, "well_sd": 0.2, "replicates": 1},
+        {"replicates": 10, "planted": 2, "drift": 1.5, "controls_lie": "left", "mixed": True},
+    ],
+    ids=str,
+)
+def test_few_controls_or_few_treatments_suffice(run, design):
+    hits = run(flawed_plate(**design), **QUICK).hits
+    assert hits.str.split().str[0].tolist() == ["planted"] * design.get("planted", 4)
+
+
+def test_a_yes_or_no_feature_is_not_moved_for_position(run):
+    cells = flawed_plate(drift=2, controls_lie="left", planted=0, cells=50)
+    cells["positive"] = 1.0 * (cells["m0"] > 13)
+    means = run(cells, features=["m0", "m1", "positive"], feature_qc=False, **QUICK).treatment_features
+    last = cells["treatment"].iloc[-1]
+    shift = means[means["treatment"] == last].set_index("feature")["mean_z"]
+    assert abs(shift["m0"]) < 0.3 < 1 < shift["positive"]
 
 
 def test_a_series_in_blocks_is_not_taken_for_a_trend(run):

@@ -198,6 +198,15 @@ def test_doses_are_taken_from_whichever_column_tells_them_apart(screen, result):
         assert found.features == result.features
 
 
+def test_accents_do_not_split_a_treatment_and_case_is_named(screen):
+    wells, first = screen.wells.copy(), screen.wells["Metadata_Plate"] == "P1"
+    names = wells["Metadata_Compound"].replace("compound01", "rot\u00e9none")
+    wells["Metadata_Compound"] = names.mask(first, names.str.normalize("NFD").replace("compound02", "Compound02"))
+    found = profiles(wells, **AS_THEY_ARE)
+    assert found.activity.set_index("treatment")["wells"]["rot\u00e9none 1"] == 3
+    assert any("differ only in case" in note and "Compound02" in note for note in found.ledger.notes)
+
+
 def test_batches_that_shape_the_profiles_are_named():
     wells = profile_screen(**SMALL | {"compounds": 80}, replicates=2).wells
     wells["run"] = np.where(wells["Metadata_Plate"].isin(["P1", "P2"]), 1, 2)

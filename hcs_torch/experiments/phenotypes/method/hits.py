@@ -1,6 +1,7 @@
 """The three things that a treatment is tested for: unusual cells, lost cells, and cells that lack a value."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -37,10 +38,12 @@ def call_hits(
         return treatments, None
     enough = treatments["treatment"][(treatments["role"] != CONTROL) & (treatments["cells"] >= options.min_cells)]
     tested = wells["treatment"].where(wells["treatment"].isin(enough))
-    p = null.p_values(measure, tested)
     if shifts.directions:
+        plain = replace(null, failing=0).p_values(measure, tested)  # its faulty wells may only be shifted far
         beyond = _beyond_chance_shifts(measure, shifts, fit, tested)
-        p = beyond.mask(p > PLAIN_P, np.maximum(p, beyond))
+        p = beyond.mask(plain > PLAIN_P, np.maximum(plain, beyond))
+    else:
+        p = null.p_values(measure, tested)
     p = treatments["treatment"].map(p).astype(float)
     fdr = false_discovery_rates(p)
     hit = (fdr < options.fdr) & (treatments["penetrance"] >= options.min_penetrance)

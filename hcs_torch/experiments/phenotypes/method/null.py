@@ -22,7 +22,8 @@ FEWEST_FREEDOM = 2  # of the control wells about their plates' means: three well
 AMPLE_FREEDOM = 12  # with fewer, treated wells add at most as many again
 BULK_WEIGHT = 30  # in control wells, with which single treated ones may widen a null that is narrow by chance
 FEWEST_IN_BULK = 8  # treatments whose majority can stand in for the controls
-SPOILT_Z = 5.0  # robust SDs beyond which a well is faulty, if it is a control or its replicates are ordinary
+SPOILT_Z = 5.0  # robust SDs beyond which a control is faulty
+LONE_Z = 3.0  # or a well whose replicates are ordinary; the 1 in 1,000 that chance gives costs next to no power
 BULK_Z = 3.0  # robust SDs beyond which a treated well is no part of the bulk
 ORDINARY_Z = 2.0  # a well below it does not support its replicates
 EXPECTED_ERROR = 0.3  # of what a chance shift is expected to add: it is measured on few cells, along an estimated axis
@@ -201,8 +202,11 @@ def _failing_share(z: np.ndarray, wells: pd.DataFrame, spoilt: np.ndarray) -> fl
     high = pd.Series(z[treated] > ORDINARY_Z)
     groups = high.groupby(wells["treatment"].to_numpy()[treated])
     telling = ((groups.transform("size") > 1) & (groups.transform("sum") == high)).to_numpy()
-    faulty = spoilt.sum() + (z[treated][telling] > SPOILT_Z).sum()
-    return max(faulty - 1, 0) / max((known & is_control).sum() + telling.sum(), 1)
+    controls = known & is_control
+    if telling.sum() >= controls.sum():  # single wells would lose all power to two controls that are high by chance
+        spoilt = spoilt | (controls & (z > LONE_Z))
+    faulty = spoilt.sum() + (z[treated][telling] > LONE_Z).sum()
+    return faulty / (controls.sum() + telling.sum()) if faulty > 1 else 0.0
 
 
 def _source(wells: pd.DataFrame, plate: np.ndarray, replicates_suffice: bool) -> Source | None:
