@@ -76,9 +76,9 @@ CALIBRATION = Calibration(
     level=0.05,
     seeds=10,
     scenarios={
-        "clean": scenario(power=0.95, quick=4),
+        "clean": scenario(power=0.95, quick=14),
         "heavy tails and spoilt wells": scenario(flaws.heavy_tails, flaws.spoilt_wells, power=0.85),
-        "edges": scenario(flaws.edges, power=0.95, quick=4),
+        "edges": scenario(flaws.edges, power=0.95, quick=2),
         "edges, most compounds active": scenario(flaws.edges, share=0.85, power=0.95, also_empty=False),
         "gradients": scenario(flaws.gradients, power=0.95),
         "batches": scenario(flaws.batches, power=0.95),

@@ -10,6 +10,7 @@ from hcs_torch.ops.plates.hits import SPOILT_SHARE
 
 # A flat curve spends only part of its midpoint and slope, so by chance alone its misfit is this much larger.
 FLAT_MISFIT = 1.15
+LEAST_RATIO = 1.2  # of misfit to replicate variance; heavy tails alone give a little over 1
 FALSE_ALARM = 0.01  # the chance that a feature with independent replicates is found to have a shared error
 
 
@@ -38,12 +39,12 @@ def shared_variance(fits: pd.DataFrame) -> pd.Series:
     telling = fits[(spare > 0) & (repeats > 0) & (fits["rss"] > 0)]
     spare, repeats = spare[telling.index].astype(int), repeats[telling.index].astype(int)
     misfit, pure = (telling["rss"] - telling["pure_rss"]) / spare / FLAT_MISFIT, telling["pure_rss"] / repeats
-    # Each is scaled so that its median is the variance. The sign test then needs no normal noise.
+    # Each is scaled so that its median is the variance. Medians and a sign test let no outlier decide.
     misfit, pure = misfit / _median_of_mean_square(spare), pure / _median_of_mean_square(repeats)
     by_feature = pd.DataFrame({"misfit": misfit, "pure": pure, "more": misfit > pure}).groupby(telling["feature"])
     z = (2 * by_feature["more"].mean() - 1) * np.sqrt(by_feature.size())
-    excess = (by_feature["misfit"].median() - by_feature["pure"].median()).clip(lower=0)
-    return excess[z > -ndtri(FALSE_ALARM)]
+    misfit, pure = by_feature["misfit"].median(), by_feature["pure"].median()
+    return (misfit - pure)[(z > -ndtri(FALSE_ALARM)) & (misfit > LEAST_RATIO * pure)]
 
 
 def with_shared_noise(fits: pd.DataFrame, variance: pd.Series) -> pd.DataFrame:
