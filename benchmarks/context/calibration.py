@@ -182,13 +182,28 @@ def trial(flaws: tuple[Flaw, ...], seed: int, planted: bool) -> Trial:
     return Trial(terms.index.str.startswith("planted") & planted, called, result.ledger, terms["rank_p"])
 
 
+def network_trial(seed: int, planted: bool) -> Trial:
+    """The one claim that the hits interact, in a network of complexes whose hubs also score high."""
+    screen = simulate(seed, planted)
+    rng, fame = screen.rng, screen.rng.standard_normal(GENES)
+    screen.table["noise"] += 0.5 * fame
+    by_fame = rng.choice(GENES, (3 * GENES, 2), p=np.exp(fame) / np.exp(fame).sum())
+    within = [rng.choice(genes, (2 * len(genes), 2)) for genes in list(screen.sets.values())[: SETS // 2]]
+    edges = pd.DataFrame(
+        screen.table["gene"].to_numpy()[np.concatenate([by_fame, *within])], columns=["source", "target"]
+    )
+    # The noisy trees have no say in the check.
+    result = context(screen.inputs()[0], networks=edges, best="high", stability_runs=0, progress=False)
+    return Trial([planted], [result.checks.set_index("name").loc["Hits interact", "status"] == "pass"], result.ledger)
+
+
 def _with(*flaws: Flaw, power: float = 0.9, quick: int = 0) -> Scenario:
     return Scenario(run=partial(trial, flaws), least_power=power, quick=quick)
 
 
 CALIBRATION = Calibration(
     call="A call is a gene set that either test finds at the top of a ranking. It is wrong if no effect was planted in "
-    "the set. The p-values are the rank test's.",
+    "the set. The p-values are the rank test's. In the network, the one call is that the hits interact.",
     level=LEVEL,
     seeds=12,
     scenarios={
@@ -209,6 +224,7 @@ CALIBRATION = Calibration(
         "well-studied genes score high": _with(well_studied_genes),
         "hub genes": _with(hub_genes),
         "dates for names": _with(dates),
+        "hubs in a network": Scenario(run=network_trial, least_power=0.7),
         "many at once": _with(heavy_tails, few_guides, hub_genes, duplicate_sets, duplicate_rows, power=0.8, quick=3),
     },
 )

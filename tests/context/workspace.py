@@ -1,4 +1,4 @@
-"""The files and variables that the examples of docs/context.md name, made small in the current folder."""
+"""The files and variables that the examples of the guide and the reference name, made small in the current folder."""
 
 from pathlib import Path
 

@@ -105,7 +105,7 @@ def analyse(rankings: Sequence[Ranking], known: Knowledge, options: ContextOptio
                 checks.check_bias(matched.biases, ledger)
     if network is not None:
         vars(result).update(_in_network(lists, network, seeds, genes, options, ledger))
-        checks.check_connections(lists, network, len(genes), ledger)
+        checks.check_connections(lists, network, len(genes), options.seed, ledger)
     if len(lists) > 1:
         result.comparison = compare(lists, len(genes), device)
     if expression is not None:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.special import pdtrc
+from scipy.sparse import csr_array
+from scipy.special import ndtr, pdtrc
 
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.context.method.hits import HitList
@@ -13,7 +14,8 @@ from hcs_torch.ledger import Ledger, grade
 # Of the shorter of two lists of names. A small collection knows a third of a list of hits; other identifiers, none.
 FEW_MATCHED, HARDLY_MATCHED = 0.3, 0.1
 FEWEST_HITS = 5  # with fewer, hardly any overlap is significant
-CONNECTED_P = 0.05
+CONNECTED_P = 0.001  # strict, as a gene's count of partners tells only roughly how well it has been studied
+RANDOM_LISTS = 50  # give the spread of the edges by chance to a tenth
 
 
 def check_hits(lists: Sequence[HitList], ledger: Ledger) -> None:
@@ -76,15 +78,16 @@ def traits_of(biases: Mapping[str, Sequence[str]]) -> list[str]:
     return list(dict.fromkeys(trait for traits in biases.values() for trait in traits))
 
 
-def check_connections(lists: Sequence[HitList], network: Network, genes: int, ledger: Ledger) -> None:
+def check_connections(lists: Sequence[HitList], network: Network, genes: int, seed: int, ledger: Ledger) -> None:
     """Whether more edges join the hits than would join any genes with as many partners. Any list gives a tree."""
-    degrees = np.bincount(network.edges[["low", "high"]].to_numpy().ravel(), minlength=genes).astype(float)
+    low, high = (network.edges[end].to_numpy() for end in ("low", "high"))
+    adjacency = csr_array((np.ones(len(low), np.float32), (low, high)), (genes, genes))
+    degrees = np.bincount(np.r_[low, high], minlength=genes)
     tests = []
-    for hit_list in lists:
-        held, found = degrees[hit_list.hits], len(among(network.edges, hit_list.hits, genes))
-        expected = (held.sum() ** 2 - (held**2).sum()) / max(2 * degrees.sum(), 1)
-        if len(held) > 1:
-            tests.append((pdtrc(found - 1, expected) if found else 1.0, hit_list.name, found, expected))
+    for hit_list in (each for each in lists if len(each.hits) > 1):
+        found = len(among(network.edges, hit_list.hits, genes))
+        by_chance = _edges_among_like_genes(hit_list.hits, adjacency, degrees, np.random.default_rng(seed))
+        tests.append((_chance_of(found, by_chance), hit_list.name, found, by_chance.mean()))
     if not tests:
         return
     p, name, found, expected = min(tests)
@@ -95,3 +98,27 @@ def check_connections(lists: Sequence[HitList], network: Network, genes: int, le
     elif loose := [name for p, name, *_ in tests if p > CONNECTED_P]:
         detail += f" Those of {some(loose)} share no more than chance, so their tree is no evidence."
     ledger.check("Hits interact", "pass" if connected else "warn", detail)
+
+
+def _edges_among_like_genes(
+    hits: np.ndarray, adjacency: csr_array, degrees: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The edges within each of some random lists, in which every hit is swapped for a gene with about as many partners.
+
+    Hubs bind each other, and complexes are dense, so the degrees alone would promise too few edges, too surely.
+    """
+    stratum = (2 * np.log2(1 + degrees)).round()
+    drawn = np.zeros((RANDOM_LISTS, len(degrees)), np.float32)
+    for number, count in zip(*np.unique(stratum[hits], return_counts=True), strict=True):
+        alike = np.flatnonzero(stratum == number)
+        for row in drawn:
+            row[rng.choice(alike, count, replace=False)] = 1
+    lists = csr_array(drawn)
+    return (lists @ adjacency).multiply(lists).sum(1).astype(float)
+
+
+def _chance_of(found: int, by_chance: np.ndarray) -> float:
+    """The larger of a Poisson tail, and a normal one on the roots of the counts."""
+    roots, mean = np.sqrt(by_chance), max(by_chance.mean(), 1 / len(by_chance))
+    spread = max(roots.std(ddof=1), 0.5)  # that of the root of a Poisson count
+    return float(max(pdtrc(found - 1, mean) if found else 1, ndtr((roots.mean() - np.sqrt(found)) / spread)))
