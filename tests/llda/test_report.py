@@ -11,6 +11,7 @@ HOSTILE = "<img src=x onerror=alert(1)></script><b>a&b"
 def test_every_name_has_a_card_and_users_text_stays_text(read_report, tmp_path, truth, fit):
     gene = f"={HOSTILE}"
     scores = truth.scores.rename(index={truth.effects.idxmax().iloc[0]: gene}, columns={"drug02_rep1": "<b>%{x}"})
+    scores.loc["GENE001", "drug03_rep1"] = 20  # a wild score, to be set aside
     result = fit(scores, {HOSTILE: [gene], **truth.annotations}, topics=[2, 3, 4], out=tmp_path)
     report = read_report(tmp_path)
     assert report.page.locator("body img, body b").count() == 0

@@ -22,7 +22,7 @@ def _names_across(names: Any) -> dict[str, Any]:
         return axis | {"tickangle": 0, "tickfont": {"size": 10}}
     return axis | {
         "tickangle": -90 if len(names) > 5 else "auto",
-        "tickfont": {"size": np.clip(900 // len(names), 10, 12)},
+        "tickfont": {"size": np.clip(500 // len(names), 10, 12)},
     }
 
 
@@ -49,7 +49,7 @@ def _heat_map(title: str, table: pd.DataFrame, rows: Any, x: str, what: str, cap
 def share_map(shares: pd.DataFrame, genes: pd.Series) -> Figure:
     """Topics x experiments. ``shares`` has a row per experiment, and ``genes`` lists each topic's first ones."""
     rows = [
-        f"{topic}: {', '.join(listed.split(', ')[:3])}" for topic, listed in zip(shares.columns, genes, strict=True)
+        f"{topic}: {', '.join(listed.split(', ')[:2])}" for topic, listed in zip(shares.columns, genes, strict=True)
     ]
     caption = "Each column is an experiment that has a topic, and sums to 1. Topics are named by their top genes."
     return _heat_map("Topic shares", shares.T, rows, "experiment", "share", caption)

@@ -28,6 +28,7 @@ COLUMNS = {
     "probability": Column("Weight", "The share of the topic or experiment that falls on this row.", percent=True),
     "enrichment": Column("Enrichment", "How many times likelier the function is here than over all topics."),
     "count": Column("Strength", "The hit's weight among those of its experiment; a stronger response weighs more."),
+    "z": Column("z", "How many standard deviations of its experiment's noise the score lay from the middle."),
     "topics": Column("Topics", "The topics in which the gene has over 1% of the weight."),
     "topic_count": Column("Number of topics", "How many topics there are, or how many the gene weighs over 1% in."),
     "hit_in": Column("Hit in", "The number of experiments in which the gene is a hit."),

@@ -9,7 +9,7 @@ from hcs_torch.experiments.llda.report.cards import TOPIC_SHARE, Shown, cards, w
 from hcs_torch.experiments.llda.report.figures import MOST_NAMED, dendrogram, function_map, share_map
 from hcs_torch.experiments.llda.report.glossary import COLUMNS, TERMS
 from hcs_torch.experiments.llda.report.methods import methods
-from hcs_torch.report import Lines, Menu, Part, Plot, Points, Report, Section, Table
+from hcs_torch.report import Column, Lines, Menu, Part, Plot, Points, Report, Section, Table
 
 MOST_FUNCTIONS = 20  # in a figure
 
@@ -48,6 +48,10 @@ def _experiments(result: LldaResult, shown: Shown, shares: pd.DataFrame) -> list
     if len(odd):
         caption = "Agreement is the similarity that an experiment reaches with at least half of its replicates."
         parts.append(Table("Experiments that disagree with their replicates", odd, caption, True))
+    if len(result.background):
+        caption = "These came from a batch, a common response or a wild score; the check Background says which."
+        strongest = result.background.sort_values("z", ascending=False, kind="stable")
+        parts.append(Table("Hits that were set aside", strongest, caption, True, file="background.csv"))
     return parts
 
 
@@ -80,7 +84,8 @@ def _functions(result: LldaResult, shares: pd.DataFrame) -> list[Part]:
         new = new[["gene", "function", "probability", "enrichment", "topic"]]
         caption = "The heaviest genes first. A prediction says what the gene's topics do, and is a lead to follow up."
         title = "Predicted functions of genes without an annotation"
-        parts += [Table(title, new, caption, True, file="gene_functions.csv")] if len(new) else []
+        columns = {"probability": Column("Probability", "How much of the gene's topics has it.", percent=True)}
+        parts += [Table(title, new, caption, True, columns=columns, file="gene_functions.csv")] if len(new) else []
     return parts
 
 
