@@ -48,7 +48,8 @@ def test_flawed_fields_are_left_out_and_do_not_pass_for_a_loss_of_cells(folder, 
         "a copy of another in its well": ["P A03 field 2"],
     }
     assert 0.25 < fields["used"]["A04", "2"] < 0.9
-    assert wells.index.tolist() == ["A01", "A02", "A03", "A04", "A06"]
+    assert wells.index.tolist() == ["A01", "A02", "A03", "A04", "A05", "A06"]
+    assert (wells["cells"]["A05"] > 8, wells.loc["A05"].filter(like="nucleus_").isna().all()) == (True, True)
     assert wells["cells"][["A02", "A03"]].tolist() == (2 * fields["cells"][[("A02", "1"), ("A03", "1")]]).tolist()
     assert wells["cells"]["A06"] == 0
     assert len(result.cells) == wells["metadata_measured_cells"].sum() == fields["cells"].sum()
@@ -86,4 +87,5 @@ def test_a_background_of_zeros_is_no_margin():
     planes, labels, _ = draw_field(np.random.default_rng(1), 128)
     subtracted = (planes[0] - 130.0).clip(0), (planes[0] - 122.0).clip(0)
     masked = planes[0] * (labels > 0), planes[0] * ndimage.binary_dilation(labels > 0)
-    assert [without_margin(plane)[1] for plane in (planes[0], *subtracted, *masked)] == [None] * 5
+    confluent = (planes[0] + 2000) * ndimage.binary_dilation(labels > 0, iterations=12)
+    assert [without_margin(plane)[1] for plane in (planes[0], *subtracted, *masked, confluent)] == [None] * 6

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,8 @@ def set_aside(fields: list[Measured], exclude_flaws: bool) -> None:
         record["repeated"] = identity in seen and record["cells"] > 0
         seen.add(identity)
         if exclude_flaws and (record["repeated"] or record["blurred"] or record["used"] < LEAST_CLEAR):
+            if record["blurred"] and not record["repeated"] and record["used"] >= LEAST_CLEAR:
+                record["blurred_cells"] = record["cells"] / record["used"]
             record |= {"used": 0.0, "cells": 0}
             done.ids, done.rows, done.picture = done.ids[:0], None, None
 
@@ -133,13 +136,16 @@ class Parts:
         for at, of_well in groupby((done.record for done in fields), itemgetter("unit")):
             records, cells = list(of_well), rows[unit == at]
             used = [record["used"] for record in records if record.get("used")]
-            if not used:
+            # Dying cells leave the focal plane, so a well that is blurred throughout keeps its count of them.
+            blurred = [record["blurred_cells"] for record in records if "blurred_cells" in record]
+            if not used and not blurred:
                 continue
             # What was left out is taken to hold as many cells as the rest, or a flaw would pass for a loss of cells.
-            cells_per_field, imaged = len(cells) / sum(used), sum(record["imaged"] for record in records)
+            cells_per_field = len(cells) / sum(used) if used else fmean(blurred)
+            imaged = sum(record["imaged"] for record in records)
             counts = {"unit": at, "metadata_fields": len(used), "metadata_measured_cells": len(cells)}
             counts |= {"cells": round(cells_per_field * imaged), "cells_per_field": cells_per_field}
-            wells.append(counts | summarise_well(cells, columns, markers, scale=imaged / sum(used)))
+            wells.append(counts | summarise_well(cells, columns, markers, scale=imaged / (sum(used) or np.nan)))
         return wells
 
     def _read_fields(self, listed: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from hcs_torch.ops.sort import MAD_TO_SD
 STEP = 4  # pixels between those that are looked at first; a narrower margin is under the share that sets a floor
 LEAST_BLANK = 0.002  # of the pixels; a camera's least value comes only a few times
 LEAST_IMAGED = 0.25  # of the field, in one piece: nuclei on a background that was set to zero are many small ones
+MOST_OUTLINE = 1.5  # of the field's own: a margin and a few missing tiles are straight, and gaps between cells not
 DARK_SHARE = 0.1  # of the imaged pixels, which are background in all but a confluent field
 GAP_SDS = 4.0  # of the noise, between the blank and that background; zeros that are clipped noise leave no gap
 
@@ -21,6 +22,8 @@ def without_margin(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     blank = sample.min()
     is_imaged = sample != blank
     if not LEAST_IMAGED <= is_imaged.mean() <= 1 - LEAST_BLANK or is_imaged.size - is_imaged.sum() < STEP**2:
+        return plane, None
+    if sum(np.count_nonzero(np.diff(is_imaged, axis=axis)) for axis in (0, 1)) > MOST_OUTLINE * 2 * sum(sample.shape):
         return plane, None
     values = sample.astype(np.float32)
     steps = np.diff(values)[is_imaged[:, 1:] & is_imaged[:, :-1]]

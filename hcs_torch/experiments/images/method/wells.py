@@ -76,7 +76,7 @@ def summarise_well(
     statistics = {**_mean_and_sd(values), "median": median(values), "mad": mad(values)}
     found = {}
     for marker, at in flags.items():
-        found[f"{marker}_positive_cells"] = float(round(rows[:, at].sum() * scale))
+        found[f"{marker}_positive_cells"] = float(np.rint(rows[:, at].sum() * scale))
         found[f"{marker}_positive_share"] = float(rows[:, at].mean()) if len(rows) else np.nan
         positive = _mean_and_sd(torch.from_numpy(whole[measured][:, whole[at] > 0]))
         statistics |= {f"{kind}_in_{marker}_positive": x for kind, x in positive.items()}
