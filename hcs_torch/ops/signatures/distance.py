@@ -105,10 +105,16 @@ def distances(rows: Signatures, columns: Signatures | None = None) -> Tensor:
     total = up_unit.new_empty((fits, rows.up.shape[1], count))
 
     def add(profiles: Signatures, sets: Signatures, into: Tensor, fresh: bool) -> None:
-        up, down = sets.up.contiguous(), sets.down.contiguous()
+        # Ends of one size go together, so that the profiles are prepared once.
+        ends = (
+            [torch.cat([sets.up, sets.down], 1)]
+            if sizes[0] == sizes[1]
+            else [sets.up.contiguous(), sets.down.contiguous()]
+        )
 
         def score(block: slice) -> None:
-            ups, downs = (enrichment(profiles.positions[:, block], end, rows.lengths) for end in (up, down))
+            scores = [enrichment(profiles.positions[:, block], end, rows.lengths) for end in ends]
+            ups, downs = scores if len(scores) == 2 else scores[0].chunk(2, 2)
             part = (ups * down_unit).addcmul_(downs, up_unit, value=-1)
             if fresh:
                 into[:, block].copy_(part)

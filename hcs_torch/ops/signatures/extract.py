@@ -60,9 +60,11 @@ def _stable_order_by_numpy(keys: Tensor) -> Tensor:
     bits = keys.view(torch.int64)
     order = (bits >> 63).bitwise_and_((1 << 63) - 1).bitwise_xor_(bits).bitwise_and_(~low)
     order.bitwise_or_(torch.arange(keys.shape[1], device=keys.device)).numpy().sort()
-    ordered = keys.gather(1, order.bitwise_and_(low)).numpy()
-    rows = np.flatnonzero((ordered[:, 1:] < ordered[:, :-1]).any(1))
-    order.numpy()[rows] = np.take_along_axis(order.numpy()[rows], np.argsort(ordered[rows], kind="stable"), 1)
+    suspects = np.flatnonzero(((order[:, 1:] ^ order[:, :-1]).numpy().view(np.uint64) <= low).any(1))
+    places = order.bitwise_and_(low).numpy()
+    ordered = keys[suspects].gather(1, order[suspects]).numpy()
+    wrong = (ordered[:, 1:] < ordered[:, :-1]).any(1)
+    places[suspects[wrong]] = np.take_along_axis(places[suspects[wrong]], np.argsort(ordered[wrong], kind="stable"), 1)
     return order
 
 

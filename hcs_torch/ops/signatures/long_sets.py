@@ -15,7 +15,7 @@ from hcs_torch.ops.blocks import budget, split
 
 SORTED_AT_ONCE = 512  # NumPy sorts rows up to this length in registers, and the longer the cheaper for each entry
 TILE_BYTES = 2 << 20  # of hits, which are gathered, sorted and scanned without leaving the cache
-TILE_GENES = 1 << 15  # of the sets in a tile, whose 8-byte indices are read again for each stack
+TILE_GENES = 1 << 13  # of the sets in a tile, whose 8-byte indices are read again for each stack
 BYTES_PER_HIT = 6  # its position, and the running sum there
 
 

@@ -21,6 +21,7 @@ from hcs_torch.tables.values import cell_text
 MOST_MISSING = 0.2  # of a gene's training values, or of the model's genes in a test sample; fewer gaps are filled
 EMPTY_SAMPLE = 0.5  # a training sample that lacks more of the genes has failed
 SCALE_VALUES = 1 << 21  # enough to tell log values from linear ones
+TRANSPOSED_GENES = 256  # at a time, which stay in the cache
 
 
 @dataclass
@@ -216,7 +217,9 @@ def _one_row_a_gene(matrix: pd.DataFrame, key: str, ledger: Ledger) -> pd.DataFr
 
 def _finite(matrix: pd.DataFrame, options: ScudoOptions, ledger: Ledger) -> Tensor:
     """A copy (samples, genes) in which an infinity, such as the log of 0, lies just beyond its sample's values."""
-    values = np.array(matrix.to_numpy().T, np.float64, order="C")
+    given, values = matrix.to_numpy(), np.empty(matrix.shape[::-1])
+    for start in range(0, len(given), TRANSPOSED_GENES):
+        values[:, start : start + TRANSPOSED_GENES] = given[start : start + TRANSPOSED_GENES].T
     for row in np.flatnonzero(np.isinf(values).any(1)):
         finite = values[row][np.isfinite(values[row])]
         values[row] = values[row].clip(finite.min(initial=0) - 1, finite.max(initial=0) + 1)

@@ -21,7 +21,6 @@ HEAT_SAMPLES = 200  # a side; a screen has no pixels for more
 NAMED_SAMPLES = 24  # whose names fit an axis
 MOST_GROUPS = 16  # in figures; the files have them all
 HEADING_LETTERS = 45  # that fit across a heat map
-LISTED_SCORES = 6  # with more groups, a sample's scores are only on its card
 CALL_COLOURS = {"right": BLUE, "wrong": ORANGE, "no label": GREY}
 
 
@@ -55,9 +54,8 @@ def _predictions(result: ScudoResult) -> list[Part]:
 
 
 def _calls(title: str, calls: pd.DataFrame, caption: str, file: str) -> Table:
-    """A table of calls, the least confident first."""
-    scores = calls.filter(regex="^score_").columns
-    calls = calls.drop(columns=["margin", *(scores if len(scores) > LISTED_SCORES else [])], errors="ignore")
+    """A table of calls, the least confident first. A sample's scores are on its card."""
+    calls = calls.drop(columns=["margin", *calls.filter(regex="^score_")], errors="ignore")
     calls = calls.sort_values("confidence", kind="stable").replace("", None)
     return Table(title, calls, caption, wide=True, filters=["status"] if calls["status"].any() else [], file=file)
 
@@ -72,7 +70,7 @@ def _maps(result: ScudoResult, maps: dict[str, SignatureMap]) -> list[Part]:
                 views[words].append(
                     map_network(result, part, by, f"{name}, by {COLOURINGS[by]}", _caveat(result, part))
                 )
-    clusters = [Table(f"Clusters of {name.lower()}", part.clusters) for name, part in maps.items()]
+    clusters = [Table(f"Clusters of {name.lower()}", part.clusters, wide=True) for name, part in maps.items()]
     about = "Like samples lie close together, and an edge joins the most alike. Drag a sample to move it."
     return [about, Choice("Colour by", views), *clusters]
 
@@ -153,7 +151,7 @@ def _signatures(result: ScudoResult, part: SignatureMap) -> list[Part]:
             groups,
             groups,
             {"zmin": 0, "zmax": 1},
-            "",
+            overlap.replace("samples", "groups"),
         ),
         Table(
             "Consensus signatures",
