@@ -1,7 +1,6 @@
 """A quick form of `scripts/benchmark calibration`, and tests of its judge."""
 
 from dataclasses import replace
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -17,7 +16,7 @@ def with_halved_p(trials):
     return [replace(trial, p=np.asarray(trial.p, float) / 2) for trial in trials]
 
 
-@pytest.mark.parametrize("name", [name for name in EXPERIMENTS if find_spec(f"benchmarks.{name}.calibration")])
+@pytest.mark.parametrize("name", EXPERIMENTS)
 def test_error_rates_hold_with_power_and_would_not_with_halved_p_values(name):
     calibration, faults, faults_if_halved = calibration_of(name), {}, []
     for flaw, scenario in calibration.scenarios.items():

@@ -1,7 +1,7 @@
 """The table that compares the jobs of a sweep."""
 
 import csv
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,7 +37,7 @@ def sweep_tables(jobs: list[Job], folder: Path) -> Iterator[Callable[[], None]]:
     listed = by_table(jobs, folder)
     for place in listed:
         _require_replaceable(place / SWEEP_TABLE)
-    written: dict[Path, list[tuple[str, str]]] = {}
+    written: dict[Path, Sequence[tuple[str, str]]] = {}
 
     def update() -> None:
         for place, own in listed.items():

@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import asdict, fields
 from functools import cache, partial
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -107,15 +106,12 @@ def _named_sources(config: RunConfig) -> dict[str, tuple[str, ...]]:
 
 def _analysed(config: RunConfig, files: Files, staging: Path | None, ledger: Ledger) -> Outcome:
     """The outcome for ``files``, or for the demo's if there is no input. Without ``staging``, nothing is kept."""
-    if config.input is None and find_spec(f"hcs_torch.experiments.{config.NAME}.demo"):  # TRANSITION
+    if config.input is None:
         return _demonstrated(config, staging, ledger)
     with ledger.stage("import"):  # torch is loaded only now, when keys, files and the output folder have passed
         from hcs_torch.run.memory import on_device
     analyse = partial(config.analyse_into, staging, files) if staging else partial(config.analyse, files)
-    outcome = on_device(analyse, config, ledger)
-    if config.input is None:  # TRANSITION
-        outcome.summary.insert(0, f"No input was given, so {config.DEMO}.")
-    return outcome
+    return on_device(analyse, config, ledger)
 
 
 def _demonstrated(config: RunConfig, staging: Path | None, ledger: Ledger) -> Outcome:

@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ import pytest
 from hcs_torch.experiments import EXPERIMENTS
 
 
-@pytest.mark.parametrize("name", [name for name in EXPERIMENTS if find_spec(f"hcs_torch.experiments.{name}.demo")])
+@pytest.mark.parametrize("name", EXPERIMENTS)
 def test_the_printed_command_gives_the_same_answer(command, name):
     status, said, _ = command(f"experiment={name}", "seed=1", "decimal=comma", "report=false", "out=my demo")
     assert status == 0

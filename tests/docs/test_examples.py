@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import hcs_torch
+from hcs_torch.experiments import EXPERIMENTS
 from tests.docs.workspaces import make_workspace
 
 ROOT = Path(__file__).parents[2]
@@ -70,3 +71,11 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], name
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_a_guide_is_short_and_leads_to_its_picture_and_its_reference(name):
+    guide = PAGES[name].read_text()
+    assert len(guide.split()) < 1000
+    assert f"](pictures/{name}.png)" in guide
+    assert f"](reference/{name}.md" in guide
