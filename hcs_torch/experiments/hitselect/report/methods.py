@@ -47,7 +47,7 @@ def _robust(result: HitselectResult, options: HitselectOptions) -> list[str]:
         by_controls.any() & ~by_controls.all()
     )
     by_position = "Gene positions" in checks and "Nothing was corrected" not in checks["Gene positions"].detail
-    pseudo_count = span(scores.pseudo_count.numpy(), ".1f")
+    pseudo_count = span(scores.pseudo_count.flatten().numpy(), ".1f")
     pseudo_count = f"up to {float(scores.pseudo_count.max()):.1f}" if result.library.pool.any() else pseudo_count
     steps = {
         "Samples that repeated another were left out, and lanes of one culture were added up.": (
