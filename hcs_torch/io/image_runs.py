@@ -35,6 +35,8 @@ def own_tables(paths: Sequence[Path], name: str) -> list[Path]:
         whole_folder = any(folder / CELLS in (path, path.parent) for path in inside[folder])
         if runs[folder].get("figures", {}).get("wells", True):  # a shard may have been able to use none
             found += _files_of(folder, runs[folder], name) if whole_folder else inside[folder]
+    if runs and not found:
+        raise InputError(f"images measured no well in {next(iter(runs))}; its report says why")
     return found
 
 
