@@ -94,7 +94,7 @@ class WellIndex:
         rows, columns = self.shape
         return (self.run * rows + self.row - 1) * columns + self.column - 1
 
-    def grid(self, chosen: pd.Series) -> Tensor:
+    def grid(self, chosen: pd.Series | np.ndarray) -> Tensor:
         """The ``chosen`` wells (runs, rows, columns)."""
         at = self.tensor(np.flatnonzero(chosen))
         grid = at.new_full((self.runs * self.shape[0] * self.shape[1],), len(self.wells))

@@ -12,7 +12,7 @@ from hcs_torch.arrayed.options import Centre, PlateOptions
 from hcs_torch.arrayed.screen import has_doses
 from hcs_torch.arrayed.spill import Spill
 from hcs_torch.errors import InputError, some
-from hcs_torch.ops.plates.normalize import FEWEST_REFERENCES, ROUNDING, b_score, centre_and_spread, present
+from hcs_torch.ops.plates.normalize import FEWEST_REFERENCES, ROUNDING, b_score, centre_and_spread, present, thinned
 from hcs_torch.ops.plates.position import FEWEST_TREATMENTS, PositionModel
 from hcs_torch.ops.plates.scale import (
     POISSON_SD,
@@ -119,7 +119,10 @@ class Normaliser:
 
 
 class _Condition:
-    """The default model for the plates of one condition: position, then a centre for each and a scale for all."""
+    """The default model for the plates of one condition: position, then a centre for each and a scale for all.
+
+    Its steps work on values that are laid out as (features, runs, slots), with NaN where a slot has no well.
+    """
 
     def __init__(self, index: WellIndex, centre: Centre, position: bool) -> None:
         few = index.treatment_counts < FEWEST_TREATMENTS
@@ -128,50 +131,63 @@ class _Condition:
         self.always_controls = centre == "controls" or (self.may_use_controls and few.mean() > 0.5)
         self.knows_control_spread = (index.negative_counts - 1).clip(0).sum() >= FEWEST_CONTROL_DEGREES
         self.dosed, self.position, self.spill = has_doses(index.wells), None, None
-        self.spot, self.spots = torch.zeros_like(index.run), 1
+        self.slots, self.spot, self.spots = index.members, torch.zeros_like(index.run), 1
         if position and not few.all():
             self.position = PositionModel(index.run, index.row - 1, index.column - 1, index.tensor(index.occupant))
             self.spill = None if self.dosed else Spill(index)
-            self.spots = index.shape[0] * index.shape[1]
-            self.spot, self.grid, self.is_rim = index.place % self.spots, index.grid(index.is_sample), _rim(index)
+            self.slots = index.grid(np.ones(len(index.wells), bool)).flatten(1)
+            self.spots = self.slots.shape[1]
+            self.spot, self.is_rim = index.place % self.spots, _rim(index)
+        self.slot = self.slots.flatten().argsort(stable=True)[: len(index.wells)]  # of each well
+        self.only_samples = self._laid_out(index.tensor(np.where(index.is_sample, 0, np.nan))[None].float())  # to add
+        self.negatives = self.slot[index.negatives.clamp(max=len(index.wells) - 1)]
+        self.is_padding = index.negatives == len(index.wells)
 
     def normalise(self, values: Tensor, root: Tensor) -> Normalised:
         """Normalise ``values`` (features, wells), of which those marked ``root`` are the square roots of counts."""
-        done = self._without_spill(self._without_stuck_plates(values), root)
+        done = self._without_spill(_without_stuck_plates(self._laid_out(values)), root)
         if self.position is not None:
-            done = done._replace(local=local_noise(take_padded(done.z, self.grid), self.is_rim).flatten(1))
-            done.z.div_(take(done.local, self.spot))
-        done.z.clamp_(-LARGEST_Z, LARGEST_Z)
-        return done
+            samples = (done.z + self.only_samples).unflatten(2, self.index.shape)
+            done = done._replace(local=local_noise(samples, self.is_rim).flatten(1))
+            done.z.div_(done.local[:, None])
+        z = self._by_well(done.z).clamp_(-LARGEST_Z, LARGEST_Z)
+        return done._replace(z=z, position=self._by_well(done.position))
+
+    def _laid_out(self, values: Tensor) -> Tensor:
+        return take_padded(values, self.slots)
+
+    def _by_well(self, values: Tensor) -> Tensor:
+        return take(values.flatten(1), self.slot)
 
     def _without_spill(self, values: Tensor, root: Tensor) -> Normalised:
         done = self._scaled(values, root)
         if self.spill is None:
             return done
         for _ in range(SPILL_ROUNDS):
-            spilt, share = self.spill.of(done.z, known=done.spill > 0)
+            spilt, share = self.spill.of(self._by_well(done.z), known=done.spill > 0)
             if spilt is None:
                 break
-            values = values - (spilt * take(done.scale, self.index.run)).nan_to_num_()
+            values = values - (self._laid_out(spilt) * done.scale[..., None]).nan_to_num_()
             done = self._scaled(values, root)._replace(spill=done.spill + share)
         return done
 
     def _scaled(self, values: Tensor, root: Tensor) -> Normalised:
-        index = self.index
         corrected = self._without_position(values)
-        fit = fit_scale(self._samples(corrected))
-        by_controls = torch.zeros_like(root)
+        samples = corrected + self.only_samples
+        if (few := present(samples)[..., None] < FEWEST_REFERENCES).any():
+            samples.masked_fill_(few, torch.nan)
+        fit, by_controls = fit_scale(samples), torch.zeros_like(root)
         if self.may_use_controls or self.always_controls:
-            fit, by_controls = self._with_controls(corrected, fit)
+            fit, by_controls = self._with_controls(corrected, samples, fit)
         spread = fit.spread.clamp(min=POISSON_SD).where(root[:, None] & (fit.spread > 0), fit.spread)
         scale = fit.gain * spread
         scale = scale.where(scale > ROUNDING * fit.centre.abs(), torch.nan)
-        z = (corrected - take(fit.centre, index.run)).div_(take(scale, index.run)).float()
-        noisier = excess_noise(take_padded(z, index.samples)).where(~by_controls[:, None], 1)
+        z = _z(corrected, fit.centre, scale)
+        noisier = excess_noise(z + self.only_samples).where(~by_controls[:, None], 1)
         scale = scale * noisier
         return Normalised(
-            z=z.div_(take(noisier, index.run)),
-            position=(values - corrected).div_(take(scale, index.run)).float(),
+            z=z.div_(noisier[..., None]),
+            position=(values - corrected).div_(scale[..., None]).float(),
             centre=fit.centre,
             scale=scale,
             root=root,
@@ -181,63 +197,56 @@ class _Condition:
             spill=torch.zeros_like(noisier[:, 0]),
         )
 
-    def _samples(self, values: Tensor) -> Tensor:
-        samples = take_padded(values, self.index.samples)
-        few = present(samples)[..., None] < FEWEST_REFERENCES
-        return samples.masked_fill_(few, torch.nan) if few.any() else samples
-
-    def _without_stuck_plates(self, values: Tensor) -> Tensor:
-        """Blank a feature on a plate whose wells all hold one value, if it varies freely on most others."""
-        wells = take_padded(values, self.index.members)
-        lowest, highest = wells.nan_to_num(torch.inf).amin(2), wells.nan_to_num(-torch.inf).amax(2)
-        stuck = (lowest == highest) & (present(wells) >= FEWEST_TREATMENTS)
-        if not stuck.any():
-            return values
-        return values.masked_fill(take(stuck & (median(mad(wells)) > 0)[:, None], self.index.run), torch.nan)
-
     def _without_position(self, values: Tensor) -> Tensor:
         if self.position is None:
             return values
-        level, gain, relative = plate_levels(take_padded(values, self.index.samples))
-        lacks_samples = level.isnan().any()
-        level, gain = take(level, self.index.run), take(gain, self.index.run)
+        level, gain, relative = (part[..., None] for part in plate_levels(values + self.only_samples))
         deviation = values - level
-        effect = self.position.effects((deviation / gain).float()).mul_(gain).nan_to_num_()
+        effect = self.position.surfaces((deviation / gain).float()).mul_(gain.float()).nan_to_num_()
         # Where position raises a positive readout it raises its noise too. Dividing where it lowers the readout would
         # blow up noise that does not shrink with it, so there the effect is only subtracted.
-        growth = (effect / level).nan_to_num_(0, 0, 0).clamp_(min=0).mul_(relative).add_(1)
+        growth = (effect * (relative / level).float().nan_to_num_(0, 0, 0)).clamp_(min=0).add_(1)
         corrected = deviation.sub_(effect).div_(growth).add_(level)
-        return corrected.where(~level.isnan(), values) if lacks_samples else corrected
+        lacks_samples = level.isnan()
+        return corrected.where(~lacks_samples, values) if lacks_samples.any() else corrected
 
-    def _with_controls(self, values: Tensor, samples: PlateScale) -> tuple[PlateScale, Tensor]:
+    def _with_controls(self, values: Tensor, samples: Tensor, fit: PlateScale) -> tuple[PlateScale, Tensor]:
         """The fit to the negative controls for the features in which most samples are active, and which those are."""
-        controls = fit_scale(take_padded(values, self.index.negatives))
-        controls = controls._replace(spread=controls.spread.where(controls.spread > 0, samples.spread))
-        z = (self._samples(values) - controls.centre[..., None]) / (controls.gain * controls.spread)[..., None]
-        active = torch.full_like(samples.relative, self.always_controls)
+        controls = fit_scale(take(values.flatten(1), self.negatives).masked_fill_(self.is_padding, torch.nan))
+        controls = controls._replace(spread=controls.spread.where(controls.spread > 0, fit.spread))
+        active = torch.full_like(fit.relative, self.always_controls)
         if self.may_use_controls and self.knows_control_spread:
-            active |= _mostly_active(z.flatten(1).float(), self.dosed)[:, None]
+            z = _z(samples, controls.centre, controls.gain * controls.spread)
+            active |= _mostly_active(thinned(z.flatten(1)), self.dosed)[:, None]
         if self.may_use_controls:
-            samples = self._predicted_where_rich(values, samples, controls)
-        parts = (
-            by_controls.where(active, by_samples) for by_controls, by_samples in zip(controls, samples, strict=True)
-        )
+            fit = self._predicted_where_rich(samples, fit, controls)
+        parts = (by_controls.where(active, by_samples) for by_controls, by_samples in zip(controls, fit, strict=True))
         return PlateScale(*parts), active[:, 0]
 
-    def _predicted_where_rich(self, values: Tensor, samples: PlateScale, controls: PlateScale) -> PlateScale:
+    def _predicted_where_rich(self, samples: Tensor, fit: PlateScale, controls: PlateScale) -> PlateScale:
         """On a plate of few or mostly active samples, put the centre where its controls say that inert ones lie."""
-        offset = (samples.centre - controls.centre).where(~self.few_treatments, torch.nan)
+        offset = (fit.centre - controls.centre).where(~self.few_treatments, torch.nan)
         additive = controls.centre + median(offset)[:, None]
-        centre = (controls.centre * (1 + median(offset / controls.centre)[:, None])).where(samples.relative, additive)
-        gain = (centre * median(samples.gain / samples.centre)[:, None]).where(samples.relative, 1)
-        z = (take_padded(values, self.index.samples) - centre[..., None]) / (gain * samples.spread)[..., None]
-        rich = median(z).abs() > ACTIVE_WELL
+        centre = (controls.centre * (1 + median(offset / controls.centre)[:, None])).where(fit.relative, additive)
+        gain = (centre * median(fit.gain / fit.centre)[:, None]).where(fit.relative, 1)
+        rich = ((fit.level - centre) / (gain * fit.spread)).abs() > ACTIVE_WELL
         if rich.any():
-            rich &= _mostly_active(z)
+            rich &= _mostly_active(_z(samples, centre, gain * fit.spread))
         predicted = (rich | self.few_treatments) & centre.isfinite() & (gain > 0)
-        return samples._replace(
-            centre=centre.where(predicted, samples.centre), gain=gain.where(predicted, samples.gain)
-        )
+        return fit._replace(centre=centre.where(predicted, fit.centre), gain=gain.where(predicted, fit.gain))
+
+
+def _z(values: Tensor, centre: Tensor, scale: Tensor) -> Tensor:
+    return (values - centre[..., None]).div_(scale[..., None]).float()
+
+
+def _without_stuck_plates(values: Tensor) -> Tensor:
+    """Blank a feature on a plate whose wells all hold one value, if it varies freely on most others."""
+    stuck = values.nan_to_num(torch.inf).amin(2) == values.nan_to_num(-torch.inf).amax(2)
+    if not stuck.any():
+        return values
+    stuck &= (present(values) >= FEWEST_TREATMENTS) & (median(mad(values)) > 0)[:, None]
+    return values.masked_fill_(stuck[..., None], torch.nan)
 
 
 def _rim(index: WellIndex) -> Tensor:

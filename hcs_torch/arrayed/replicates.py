@@ -74,9 +74,9 @@ class Replicates:
 
         Of replicates the first stays. Of plates with different layouts, only one that its replicates bear out does.
         """
-        sets, copies = mixups.equal_runs(self.index, self.raw.cpu().numpy()), {}
+        copies: dict[int, int] = {}
         wells = self.index.wells
-        for runs in sets:
+        for runs in mixups.equal_runs(self.index, self.raw.cpu().numpy()):
             contents = wells[wells["run"].isin(runs)].drop_duplicates(["well", "gene", "dose_label"])
             r = np.nan_to_num(self.agreement(~np.isin(np.arange(self.index.runs), runs))[runs])
             best = int(r.argmax())
@@ -87,7 +87,7 @@ class Replicates:
 
     def partly_dead(self, trusted: np.ndarray) -> np.ndarray:
         """The runs that fall into a living and a dead part, unlike their replicates or, without any, most plates."""
-        living = take_padded(self.raw.masked_fill(self.is_count, torch.nan), self.grid)
+        living = take_padded(self.raw.float().masked_fill(self.is_count, torch.nan), self.grid)
         gap, halved = (part.cpu().numpy() for part in split_of_plates(living))
         expected = self._of_replicates(gap, trusted)
         if not self.dosed:  # high doses may well kill a part of one plate alone

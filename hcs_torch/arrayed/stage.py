@@ -9,14 +9,14 @@ from torch import Tensor
 
 from hcs_torch.arrayed.checks import check_neighbours, check_plates, check_position
 from hcs_torch.arrayed.layout import WellIndex
-from hcs_torch.arrayed.normalise import Normaliser
+from hcs_torch.arrayed.normalise import Normalised, Normaliser
 from hcs_torch.arrayed.options import PlateOptions
 from hcs_torch.arrayed.quality import USED, Quality, judge_plates
 from hcs_torch.arrayed.screen import Screen, has_doses
 from hcs_torch.errors import InputError, counted, some
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.blocks import in_blocks
-from hcs_torch.ops.plates.normalize import correlation, present
+from hcs_torch.ops.plates.normalize import correlation, present, thinned
 from hcs_torch.ops.segments import take, take_padded
 from hcs_torch.ops.sort import median, robust_sd
 from hcs_torch.tables.identify import describe
@@ -121,33 +121,14 @@ def _normalise(screen: Screen, normaliser: Normaliser, quality: Quality, ledger:
     # float32: it halves the memory, and values that differ only by rounding become the ties that they are.
     z = torch.empty((len(names), len(screen.wells)), dtype=torch.float32, device="cpu")
     position = torch.empty_like(z[: max(MOST_MAPPED // len(screen.wells), 1)])
-    enough = index.tensor(index.negative_counts >= FEWEST_FOR_PERCENT)
 
     def work(block: slice) -> dict[str, Tensor]:
         raw = screen.values(block, index.device)
         done = normaliser(raw)
         z[block].copy_(done.z)
         position[block].copy_(done.position[: len(position[block])])
-        samples = take_padded(done.z, index.samples)
-        middle = median(samples)
-        r, pairs = torch.full_like(middle, torch.nan), torch.zeros_like(middle)
-        if index.has_replicate_plates:
-            r, pairs = correlation(samples, take_padded(index.on_other_plates(done.z), index.samples))
-        surface = take_padded(done.position, index.samples).flatten(1).square_()
-        surface = (surface.nansum(1) / present(surface)).sqrt_()
-        measured, usable = (present(take_padded(part, index.members)) for part in (raw, done.z))
-        return {
-            **{
-                name: getattr(done, name)
-                for name in ("centre", "scale", "root", "by_controls", "noisier", "local", "spill")
-            },
-            "control": median(take_padded(done.z, index.negatives)).where(enough, middle),
-            "position": surface / robust_sd(samples.flatten(1)).clamp_(min=1),
-            "replicate_r": r.where(pairs >= FEWEST_PAIRS, torch.nan),
-            "lost": (measured > 0) & (usable == 0),
-            "usable": (usable > 0).any(1),
-            "missing": raw.shape[1] - measured.long().sum(1),
-        }
+        kept = ("centre", "scale", "root", "by_controls", "noisier", "local", "spill")
+        return {name: getattr(done, name) for name in kept} | _described(raw, done, index)
 
     blocks = in_blocks(work, len(names), len(screen.wells) * BYTES_PER_VALUE, index.device, "Normalising plates")
     parts = {name: torch.cat([block[name] for block in blocks]).cpu() for name in blocks[0]}
@@ -175,6 +156,29 @@ def _normalise(screen: Screen, normaliser: Normaliser, quality: Quality, ledger:
         position_removed=normaliser.removes_position or normaliser.method == "bscore",
         strand=screen.strand,
     )
+
+
+def _described(raw: Tensor, done: Normalised, index: WellIndex) -> dict[str, Tensor]:
+    """Of some features: the controls' level, the strength of position, the replicates' agreement, and what is lost."""
+    samples, control = take_padded(done.z, index.samples), median(take_padded(done.z, index.negatives))
+    if (few := index.negative_counts < FEWEST_FOR_PERCENT).any():
+        control = median(samples).where(index.tensor(few), control)
+    r = torch.full_like(control, torch.nan)
+    if index.has_replicate_plates:
+        r, pairs = correlation(samples, take_padded(index.on_other_plates(done.z), index.samples))
+        r = r.where(pairs >= FEWEST_PAIRS, torch.nan)
+    surface = take_padded(done.position, thinned(index.samples.flatten())).square_().nanmean(1).sqrt_()
+    usable = present(take_padded(done.z, index.members))
+    is_whole = bool((usable.sum(1) == raw.shape[1]).all())
+    measured = usable if is_whole else present(take_padded(raw, index.members))
+    return {
+        "control": control,
+        "position": surface / robust_sd(thinned(samples.flatten(1))).clamp_(min=1),
+        "replicate_r": r,
+        "lost": (measured > 0) & (usable == 0),
+        "usable": (usable > 0).any(1),
+        "missing": raw.shape[1] - measured.long().sum(1),
+    }
 
 
 def run_labels(runs: pd.DataFrame) -> np.ndarray:

@@ -66,7 +66,10 @@ def spill_shares(z: Tensor, receivers: Tensor) -> Tensor:
     >>> spill_shares(z, torch.arange(1, 401)[None]).round(decimals=2)
     tensor([[0.1000]])
     """
-    strongest = z.abs().nan_to_num_().topk(min(SOURCES, z.shape[1])).indices
+    size = z.abs().nan_to_num_()
+    if (torch.threshold(size, STRONG_SOURCE, 0).sign_().sum(1) < FEWEST_SOURCES).all():
+        return z.new_zeros((len(z), len(receivers)))
+    strongest = size.topk(min(SOURCES, z.shape[1])).indices
     source = z.gather(1, strongest)[:, None]
     source = source.where(source.abs() > STRONG_SOURCE, math.nan)
     at = take(receivers, strongest).transpose(0, 1)

@@ -10,6 +10,7 @@ ROUNDING = 1e-12  # a spread this small beside the values is rounding, and count
 POLISH_TOLERANCE = 1e-5
 POLISH_SWEEPS = 200
 FEWEST_REFERENCES = 3  # wells; two always lie one MAD from their median
+ENOUGH_VALUES = 8192  # to know a spread within about 1%
 
 
 def present(values: Tensor, axis: int = -1) -> Tensor:
@@ -19,6 +20,16 @@ def present(values: Tensor, axis: int = -1) -> Tensor:
     tensor(2.)
     """
     return values.shape[axis] - values.mul(0).nan_to_num_(1).sum(axis).float()
+
+
+def thinned(values: Tensor) -> Tensor:
+    """Enough of a long last axis for a rough median, evenly spread over the rows and columns of any plate.
+
+    >>> thinned(torch.ones(120_000)).shape, thinned(torch.ones(40_000)).shape
+    (torch.Size([9231]), torch.Size([40000]))
+    """
+    steps = range(values.shape[-1] // ENOUGH_VALUES, 0, -1)
+    return values[..., :: next((step for step in steps if step % 2 and step % 3), 1)]
 
 
 def centre_and_spread(reference: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from hcs_torch.ops.blocks import in_blocks
+from hcs_torch.ops.plates.normalize import thinned
 from hcs_torch.ops.segments import take, take_padded
 from hcs_torch.ops.sort import MAD_TO_SD, median
 
@@ -15,7 +16,8 @@ FEWEST_TREATMENTS = 12  # on a plate; with fewer, position and treatment cannot 
 FEWEST_IN_LEVEL = 4  # treatments in a row, column or other level; fewer could all be hits
 BLOCK = 4  # wells along the side of a block
 HUBER = 1.5  # residuals beyond this many SDs count for no more, so that hits do not bend the surface
-SWEEPS = 4  # of backfitting; more change little
+SWEEPS = 4  # of backfitting, at most; more change little
+SETTLED = 0.2  # SDs; a sweep that moves no well so far is the last, since each moves less than the one before
 LONE_LEVEL_ODDS = 20  # against any one level of a term standing out by itself, as a clogged dispenser's row does
 SHARED_TERMS = 5  # ring, row, column, block and well
 BYTES_PER_VALUE = 40
@@ -32,6 +34,22 @@ class _Term(NamedTuple):
     def totals(self, weighted: Tensor) -> Tensor:
         """The sums (features, plates or 1, levels) of ``weighted`` (features, plates, positions)."""
         return (weighted.sum(1, keepdim=True) if self.shared else weighted) @ self.levels
+
+
+class _Fit(NamedTuple):
+    """One term's fit so far. Tensors are (features, plates or 1, levels)."""
+
+    effect: Tensor
+    usable: Tensor  # 1 where a level has enough treatments, else 0
+    per_treatment: Tensor  # 1 over their number, or 0
+    levels: Tensor  # (features, 1, 1) how many are usable
+
+    @classmethod
+    def start(cls, count: Tensor) -> "_Fit":
+        """No effect yet, in levels that hold ``count`` treatments."""
+        usable = (count > FEWEST_IN_LEVEL - 0.5).float()
+        levels = usable.sum((1, 2), keepdim=True).clamp_(min=1)
+        return cls(torch.zeros_like(count), usable, usable / count.clamp(min=1), levels)
 
 
 def plate_format(rows: int, columns: int) -> tuple[int, int]:
@@ -59,6 +77,7 @@ class PositionModel:
         fitted = (known & self.corrected[plate]).nonzero()[:, 0]
         self.grid = plate.new_full((plates * positions,), len(plate)).index_put_((self.place[fitted],), fitted)
         self.grid = self.grid.view(plates, positions)
+        self.is_fitted, self.wells = (self.grid < len(plate)).float(), len(fitted)
 
         def term(level: Tensor, shared: bool) -> _Term:
             group = level[position] if shared else plate * positions + level[position]
@@ -83,6 +102,7 @@ class PositionModel:
             self.terms.append(term(level, True))
         for level in regions if plates > 1 else ():
             self.terms.append(term(level, False))
+        self.counts = [term.totals(term.weight[None]) for term in self.terms]  # where no value is missing
 
     def effects(self, values: Tensor, only_rings: Tensor | None = None) -> Tensor:
         """What position adds to each of ``values`` (features, wells).
@@ -90,45 +110,63 @@ class PositionModel:
         In the features marked ``only_rings``, nothing but the distance from the rim is fitted.
         """
         gridded = take_padded(values, self.grid)
-        residual = gridded.sub_(median(gridded)[..., None]).float()
-        gaps = residual * 0  # NaN where there is no finite value
-        present = 1 - gaps.nan_to_num(1)
-        wells = present.sum((1, 2), keepdim=True)
-        centred = residual.nan_to_num_(0, 0, 0).clone()
-        counts = [term.totals(present * term.weight) for term in self.terms]
-        if only_rings is not None:
-            wanted = ~only_rings[:, None, None]
-            counts = [
-                count if term.of_rings else count * wanted for term, count in zip(self.terms, counts, strict=True)
-            ]
-        effects = [residual.new_zeros(()) for _ in self.terms]
-        for _ in range(SWEEPS):
-            size = residual.abs().add_(gaps)
-            noise = (MAD_TO_SD * median(size.flatten(1)))[:, None, None]
-            weight = torch.div(HUBER * noise, size, out=size).nan_to_num_(1, 1).clamp_(max=1).mul_(present)
-            variance = (weight * residual).square_().sum((1, 2), keepdim=True) / wells
-            residual -= _plate_means(residual, weight)
-            self._sweep(effects, residual, weight, counts, variance)
-        surface = centred.sub_(residual)
-        surface -= _plate_means(surface, present)
-        return take(surface.mul_(self.corrected[:, None]).flatten(1), self.place).to(values.dtype)
+        surfaces = self.surfaces(gridded.sub_(median(gridded)[..., None]).float(), only_rings)
+        return take(surfaces.flatten(1), self.place).to(values.dtype)
 
-    def _sweep(
-        self, effects: list[Tensor], residual: Tensor, weight: Tensor, counts: list[Tensor], variance: Tensor
-    ) -> None:
-        """Refit each term in turn, and change ``effects`` and ``residual`` in place.
+    def surfaces(self, centred: Tensor, only_rings: Tensor | None = None) -> Tensor:
+        """The same for float32 values (features, plates, positions) that lie about 0 on each plate."""
+        present = centred.mul(0).add_(self.is_fitted).nan_to_num_(0)
+        centred = centred.nan_to_num(0, 0, 0).mul_(present)
+        surfaces = centred - self._residuals(centred.clone(), present, self._starts(present, only_rings))
+        return surfaces.sub_(_plate_means(surfaces, present)).mul_(self.corrected[:, None].float())
+
+    def _starts(self, present: Tensor, only_rings: Tensor | None) -> list[_Fit]:
+        is_complete = bool((present.sum((1, 2)) == self.wells).all())
+        starts = []
+        for term, complete in zip(self.terms, self.counts, strict=True):
+            count = complete if is_complete else term.totals(present * term.weight)
+            if only_rings is not None and not term.of_rings:
+                count = count * ~only_rings[:, None, None]
+            starts.append(_Fit(*(part.expand(len(present), -1, -1) for part in _Fit.start(count))))
+        return starts
+
+    def _residuals(self, residual: Tensor, present: Tensor, fits: list[_Fit]) -> Tensor:
+        """Backfit with Huber's weights. Each feature stops by itself, so none depends on the others in its block."""
+        final, live = torch.empty_like(residual), torch.arange(len(residual), device=residual.device)
+        for _ in range(SWEEPS):
+            size = residual.abs()
+            noise = MAD_TO_SD * median(thinned(size.flatten(1)) / thinned(present.flatten(1)))[:, None, None]
+            weight = torch.div(HUBER * noise, size, out=size).nan_to_num_(1, 1).clamp_(max=1).mul_(present)
+            variance = (weight * residual).square_().sum((1, 2), keepdim=True) / present.sum((1, 2), keepdim=True)
+            before = residual.sub_(_plate_means(residual, weight)).clone()
+            self._sweep(fits, residual, weight, variance)
+            going = (before.sub_(residual).abs_().amax((1, 2)) > SETTLED * noise[:, 0, 0]).nonzero()[:, 0]
+            if len(going) < len(live):
+                final.index_copy_(0, live, residual)
+                live, residual, present = (part.index_select(0, going) for part in (live, residual, present))
+                if not len(live):
+                    break
+                fits = [_Fit(*(part.index_select(0, going) for part in fit)) for fit in fits]
+        return final.index_copy_(0, live, residual)
+
+    def _sweep(self, fits: list[_Fit], residual: Tensor, weight: Tensor, variance: Tensor) -> None:
+        """Refit each term in turn, and change ``fits`` and ``residual`` in place.
 
         The shared terms come first. They see only sums over the plates, so the residuals change once for them all.
         """
-        moved = torch.zeros_like(residual[:, :1])
+        moved, own = torch.zeros_like(residual[:, :1]), torch.empty_like(residual)
+        inverse_variance = variance.reciprocal().nan_to_num_(0, 0)
         for at, term in enumerate(self.terms):
-            if at == 0 or term.weight is not self.terms[at - 1].weight or term.shared != self.terms[at - 1].shared:
-                own = weight * term.weight
-                if term.shared:
-                    own, pull = own.sum(1, keepdim=True), own.mul_(residual).sum(1, keepdim=True)
-            weighted = pull - own * moved if term.shared else own * residual
-            effect = _shrunk(effects[at], weighted @ term.levels, own @ term.levels, counts[at], variance)
-            change, effects[at] = (effect - effects[at]).flatten(0, 1), effect
+            if not term.shared:
+                total = torch.mul(weight, term.weight, out=own) @ term.levels
+                pull = own.mul_(residual) @ term.levels
+            else:
+                if at == 0 or term.weight is not self.terms[at - 1].weight:
+                    weights = torch.mul(weight, term.weight, out=own).sum(1, keepdim=True)
+                    pulls = own.mul_(residual).sum(1, keepdim=True)
+                total, pull = weights @ term.levels, pulls.addcmul(weights, moved, value=-1) @ term.levels
+            effect = _shrunk(fits[at], pull, total, inverse_variance)
+            change, fits[at] = (effect - fits[at].effect).flatten(0, 1), fits[at]._replace(effect=effect)
             if term.shared:
                 moved.flatten(0, 1).addmm_(change, term.levels.T)
             else:
@@ -172,21 +210,20 @@ def _plate_means(values: Tensor, weight: Tensor) -> Tensor:
     return ((values * weight).sum(2, keepdim=True) / weight.sum(2, keepdim=True)).nan_to_num_()
 
 
-def _shrunk(effect: Tensor, pull: Tensor, total: Tensor, count: Tensor, variance: Tensor) -> Tensor:
+def _shrunk(fit: _Fit, pull: Tensor, total: Tensor, inverse_variance: Tensor) -> Tensor:
     """A term's new effects: each level's robust mean, shrunk towards 0 by empirical Bayes.
 
-    For each level, ``pull`` is the weighted sum of the residuals, ``total`` that of the weights, and ``count`` the
-    number of treatments. ``variance`` is that of a clipped residual.
+    For each level, ``pull`` is the weighted sum of the residuals and ``total`` that of the weights; both are used up.
+    The variance is that of a clipped residual.
     """
-    usable = (count > FEWEST_IN_LEVEL - 0.5) & (total > 0) & (variance > 0)
-    mean = (effect + pull / total).where(usable, 0)
-    precision = (total.square() / (count * variance)).where(usable, 0)
-    evidence = mean.square() * precision  # chi-squared on 1 degree of freedom, where there is no effect
+    mean = pull.div_(total).nan_to_num_(0, 0, 0).add_(fit.effect).mul_(fit.usable)
+    precision = total.square_().mul_(fit.per_treatment).mul_(inverse_variance)
+    evidence = mean.square().mul_(precision)  # chi-squared on 1 degree of freedom, where there is no effect
 
-    levels = usable.sum((1, 2), keepdim=True, dtype=mean.dtype).clamp(min=1)
-    striking = 2 * (levels * LONE_LEVEL_ODDS).log()  # the evidence at which a level is as likely as not to stand alone
-    alone = torch.sigmoid((evidence - striking) / 2)
-    excess = evidence.minimum(striking).sum((1, 2), keepdim=True) - levels
+    striking = 2 * (fit.levels * LONE_LEVEL_ODDS).log()  # at which a level is as likely as not to stand alone
+    excess = evidence.minimum(striking).sum((1, 2), keepdim=True) - fit.levels
     between = (excess / precision.sum((1, 2), keepdim=True)).nan_to_num_(0, 0, 0).clamp_(min=0)
-    together = between * precision / (1 + between * precision)
-    return mean * torch.maximum(together, alone)
+    odds = precision.mul_(between)
+    together = odds / (odds + 1)
+    alone = evidence.sub_(striking).mul_(0.5).sigmoid_()
+    return mean.mul_(together.maximum(alone))

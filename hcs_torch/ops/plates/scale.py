@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from hcs_torch.ops.plates.normalize import present
+from hcs_torch.ops.plates.normalize import present, thinned
 from hcs_torch.ops.sort import MAD_TO_SD, median, quantile
 
 BIWEIGHT = 4.0  # SDs at which a well stops pulling on its plate's centre
@@ -28,6 +28,7 @@ class PlateScale(NamedTuple):
     centre: Tensor  # (features, plates)
     gain: Tensor  # (features, plates): the plate's level over the screen's, where noise grows with it; else 1
     spread: Tensor  # (features, 1)
+    level: Tensor  # (features, plates) the median
     relative: Tensor  # (features, 1) whether the gains follow the levels
 
 
@@ -51,10 +52,13 @@ def is_rare_count(values: Tensor) -> Tensor:
     >>> is_rare_count(torch.tensor([[0.0, 0, 50], [0, 0.5, 1], [90, 100, 110]])).tolist()
     [True, False, False]
     """
-    whole = values.round().abs_().sub_(values).abs_().nan_to_num_(0).amax(1) == 0
-    if not whole.any():
-        return whole
-    return whole & (2 * (values <= RARE_COUNT).sum(1) >= (~values.isnan()).sum(1))
+
+    def is_whole(part: Tensor) -> Tensor:
+        return part.round().abs_().sub_(part).abs_().nan_to_num_(0).amax(1) == 0
+
+    if not (may_be := is_whole(thinned(values))).any():
+        return may_be
+    return is_whole(values) & (2 * (values <= RARE_COUNT).sum(1) >= (~values.isnan()).sum(1))
 
 
 def plate_levels(reference: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -63,7 +67,7 @@ def plate_levels(reference: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     A positive readout is taken relative to its plate's level, unless the plates' spreads agree better as they are.
     """
     level = median(reference)
-    spread = median((reference - level[..., None]).abs_())
+    spread = median((reference - level[..., None]).float().abs_())
     one_sign = ~((level <= 0).any(1) & (level >= 0).any(1))
     positive = one_sign & (median(level.abs() / spread) > CLEARLY_POSITIVE)
     log_spread = spread.log().where(spread > 0, torch.nan)
@@ -83,14 +87,14 @@ def fit_scale(reference: Tensor) -> PlateScale:
     wells = present(deviation)[..., None]
     unbias = (wells / (wells - 1)).sqrt()  # one well alone says nothing of the spread: 0 times infinity
     # Where most wells hold one value the reach is 0, and the centre stays at that value.
-    reach = BIWEIGHT * MAD_TO_SD * median((deviation * unbias).flatten(1).abs_())[:, None, None]
+    reach = BIWEIGHT * MAD_TO_SD * median(thinned((deviation * unbias).flatten(1)).abs())[:, None, None]
     shift = torch.zeros_like(deviation[..., :1])
     for _ in range(CENTRE_STEPS):
         off = deviation - shift
-        weight = (1 - (off / reach).square_()).clamp_(min=0).square_()
+        weight = (off / reach).square_().sub_(1).clamp_(max=0).square_()
         shift += (off.mul_(weight).nansum(2, keepdim=True) / weight.nansum(2, keepdim=True)).nan_to_num_()
     spread = spread_about_zero(deviation.sub_(shift).mul_(unbias).flatten(1))
-    return PlateScale(level + shift[..., 0] * gain, gain, spread[:, None].to(level.dtype), relative)
+    return PlateScale(level + shift[..., 0] * gain, gain, spread[:, None].to(level.dtype), level, relative)
 
 
 def excess_noise(z: Tensor) -> Tensor:
