@@ -10,9 +10,10 @@ from dataclasses import asdict
 from fnmatch import fnmatch
 from importlib import import_module
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from benchmarks.trial import P_LEVEL, Calibration, Trial, calls_too_often, judge, run_trials
+from benchmarks.trial import P_LEVEL, Calibration, Trial, judge, run_trials
 from hcs_torch.experiments import EXPERIMENTS
 
 SHARES = {
@@ -22,7 +23,9 @@ SHARES = {
     "small_p": f"inert p ≤ {P_LEVEL}",
     "flagged": "runs flagged",
 }
-POOLED = "all of these without hits"
+POOLED = "all together"
+
+Row = dict[str, Any]
 
 
 def calibration_of(name: str) -> Calibration:
@@ -30,23 +33,27 @@ def calibration_of(name: str) -> Calibration:
     return import_module(f"benchmarks.{name}.calibration").CALIBRATION
 
 
-def measure(calibration: Calibration, seeds: range, pattern: str) -> Iterator[dict[str, Any]]:
-    """A row for each scenario whose name matches, and one for all their runs without hits, which is the keener test."""
-    pooled: list[Trial] = []
+def measure(calibration: Calibration, seeds: range, pattern: str) -> Iterator[Row]:
+    """A row for each scenario whose name matches, and one for all their runs together, which is the keener test."""
+    all_planted: list[Trial] = []
+    all_empty: list[Trial] = []
+    floors = []
     for number, (flaw, scenario) in enumerate(calibration.scenarios.items()):
         if fnmatch(flaw, pattern):
             start, own = time.perf_counter(), number * len(seeds)  # shared seeds would tie the scenarios' luck together
             planted, empty = run_trials(scenario, range(seeds.start + own, seeds.stop + own))
             verdict = judge(planted, empty, level=calibration.level, least_power=scenario.least_power)
-            pooled += empty
+            all_planted += planted
+            all_empty += empty
+            floors.append(scenario.least_power)
             yield {"flaw": flaw, **asdict(verdict), "seconds": time.perf_counter() - start}
-    if pooled:
-        faults = ["FDR without hits"] if calls_too_often(pooled, calibration.level) else []
-        yield {"flaw": POOLED, "empty_fdr": sum(map(Trial.false_share, pooled)) / len(pooled), "faults": faults}
+    if len(floors) > 1:
+        verdict = judge(all_planted, all_empty, level=calibration.level, least_power=fmean(floors))
+        yield {"flaw": POOLED, **asdict(verdict)}
 
 
-def as_markdown(row: dict[str, Any]) -> str:
-    shares = ("" if math.isnan(share := row.get(key, math.nan)) else f"{share:.1%}" for key in SHARES)
+def as_markdown(row: Row) -> str:
+    shares = ("" if math.isnan(row[key]) else f"{row[key]:.1%}" for key in SHARES)
     verdict = f"FAILS: {', '.join(row['faults'])}" if row["faults"] else "holds"
     return f"| {row['flaw']} | {' | '.join(shares)} | {verdict} |"
 

@@ -88,7 +88,7 @@ def judge(planted: Sequence[Trial], empty: Sequence[Trial], *, level: float, lea
     power, flagged = _mean([trial.power() for trial in planted]), _mean([trial.is_flagged() for trial in trials])
     faults = {
         "FDR": _exceeds(false_shares, level),
-        "FDR without hits": calls_too_often(empty, level),
+        "FDR without hits": _calls_too_often(empty, level),
         "p-values": _exceeds(small_p, P_LEVEL),
         "power": power < least_power,
         "no answer, and no check says so": least_power == 0 and flagged < 1,
@@ -98,7 +98,7 @@ def judge(planted: Sequence[Trial], empty: Sequence[Trial], *, level: float, lea
     return Verdict(_mean(false_shares), power, empty_fdr, _mean(small_p), flagged, named)
 
 
-def calls_too_often(empty: Sequence[Trial], level: float) -> bool:
+def _calls_too_often(empty: Sequence[Trial], level: float) -> bool:
     """Whether more of these runs without planted hits call something than ``level`` allows."""
     calling = sum(trial.false_share() > 0 for trial in empty)
     return bool(stats.binom.sf(calling - 1, len(empty), level) < FALSE_ALARM)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.stats import false_discovery_control, norm
 
-from benchmarks.calibration import calibration_of
-from benchmarks.trial import Trial, judge, run_trials
+from benchmarks.calibration import calibration_of, measure
+from benchmarks.trial import Calibration, Scenario, Trial, judge, run_trials
 from hcs_torch.experiments import EXPERIMENTS
 from hcs_torch.ledger import Ledger
 
@@ -53,3 +53,11 @@ def test_the_judge_sees_a_few_wild_runs():
     right, wrong = (Trial([True, False], called, Ledger()) for called in ([True, False], [True, True]))
     assert judge([right] * 3 + [wrong] * 5, [], level=0.05, least_power=1).faults == ["FDR"]
     assert judge([right] * 7 + [wrong], [], level=0.05, least_power=1).faults == []
+
+
+def test_a_fault_too_slight_for_any_one_row_fails_them_all_together():
+    scenario = Scenario(run=lambda seed, planted: z_test(seed, 50 * planted, overconfidence=1.3), least_power=0.7)
+    calibration = Calibration(call="", level=0.05, seeds=2, scenarios={f"flaw {n}": scenario for n in range(10)})
+    *each, together = measure(calibration, range(2), "*")
+    assert [row["faults"] for row in each] == [[]] * 10
+    assert "p-values" in together["faults"]
