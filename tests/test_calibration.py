@@ -56,7 +56,7 @@ def test_the_judge_sees_a_few_wild_runs():
 
 
 def test_a_fault_too_slight_for_any_one_row_fails_them_all_together():
-    scenario = Scenario(run=lambda seed, planted: z_test(seed, 50 * planted, overconfidence=1.3), least_power=0.7)
+    scenario = Scenario(run=lambda seed, planted: z_test(seed, 50 * planted, overconfidence=1.15), least_power=0.7)
     calibration = Calibration(call="", level=0.05, seeds=2, scenarios={f"flaw {n}": scenario for n in range(10)})
     *each, together = measure(calibration, range(2), "*")
     assert [row["faults"] for row in each] == [[]] * 10

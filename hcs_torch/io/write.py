@@ -50,9 +50,8 @@ def _has_few_values(frame: pd.DataFrame) -> bool:
     if frame.shape[1] < WIDE_COLUMNS or frame.empty or set(frame.dtypes.iloc[1:]) != {np.dtype(float)}:
         return False
     first = frame.iloc[: SLICE_CELLS // frame.shape[1] + 1, 1:].to_numpy().ravel()
-    return all(isinstance(name, str) for name in frame.iloc[:, 0]) and len(pd.unique(first)) < MOST_DISTINCT * len(
-        first
-    )
+    is_named = all(isinstance(name, str) for name in frame.iloc[:, 0])
+    return is_named and len(pd.unique(first)) < MOST_DISTINCT * len(first)
 
 
 def _write_few_values(frame: pd.DataFrame, path: Path) -> None:

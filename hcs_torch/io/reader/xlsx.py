@@ -14,9 +14,7 @@ from hcs_torch.io.reader.text import BLOCK_BYTES
 WORKBOOK, RELATIONS = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
 
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,7})"[^>/]*>')  # a cell that only has a style closes itself
-_FORMULA_TAG = re.compile(
-    rb"f(?<=[<:]f)[> ]"
-)  # it starts with its rare letter, which makes the search ten times as fast
+_FORMULA_TAG = re.compile(rb"f(?<=[<:]f)[> ]")  # starting with the rare letter makes the search ten times as fast
 _FORMULA = re.compile(  # its cell's attributes, and the stored result
     rb"<(?:\w+:)?c ([^<>]*)>\s*<(?:\w+:)?f(?: [^<>]*?)?(?:/>|>[^<]*</(?:\w+:)?f>)\s*(?:<(?:\w+:)?v>([^<]*))?"
 )
