@@ -12,6 +12,7 @@ from hcs_torch.ledger import Ledger
 # The chance that a method which is exactly at its level fails one comparison. There are some hundreds of them.
 FALSE_ALARM = 0.002
 P_LEVEL = 0.05  # of the inert items, at most this share may have a p-value as small
+EMPTY_SEEDS = 1_000_000  # added to the seeds of screens without hits: the same noise twice is no more evidence
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Verdict:
 def run_trials(scenario: Scenario, seeds: range) -> tuple[list[Trial], list[Trial]]:
     """The trials with planted hits, and those without."""
     planted = [scenario.run(seed, True) for seed in seeds]
-    return planted, [scenario.run(seed, False) for seed in seeds if scenario.also_empty]
+    return planted, [scenario.run(seed + EMPTY_SEEDS, False) for seed in seeds if scenario.also_empty]
 
 
 def judge(planted: Sequence[Trial], empty: Sequence[Trial], *, level: float, least_power: float) -> Verdict:
