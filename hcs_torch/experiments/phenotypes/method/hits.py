@@ -32,8 +32,8 @@ def call_hits(
     is_control = (wells["role"] == CONTROL).to_numpy()
     measure = _logits(outside, cells, cells >= np.where(is_control, FEWEST_CELLS, 1))
     measure = measure._replace(expected=shifts.treated_lift * ~is_control)
-    settings = {"pooled": options.scale == "pooled", "noisier": shifts.treated_lift > 0}
-    fit = partial(fit_null, wells=wells, positions=positions, suspect=~wells["in_model"].to_numpy(), **settings)
+    suspect, pooled, noisier = ~wells["in_model"].to_numpy(), options.scale == "pooled", shifts.treated_lift > 0
+    fit = partial(fit_null, wells=wells, positions=positions, suspect=suspect, pooled=pooled, noisier=noisier)
     if (null := fit(measure)) is None:
         return treatments, None
     enough = treatments["treatment"][(treatments["role"] != CONTROL) & (treatments["cells"] >= options.min_cells)]

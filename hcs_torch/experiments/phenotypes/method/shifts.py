@@ -62,9 +62,10 @@ class _Probe:
         """
         moved = np.concatenate([self.z[None], self.z + moves], dtype=np.float32)
         scores = self.model.boundary.score(torch.tensor(moved, device=self.model.scale.centre.device).flatten(0, 1))
-        still, scores = np.split(scores.view(len(moved), -1).cpu().numpy(), [1])
+        still, after = np.split(scores.view(len(moved), -1).cpu().numpy(), [1])
         favour = (still - self.left_out_scores) * np.exp(-(moves**2).mean(2))
-        return logit(((scores - favour < self.model.cut).sum(1) + 0.5) / (len(self.z) + 1))
+        outside = np.count_nonzero(after - favour < self.model.cut, axis=1)
+        return logit((outside + 0.5) / (len(self.z) + 1))
 
 
 def chance_shifts(cells: Cells, scored: Scored, seed: int) -> ChanceShifts:
