@@ -107,9 +107,8 @@ def _slabs(members: Tensor, sizes: Tensor, used: Tensor, padding: int) -> Iterat
 def _counted(weights: Tensor, ranking: Tensor, size: Tensor, score: Tensor, permutations: int, seed: int) -> _Counted:
     """Among skewed scores nearly all random sets have one sign, so a set of the other is compared with more."""
     counted = _against_random_sets(weights, ranking, size, score, permutations, seed)
-    rare = (counted.same_sign * ROTATIONS * permutations < min(FEWEST_OF_SIGN, permutations // MORE_DRAWS)).nonzero()[
-        :, 0
-    ]
+    of_sign = counted.same_sign * ROTATIONS * permutations
+    rare = (of_sign < min(FEWEST_OF_SIGN, permutations // MORE_DRAWS)).nonzero()[:, 0]
     if not len(rare):
         return counted
     again = _against_random_sets(weights, ranking[rare], size[rare], score[rare], MORE_DRAWS * permutations, seed)
@@ -121,7 +120,8 @@ def _against_random_sets(
 ) -> _Counted:
     """Each test (a ``ranking``, a set's ``size`` and its ``score``) between the nulls of the two nearest sizes."""
     distinct, row = _distinct_rows(weights, ranking)
-    steps = _size_steps(*torch.stack([size.min(), size.max()]).tolist(), weights.shape[1] - 1)
+    smallest, largest = torch.stack([size.min(), size.max()]).tolist()
+    steps = _size_steps(smallest, largest, weights.shape[1] - 1)
     null, grid = _null(distinct.float(), steps, permutations, seed).flatten(0, 1), size.new_tensor(steps)
     draws = null.shape[1]
     larger = torch.searchsorted(grid, size)

@@ -201,9 +201,8 @@ def _overlaps(z: np.ndarray) -> np.ndarray:
 
 def _pairs_lean(z: np.ndarray) -> bool:
     """Whether most pairs of rows share more sensitive genes than resistant ones, by over 2 sd of that difference."""
-    up, down = (
-        (side @ side.T)[np.triu_indices(len(z), 1)] for side in (np.float32(z > TAIL_Z), np.float32(z < -TAIL_Z))
-    )
+    sides = ((sign * z > TAIL_Z).astype(np.float32) for sign in (1, -1))
+    up, down = ((side @ side.T)[np.triu_indices(len(z), 1)] for side in sides)
     return bool((up - down > 2 * np.sqrt(up + down)).mean() > 0.5)
 
 
