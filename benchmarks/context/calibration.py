@@ -164,6 +164,25 @@ def hub_genes(screen: Screen) -> None:
         screen.sets[name] = np.union1d(screen.sets[name], hubs[screen.rng.random(len(hubs)) < 0.1])
 
 
+def essential_genes(screen: Screen) -> None:
+    """Three genes in ten drop out, at the far end. Two families, like the olfactory receptors, never do."""
+    inert = np.r_[screen.family(150), screen.family(150)]
+    essential = np.setdiff1d(screen.others, inert)[::3]
+    screen.table.loc[essential, "noise"] -= screen.rng.exponential(4, len(essential))
+
+
+def both_directions(screen: Screen) -> None:
+    """MAGeCK's table, in which only the other direction's FDR shows the genes at the far end."""
+
+    def summary(table: pd.DataFrame) -> pd.DataFrame:
+        columns = {"id": table["gene"]}
+        for side, p in (("neg", ndtr(table["score"])), ("pos", ndtr(-table["score"]))):
+            columns |= {f"{side}|rank": p.rank(), f"{side}|p-value": p, f"{side}|fdr": false_discovery_control(p)}
+        return pd.DataFrame(columns)
+
+    screen.as_input = summary
+
+
 def dates(screen: Screen) -> None:
     """A spreadsheet has turned some symbols into dates, in the screen and in the sets."""
     spelled = [f"{day}-{month}" for month in ("Mar", "Sep") for day in range(1, 12)] + ["1-Mar", "2-Mar"]
@@ -171,15 +190,16 @@ def dates(screen: Screen) -> None:
 
 
 def trial(flaws: tuple[Flaw, ...], seed: int, planted: bool) -> Trial:
-    """A set is called if either test finds it at the top. Its p-value is the rank test's, at either end."""
+    """A set is called if either test finds it at the top. Its p-value is the rank test's, if it leans to the top."""
     screen = simulate(seed, planted)
     for flaw in flaws:
         flaw(screen)
     scores, sets = screen.inputs()
     result = context(scores, sets, progress=False)
-    terms = result.of(result.rankings["ranking"][0])["enrichment"].set_index("gene_set").reindex(sets)
+    top = next(name for name in result.rankings["ranking"] if not name.endswith(("bottom", "depleted")))
+    terms = result.of(top)["enrichment"].set_index("gene_set").reindex(sets)
     called = (terms["fdr"] <= LEVEL) | (terms["rank_fdr"] <= LEVEL)
-    return Trial(terms.index.str.startswith("planted") & planted, called, result.ledger, terms["rank_p"])
+    return Trial(terms.index.str.startswith("planted") & planted, called, result.ledger, terms["fair_rank_p"])
 
 
 def network_trial(seed: int, planted: bool) -> Trial:
@@ -211,7 +231,7 @@ CALIBRATION = Calibration(
         "heavy tails": _with(heavy_tails),
         "skewed scores": _with(skewed),
         "five wild scores": _with(wild_scores),
-        "hits by the screen's FDR": _with(with_fdr, quick=8),
+        "hits by the screen's FDR": _with(with_fdr, quick=12),
         "many tied scores": _with(neighbours_in_sets, ties),
         "ties ranked by name": _with(neighbours_in_sets, ranked_ties),
         "a focused library": _with(focused_library),
@@ -223,8 +243,10 @@ CALIBRATION = Calibration(
         "unannotated genes are inert": _with(unannotated_genes),
         "well-studied genes score high": _with(well_studied_genes),
         "hub genes": _with(hub_genes),
+        "essential genes at the far end": _with(essential_genes),
+        "the same, in MAGeCK's table": _with(essential_genes, both_directions, power=0.6),
         "dates for names": _with(dates),
         "hubs in a network": Scenario(run=network_trial, least_power=0.7),
-        "many at once": _with(heavy_tails, few_guides, hub_genes, duplicate_sets, duplicate_rows, power=0.8, quick=3),
+        "many at once": _with(heavy_tails, few_guides, hub_genes, duplicate_sets, duplicate_rows, power=0.8, quick=2),
     },
 )

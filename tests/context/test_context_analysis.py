@@ -45,7 +45,12 @@ def test_overlaps_are_tested_against_the_screened_genes(result, screen):
 
 @pytest.mark.parametrize(
     ("flaw", "trait"),
-    [("sub_library", "sub-library"), ("duplicate_rows", "number of rows"), ("hub_genes", "number of gene sets")],
+    [
+        ("sub_library", "sub-library"),
+        ("duplicate_rows", "number of rows"),
+        ("hub_genes", "number of gene sets"),
+        ("essential_genes", "at the other end"),
+    ],
 )
 def test_a_trait_that_sways_the_ranking_is_named_and_makes_no_term(flaw, trait, device):
     screen = calibration.simulate(1, planted=True)
@@ -54,7 +59,8 @@ def test_a_trait_that_sways_the_ranking_is_named_and_makes_no_term(flaw, trait, 
     found = [set(run.enrichment.query("fdr <= 0.01 or rank_fdr <= 0.01")["gene_set"]) for run in (fair, plain)]
     assert {f"planted {number}" for number in range(4)} == found[0] < found[1]
     assert trait in fair.checks.set_index("name").loc["Bias", "detail"]
-    pd.testing.assert_series_equal(*(run.enrichment.set_index("gene_set")["nes"].sort_index() for run in (fair, plain)))
+    gsea = (run.enrichment.set_index("gene_set")[["es", "nes", "rank_p"]].sort_index() for run in (fair, plain))
+    pd.testing.assert_frame_equal(*gsea)
 
 
 def test_ties_that_another_program_ranked_by_name_are_shuffled():

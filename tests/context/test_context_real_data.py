@@ -36,7 +36,10 @@ def test_the_essential_genes_of_hap1_make_ribosomes(data, tmp_path):
     hcs_torch.hitselect(
         data / "pooled/reads_hap1.txt.gz", control="HAP1_T0", treated="HAP1_T18*", out=tmp_path, report=False
     )
-    result = context(tmp_path, data / REACTOME, data / NETWORK, top=300, ranking="depleted")
+    enriched = context(tmp_path, data / REACTOME, ranking="enriched", min_set=300).enrichment.set_index("gene_set")
+    inert = enriched.loc["Olfactory Signaling Pathway"]  # only lifted by the essential genes below it
+    assert inert["rank_p"] < 0.001 < 0.05 < inert["rank_fdr"]
+    result = context(tmp_path, data / REACTOME, data / NETWORK, top=300, ranking="depleted", stability_runs=0)
     assert result.term_clusters["name"][:2].str.contains("Translation|rRNA").all()
     assert len(result.steiner_edges) >= 20
     assert result.steiner_nodes["degree"].max() <= len(result.steiner_edges) / 4

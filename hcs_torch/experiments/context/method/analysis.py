@@ -8,8 +8,9 @@ import pandas as pd
 
 from hcs_torch.errors import InputError, some
 from hcs_torch.experiments.context.method import checks, graphs
+from hcs_torch.experiments.context.method.bias import Bias
 from hcs_torch.experiments.context.method.genes import Genes
-from hcs_torch.experiments.context.method.hits import HitList, hit_lists, pick
+from hcs_torch.experiments.context.method.hits import HitList, hit_lists, pick, with_effects
 from hcs_torch.experiments.context.method.motifs import Motifs, as_edge_list, motif_edges
 from hcs_torch.experiments.context.method.networks import MOTIF, EdgeList, Network, combine, near_seeds
 from hcs_torch.experiments.context.method.rankings import Ranking
@@ -42,7 +43,7 @@ class Matched:
     lists: list[HitList]
     sets: tuple[np.ndarray, pd.DataFrame] | None  # their names, and a row for each set and gene
     network: Network | None
-    biases: dict[str, list[str]] = field(default_factory=dict)  # the traits that were allowed for, by ranking
+    biases: dict[str, Bias] = field(default_factory=dict)  # what was allowed for, by ranking
 
 
 @dataclass(repr=False)
@@ -73,7 +74,7 @@ class ContextResult(Result):
 
 def analyse(rankings: Sequence[Ranking], known: Knowledge, options: ContextOptions, ledger: Ledger) -> ContextResult:
     """Cut each ranking's hits, test the gene sets on them, and join them in the networks."""
-    device, rankings = choose_device(options.device), pick(rankings, options.ranking)
+    device, rankings = choose_device(options.device), pick(with_effects(rankings), options.ranking)
     _require_inputs(rankings, known, options)
     edge_lists, sites = list(known.networks), pd.DataFrame()
     if known.motifs:

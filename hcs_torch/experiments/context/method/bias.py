@@ -1,7 +1,7 @@
 """Traits of genes that sway a ranking and are no pathway: their guides, their class, or how well they are studied.
 
 Both tests take every gene as equally likely to be a hit. Where a trait is shown to break that, a set is also compared
-with genes of the same traits.
+with genes of the same traits. Effects at a ranking's far end break it too: they lift every gene that has none.
 """
 
 from dataclasses import dataclass
@@ -19,6 +19,9 @@ ANNOTATION = "number of gene sets"
 # A few sets on one theme may all be enriched. Only in a broad collection is the usual set's enrichment a bias.
 BROAD_SETS, BROAD_SHARE = 50, 0.25  # the sets, and the share of the background that they hold
 CLEARLY_ENRICHED = 4.0  # sd from chance; such a set says nothing of the usual one
+# With this share of the genes crowded at the far end, a set of 300 that all lack an effect is lifted by about 1 sd.
+LOPSIDED = 0.03
+NEAR_TOP = 0.2  # of a ranking. Effects towards the far end leave hardly a gene there, so inert ones lie evenly in it
 
 
 @dataclass(kw_only=True)
@@ -26,28 +29,37 @@ class Bias:
     """What a ranking's traits do to it."""
 
     traits: list[str]
+    is_lopsided: bool
     chances: np.ndarray  # by gene number: that a gene of its traits is a hit; 0 outside the background
-    order: np.ndarray  # the ranked genes, each by its place among those of its traits
+    order: np.ndarray  # the ranked genes, each by its place among those of its traits; if lopsided, the top alone
 
 
 def bias_of(hit_list: HitList, background: np.ndarray, pairs: pd.DataFrame, genes: int) -> Bias | None:
-    """None if no trait sways the ranking. ``pairs`` has a row for each set and gene, of the sets that are tested."""
+    """None if nothing sways the ranking. ``pairs`` has a row for each set and gene, of the sets that are tested."""
     outcomes = _outcomes(hit_list, background, genes)
     strata = {name: _strata(trait.reindex(range(genes)), background) for name, trait in hit_list.traits.items()}
     if _usual_set_is_enriched(outcomes, background, pairs):
         by_sets = _strata(pd.Series(np.bincount(pairs["gene"], minlength=genes)), background)
         strata[ANNOTATION] = _rising(by_sets, np.nansum(outcomes, 0), background)
     strata = {name: stratum for name, stratum in strata.items() if any(_sways(stratum, one) for one in outcomes)}
-    if not strata:
+    is_lopsided = hit_list.is_walked and _excess_at_far_end(hit_list.stands_out) > LOPSIDED
+    if not strata and not is_lopsided:
         return None
     chances, order = np.zeros(genes), hit_list.genes
-    chances[background] = 1
+    chances[background] = len(hit_list.hits) / len(background)
     for stratum in strata.values():
         hits = np.bincount(stratum[hit_list.hits], minlength=stratum.max() + 1)
         chances *= (hits / np.bincount(stratum, chances).clip(min=np.finfo(float).tiny))[stratum]
         alike = pd.Series(order).groupby(stratum[order])
         order = order[np.argsort((alike.cumcount() + 0.5).to_numpy() / alike.transform("size"), kind="stable")]
-    return Bias(traits=list(strata), chances=chances.clip(max=1), order=order)
+    order = order[: int(NEAR_TOP * len(order))] if is_lopsided else order
+    return Bias(traits=list(strata), is_lopsided=is_lopsided, chances=chances.clip(max=1), order=order)
+
+
+def _excess_at_far_end(stands_out: np.ndarray) -> float:
+    """By what share of all genes those that stand out in the lower half outnumber those in the upper."""
+    upper, lower = np.array_split(stands_out, 2)
+    return (lower.sum() - upper.sum()) / len(stands_out)
 
 
 def _outcomes(hit_list: HitList, background: np.ndarray, genes: int) -> list[np.ndarray]:

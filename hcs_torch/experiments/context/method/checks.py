@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 from scipy.special import ndtr, pdtrc
 
 from hcs_torch.errors import counted, some
+from hcs_torch.experiments.context.method.bias import NEAR_TOP, Bias
 from hcs_torch.experiments.context.method.hits import HitList
 from hcs_torch.experiments.context.method.networks import Network, among
 from hcs_torch.ledger import Ledger, grade
@@ -62,20 +63,28 @@ def check_background(lists: Sequence[HitList], ledger: Ledger) -> None:
         ledger.check("Background", "pass", "The hits were compared with the genes that were screened.")
 
 
-def check_bias(biases: Mapping[str, Sequence[str]], ledger: Ledger) -> None:
+def check_bias(biases: Mapping[str, Bias], ledger: Ledger) -> None:
     """Whether some kinds of gene rank high whatever their pathway. The tests allow for it, so it is no warning."""
-    detail = "No known trait of the genes, such as their number of reagents or of gene sets, sways their ranks."
-    if biases:
-        detail = (
-            f"In {some(biases)}, a gene's rank goes with its {' and its '.join(traits_of(biases))}, as is common. So "
-            "a pathway also had to stand out among genes of the same kind; allow_for_bias=false gives the plain tests."
+    sound = "No known trait of the genes, such as their number of reagents or of gene sets, sways their ranks."
+    plain = " allow_for_bias=false gives the plain tests."
+    ledger.check("Bias", "pass", " ".join(allowances(biases)) + plain if biases else sound)
+
+
+def allowances(biases: Mapping[str, Bias]) -> list[str]:
+    """What the tests allowed for, in sentences."""
+    sentences = []
+    if swayed := [name for name, bias in biases.items() if bias.traits]:
+        traits = dict.fromkeys(trait for bias in biases.values() for trait in bias.traits)
+        sentences.append(
+            f"In {some(swayed)}, a gene's rank goes with its {' and its '.join(traits)}, as is common. So a pathway "
+            "also had to stand out among genes of the same kind."
         )
-    ledger.check("Bias", "pass", detail)
-
-
-def traits_of(biases: Mapping[str, Sequence[str]]) -> list[str]:
-    """The traits that sway any ranking."""
-    return list(dict.fromkeys(trait for traits in biases.values() for trait in traits))
+    if lopsided := [name for name, bias in biases.items() if bias.is_lopsided]:
+        sentences.append(
+            f"In {some(lopsided)}, most effects lie at the other end, which lifts the genes that have none. So a "
+            f"pathway also had to pass the rank test within the top {NEAR_TOP:.0%}."
+        )
+    return sentences
 
 
 def check_connections(lists: Sequence[HitList], network: Network, genes: int, seed: int, ledger: Ledger) -> None:

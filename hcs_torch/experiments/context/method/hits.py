@@ -1,8 +1,8 @@
 """From rankings to hit lists: their genes, background and prizes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,11 @@ from hcs_torch.experiments.context.method.rankings import ROWS, TRAITS, Ranking
 from hcs_torch.experiments.context.options import HIT_FDR, HIT_SHARE, MOST_HITS, ContextOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.ranking.enrichment import normal_scores
+from hcs_torch.ops.sort import MAD_TO_SD
 from hcs_torch.tables.columns import matching, select
 
-AGREEMENT = 0.9  # the rank correlation at which a score is taken to be what the ranks were made from
+AGREEMENT = 0.99  # the rank correlation at which a score is taken to be what the ranks were made from
+OUTLYING = 3.0  # robust sd from the median score
 IN_ORDER = 0.8  # rising less falling steps of a sorted run of names, as a share; programs differ in how they sort
 FEWEST_IN_ORDER = 7  # such steps, which chance gives once in 20,000 runs
 ONLY_HITS_FDR = 0.1  # a table in which no gene has a larger FDR was cut down to its hits before it came here
@@ -32,7 +34,8 @@ class HitList:
     hits: np.ndarray
     background: np.ndarray | None  # the screened genes, if they are known
     table: pd.DataFrame  # a row a hit: rank, score, fdr, prize
-    scores: np.ndarray | None  # of `genes`, if each has one
+    scores: np.ndarray | None  # of `genes`, if each has one and they follow the ranks
+    stands_out: np.ndarray  # whether each of `genes` has an effect, in either direction
     rule: str  # what made the hits, in words
     given_prizes: bool  # the user gave them, in the units of the costs
     edges: pd.DataFrame | None
@@ -58,6 +61,15 @@ class HitList:
             return np.abs(self.scores)
         ranks = torch.arange(1, len(self.genes) + 1, device="cpu")
         return normal_scores(ranks, ranks[-1:]).abs().numpy()
+
+
+def with_effects(rankings: Sequence[Ranking]) -> list[Ranking]:
+    """``rankings`` that know which genes are significant in any direction of their contrast."""
+    significant: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for ranking in rankings:
+        if "fdr" in ranking.table:
+            significant[ranking.contrast].update(ranking.table["gene"][ranking.table["fdr"] <= HIT_FDR])
+    return [replace(ranking, significant=significant[ranking.contrast]) for ranking in rankings]
 
 
 def pick(rankings: Sequence[Ranking], patterns: Sequence[str]) -> list[Ranking]:
@@ -196,6 +208,7 @@ def _hit_list(
         "prize": prizes * options.prize_scale,
     }
     whole = ranking.whole_screen or (partial and not _only_hits(table, ranking))
+    scores = _finite_scores(table) if _scores_follow_ranks(table) else None
     return HitList(
         name=ranking.name,
         genes=numbers,
@@ -203,7 +216,8 @@ def _hit_list(
         hits=hits["number"].to_numpy(),
         background=np.union1d(screened, numbers) if screened is not None else numbers if whole else None,
         table=pd.DataFrame(about),
-        scores=_finite_scores(table),
+        scores=scores,
+        stands_out=table["gene"].isin(ranking.significant).to_numpy() | (scores is not None and _outlying(scores)),
         rule=_rule(table, fdr, top),
         given_prizes="prize" in hits,
         edges=ranking.edges,
@@ -211,9 +225,24 @@ def _hit_list(
     )
 
 
+def _scores_follow_ranks(table: pd.DataFrame) -> bool:
+    """Whether the ranks were made from the scores. Genes of one score may lie in any order."""
+    scores = table["score"].dropna() if "score" in table else pd.Series([])
+    if scores.nunique() < 2:
+        return False
+    places = scores.rank().to_numpy()
+    rising = np.sort(places)
+    return max(np.corrcoef([places, rising, rising[::-1]])[0, 1:]) > AGREEMENT
+
+
+def _outlying(scores: np.ndarray) -> np.ndarray:
+    distances = np.abs(scores - np.median(scores))
+    return distances > OUTLYING * MAD_TO_SD * np.median(distances)
+
+
 def _finite_scores(table: pd.DataFrame) -> np.ndarray | None:
     """An infinite score counts as the largest of the others, or it would be all of its sets' weight."""
-    if "score" not in table or table["score"].isna().any():
+    if table["score"].isna().any():
         return None
     scores = table["score"].to_numpy()
     largest = np.abs(scores[np.isfinite(scores)]).max(initial=0)
@@ -224,10 +253,9 @@ def _prizes(table: pd.DataFrame, hits: pd.DataFrame) -> np.ndarray:
     """How far each hit lies from the middle of the ranking, in units of the hits' mean."""
     if "prize" in hits:
         return hits["prize"].to_numpy()
-    if "score" in table and 2 * len(hits) <= len(table) and np.isfinite(hits["score"]).all():
-        scores = table["score"].dropna()
-        sizes = (hits["score"] - scores.median()).abs().to_numpy()
-        if scores.nunique() > 1 and sizes.any() and abs(np.corrcoef(scores.rank(), scores.index)[0, 1]) > AGREEMENT:
+    if 2 * len(hits) <= len(table) and _scores_follow_ranks(table) and np.isfinite(hits["score"]).all():
+        sizes = (hits["score"] - table["score"].median()).abs().to_numpy()
+        if sizes.any():
             return sizes / sizes.mean()
     length = torch.tensor(max(len(table), 2 * (hits.index[-1] + 1)))  # so that every hit lies in the upper half
     sizes = normal_scores(torch.tensor(hits.index.to_numpy() + 1), length).numpy()

@@ -1,5 +1,6 @@
 """A ranking, whatever it was read from."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 
 import pandas as pd
@@ -17,8 +18,14 @@ class Ranking:
     from_bottom: bool = False  # it is another ranking, read from its last gene up
     edges: pd.DataFrame | None = None  # a phenotypic network: source, target, distance
     whole_screen: bool = False  # known to hold every screened gene, and not the hits alone
+    significant: Set[str] = frozenset()  # the genes with an effect by their FDR, at this end or the other
 
     @property
     def name(self) -> str:
         """What the output tables call it."""
         return ": ".join(self.parts)
+
+    @property
+    def contrast(self) -> tuple[str, ...]:
+        """Its parts but for the last of several, which is the direction."""
+        return self.parts[:-1] or self.parts

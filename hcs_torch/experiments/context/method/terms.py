@@ -1,7 +1,6 @@
 """Gene sets among the hits: two tests of each, and clusters of the terms that say the same."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import chain, compress
 
 import numpy as np
@@ -50,8 +49,8 @@ def enrich(
     options: ContextOptions,
     device: torch.device,
     ledger: Ledger,
-) -> tuple[pd.DataFrame, dict[str, list[str]]]:
-    """A row a ranking and tested set, most significant first; and the traits that were allowed for, by ranking."""
+) -> tuple[pd.DataFrame, dict[str, Bias]]:
+    """A row a ranking and tested set, most significant first; and what was allowed for, by ranking."""
     annotated = pairs["gene"].unique()
     members = torch.tensor(pairs["gene"].to_numpy(), device=device)
     sizes = torch.tensor(np.bincount(pairs["set"], minlength=len(names)), device=device)
@@ -72,10 +71,7 @@ def enrich(
     total = _effective_backgrounds(total.expand_as(size), size, drawn, biases, pairs)
     log_p = hypergeometric_tail(overlap * tested, size, drawn, total).masked_fill_(~tested, torch.nan)
     walked = _rank_tests(lists, members, sizes, tested, len(genes), options)
-    if biases:
-        rows, levelled = list(biases), [replace(lists[at], genes=bias.order) for at, bias in biases.items()]
-        again = _rank_tests(levelled, members, sizes, tested[rows], len(genes), options)
-        walked.p[rows] = walked.p[rows].maximum(again.p.masked_fill(again.score * walked.score[rows] < 0, 1))
+    fair_p = _fair_p(walked, biases, members, sizes, len(genes), options)
     expected = size.double() * drawn / total
     columns = {
         "size": size,
@@ -88,11 +84,12 @@ def enrich(
         "es": walked.score,
         "nes": walked.normalised,
         "rank_p": walked.p,
-        "rank_fdr": adjust(walked.p.masked_fill(walked.score <= 0, 1)),  # a set at the far end is no finding here
+        "fair_rank_p": fair_p,
+        "rank_fdr": adjust(fair_p.masked_fill(walked.score <= 0, 1)),  # a set at the far end is no finding here
     }
     row, term = tested.cpu().numpy().nonzero()
     table = pd.DataFrame({key: values.cpu().numpy()[row, term] for key, values in columns.items()})
-    order = np.lexsort([table["rank_p"].mask(table["es"] <= 0, 1), table["log10_p"].round(9), row])
+    order = np.lexsort([table["fair_rank_p"].fillna(1), table["log10_p"].round(9), row])
     table, row, term = table.iloc[order].reset_index(drop=True), row[order], term[order]
     table.insert(0, "gene_set", names[term])
     table.insert(0, "ranking", np.array([hit_list.name for hit_list in lists], dtype=object)[row])
@@ -102,7 +99,7 @@ def enrich(
     table["cluster"] = pd.Series(cluster, dtype="Int64").mask(cluster == 0)
     if len(lists) > 1:
         table["particular"] = significant & (np.bincount(term, significant)[term] == 1)
-    return table.assign(genes=listed), {lists[at].name: bias.traits for at, bias in biases.items()}
+    return table.assign(genes=listed), {lists[at].name: bias for at, bias in biases.items()}
 
 
 def _biases(
@@ -134,9 +131,9 @@ def _rank_tests(
     options: ContextOptions,
 ) -> RankTest:
     """GSEA of every ranking. One that is the ranking before it, reversed, takes that one's answer."""
-    ranks, scores = np.zeros((len(lists), genes), np.int32), np.zeros((len(lists), genes))
+    ranks = _ranks([hit_list.genes if hit_list.is_walked else hit_list.genes[:0] for hit_list in lists], genes)
+    scores = np.zeros(ranks.shape)
     for row, hit_list in enumerate(lists):
-        ranks[row, hit_list.genes] = np.arange(1, len(hit_list.genes) + 1) * hit_list.is_walked
         scores[row, hit_list.genes] = hit_list.weights
     backwards = np.where(ranks > 0, ranks.max(1, keepdims=True) + 1 - ranks, 0)
     mirrored = np.r_[False, (ranks[1:] == backwards[:-1]).all(1) & np.isclose(scores[1:], scores[:-1], 1e-9, 0).all(1)]
@@ -150,6 +147,32 @@ def _rank_tests(
         ranked, members, sizes, tested[walked], scored, permutations=options.permutations, seed=options.seed
     )
     return RankTest(score=sign * found.score[source], normalised=sign * found.normalised[source], p=found.p[source])
+
+
+def _fair_p(
+    walked: RankTest,
+    biases: Mapping[int, Bias],
+    members: torch.Tensor,
+    sizes: torch.Tensor,
+    genes: int,
+    options: ContextOptions,
+) -> torch.Tensor:
+    """The p of each set that leans to the top: GSEA's, or that in the order which a bias leaves if it is larger."""
+    at_top, rows = walked.score > 0, list(biases)
+    p = walked.p.where(at_top, torch.nan)
+    if rows:
+        ranks = torch.from_numpy(_ranks([bias.order for bias in biases.values()], genes)).to(members.device)
+        again = rank_test(ranks, members, sizes, at_top[rows], permutations=options.permutations, seed=options.seed)
+        p[rows] = p[rows].maximum(again.p.where(again.score > 0, 1.0))
+    return p
+
+
+def _ranks(orders: Sequence[np.ndarray], genes: int) -> np.ndarray:
+    """Each gene's rank (orders, genes) from 1, or 0 if an order lacks it."""
+    ranks = np.zeros((len(orders), genes), np.int32)
+    for row, order in zip(ranks, orders, strict=True):
+        row[order] = np.arange(1, len(order) + 1)
+    return ranks
 
 
 def _clustered(

@@ -2,7 +2,7 @@
 
 from hcs_torch.errors import some
 from hcs_torch.experiments.context.method.analysis import ContextResult
-from hcs_torch.experiments.context.method.checks import traits_of
+from hcs_torch.experiments.context.method.checks import allowances
 from hcs_torch.experiments.context.method.hits import HitList
 from hcs_torch.experiments.context.options import ContextOptions
 
@@ -48,11 +48,7 @@ def _pathways(result: ContextResult, options: ContextOptions) -> list[str]:
             f"weighted by {' or '.join(dict.fromkeys(weights))}, {options.permutations:,} random sets (seed "
             f"{options.seed}), and importance sampling for smaller p-values."
         )
-    if biases := result.matched.biases:
-        sentences.append(
-            f"In {some(biases)}, the tests were also made within strata of the genes' "
-            f"{' and '.join(traits_of(biases))}, and the larger p-value was taken."
-        )
+    sentences += allowances(result.matched.biases)
     sentences.append("P-values were adjusted within each ranking by Benjamini and Hochberg's method.")
     if len(result.term_clusters):
         sentences.append(

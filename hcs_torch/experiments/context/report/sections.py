@@ -67,8 +67,9 @@ def _pathways(tables: Tables, fdr: float) -> list[Part]:
         caption = "Does a pathway hold more hits than chance would give it? Click its name to see them."
         hit = overlap["fdr"] <= fdr
         parts.append(Table("Among the hits", overlap, caption, wide=True, hit=hit, file="enrichment.csv"))
-    if len(walked := terms[terms["es"] > 0].sort_values("rank_p", kind="stable")):
-        walked, hit = walked[["gene_set", "size", "es", "nes", "rank_p", "rank_fdr"]], walked["rank_fdr"] <= fdr
+    if len(walked := terms[terms["es"] > 0].sort_values("fair_rank_p", kind="stable")):
+        walked = walked[["gene_set", "size", "es", "nes", "rank_p", "fair_rank_p", "rank_fdr"]]
+        hit = walked["rank_fdr"] <= fdr
         bars = Bars(walked[hit][:MOST_TERMS], "nes", "gene_set", name="gene_set", hover=["rank_fdr"])
         parts += [Plot("The surest pathways by GSEA", [bars], wide=True)] if hit.any() else []
         caption = "GSEA: the pathways that lean towards this end of the ranking. It needs no list of hits."

@@ -70,7 +70,7 @@ def _pathways(tables: dict[str, pd.DataFrame], fdr: float, level: str) -> list[s
         parts.append(f"They gather in {counted(clusters['terms'].sum(), 'pathway')} at {level}, led by {leading}")
     elif len(tables["hits"]):
         parts.append(f"No pathway holds more of them than chance gives, at {level}")
-    if len(walked := terms[terms["rank_fdr"] <= fdr].sort_values("rank_p")["gene_set"]):
+    if len(walked := terms[terms["rank_fdr"] <= fdr].sort_values("fair_rank_p")["gene_set"]):
         parts.append(f"Taking all genes in order finds {counted(len(walked), 'pathway')}, led by {walked.iloc[0]}")
     elif terms["rank_p"].notna().any():
         parts.append("Taking all genes in order finds no pathway")
