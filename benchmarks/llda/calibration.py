@@ -144,6 +144,28 @@ def shifted_rows(screens: Screens) -> None:
         screens.mechanism[shifted] = -1
 
 
+def technical_replicates(screens: Screens) -> None:
+    """A compound's replicates come from one culture, and share most of their noise."""
+    screens.noise = 0.6 * screens.noise + 0.8 * screens.rng.standard_t(4, (GENES, COMPOUNDS)).repeat(REPLICATES, 1)
+
+
+def swapped_signs(screens: Screens) -> None:
+    """Two ratios were taken the wrong way round."""
+    screens.signal[:, [0, 9]] *= -1
+    screens.mechanism[[0, 9]] = -1
+
+
+def opposite_mechanisms(screens: Screens) -> None:
+    """The strains that one mechanism harms are resistant to another."""
+    screens.signal[:, screens.mechanism == 1] -= 0.7 * screens.signal[:, :1]
+
+
+def dropouts(screens: Screens) -> None:
+    """One strain in 30 is so scarce that it is lost from three screens in ten."""
+    scarce = screens.rng.random((GENES, 1)) < 1 / 30
+    screens.noise[scarce & (screens.rng.random(SHAPE) < 0.3)] = 8
+
+
 def trial(flaws: tuple[Flaw, ...], use: Literal["fit", "place"], seed: int, planted: bool) -> Trial:
     """Every experiment can be called rightly, and wrongly. To be placed, every third one is kept out of the fit."""
     screens = simulate(seed, planted)
@@ -190,6 +212,10 @@ CALIBRATION = Calibration(
         "a scale for each screen": _with(heavy_tails, scales),
         "dust and shifted rows": _with(dust, shifted_rows, power=0.7),
         "two libraries": _with(noisy_strains, two_libraries, power=0.8),
+        "technical replicates": _with(technical_replicates),
+        "swapped signs": _with(swapped_signs, heavy_tails, power=0.7),
+        "opposite mechanisms": _with(opposite_mechanisms),
+        "strains that drop out at random": _with(dropouts),
         "many at once": _with(heavy_tails, batches, slow_growers, failed_arrays, duplicates, power=0.7, quick=4),
         "placing, with slow growers": _with(heavy_tails, slow_growers, use="place"),
         "placing, noisy strains as defects": _with(noisy_strains, as_defects, use="place"),

@@ -138,6 +138,9 @@ def test_a_common_response_is_named_and_a_saved_model_takes_it_out_too(tmp_path,
         ("lost_strains", "their replicates lack it"),
         ("lost_strains vehicles", "a vehicle has it too"),
         ("heavy_tails duplicates", "are copies"),
+        ("technical_replicates", "share their noise"),
+        ("dropouts", "Replicates seldom repeat"),
+        ("opposite_mechanisms", "No batch"),
     ],
 )
 def test_what_is_no_mechanism_is_named_and_makes_no_topic(flaws, said, device):

@@ -15,7 +15,7 @@ from hcs_torch.ops.topics.profiles import correlation_distances
 
 HIT_Z = 3.0
 TAIL_Z = 2.0  # profiles are compared beyond this z, as genes that just miss being hits still tell drugs apart
-FALSE_ALARMS = 0.01  # the chance that the top gene of an experiment without any effect passes for a real hit
+FALSE_ALARMS = 0.01  # the level of every test: the chance that noise passes for a hit, a neighbour or a drug's effect
 # The shares of the genes that are tried as the unaffected group. Above these, the plain median and MAD will do.
 GROUP_SHARES = tuple(fortieths / 40 for fortieths in range(8, 33))
 GAP_SDS = 4.0  # from a group's centre to the next gene

@@ -18,6 +18,11 @@ def correlation_distances(profiles: Tensor) -> Tensor:
     return (unit @ unit.T).neg_().add_(1).clamp_(min=0).fill_diagonal_(0)
 
 
+def chance_correlation(genes: int) -> float:
+    """Four sd of Pearson's r between profiles of noise, which one pair in 30,000 passes."""
+    return 4 / genes**0.5
+
+
 def agreement(profiles: Tensor, groups: Segments) -> Tensor:
     """The similarity that each row reaches with half or more of the others in its group, of two rows or more.
 

@@ -11,11 +11,11 @@ from hcs_torch import progress
 from hcs_torch.ops.blocks import budget, in_blocks, split
 from hcs_torch.ops.products import inner
 from hcs_torch.ops.sort import quantile
+from hcs_torch.ops.topics.noise import FALSE_ALARMS
 
 # A null's price grows with the square of the number of experiments, and so does the number of pairs that it shows.
 SHUFFLES = (3, 200)  # the fewest and the most
 SHUFFLED_PRODUCTS = 2e9  # of two scores, over all shuffles: under a second on a CPU
-CHANCE_QUANTILE = 0.99  # of the shuffles' best similarities: of one experiment, and of all
 OWN_MARGIN, TABLE_MARGIN = 1.5, 2.0  # times the decoy, which is a single draw of its null
 MANY_SHARE, MANY = 0.25, 6  # so many experiments do not pass their own nulls by chance
 MOSTLY_ALIKE = 0.5  # the similarity of two profiles that have half of their weight in common
@@ -65,18 +65,20 @@ def find_sharing(
     noise = others.clamp(max=0).neg_() if two_ended else sensitive.where(sensitive[partner] == 0, 0.0)
     decoys = inner(profiles, normalize(noise))
     decoy = (decoys.fill_diagonal_(0) if among_themselves else decoys).amax(1)
-    most = torch.inf if two_ended else MOST_BY_NOISY_STRAINS  # what is not repeated may be a second mechanism
 
     index, similarity = most_similar(similarity, min(neighbours, len(others) - among_themselves))
     nearest, best, shuffled = index[:, 0], similarity[:, 0], _best_by_chance(profiles, sensitive, seed)
+    strongest_gene = (profiles * sensitive[nearest]).amax(1)
+    # Noisy strains reach no further, but for one dominant strain. A higher decoy is an opposite or second mechanism.
+    most = MOST_BY_NOISY_STRAINS + two_ended * (1 - MOST_BY_NOISY_STRAINS) * strongest_gene
     # One gene may be a noisy strain, unless the neighbour has a firm response to vouch for it.
-    strongest_gene = (profiles * sensitive[nearest]).amax(1).where(partnered[nearest] < MOSTLY_ALIKE, 0.0)
-    by_shuffles = quantile(shuffled.T, CHANCE_QUANTILE)
-    chance = by_shuffles.maximum((by_shuffles + strongest_gene).clamp_(max=MOSTLY_ALIKE))
+    unvouched = strongest_gene.where(partnered[nearest] < MOSTLY_ALIKE, 0.0)
+    by_shuffles = quantile(shuffled.T, 1 - FALSE_ALARMS)
+    chance = by_shuffles.maximum((by_shuffles + unvouched).clamp_(max=MOSTLY_ALIKE))
     chance = chance.maximum((OWN_MARGIN * decoy).clamp_(max=most))
     shares = best > chance
     if among_themselves:
-        table_chance = (TABLE_MARGIN * decoy).clamp_(max=most).maximum(quantile(shuffled.amax(1), CHANCE_QUANTILE))
+        table_chance = (TABLE_MARGIN * decoy).clamp_(max=most).maximum(quantile(shuffled.amax(1), 1 - FALSE_ALARMS))
         shares &= (shares & (best > table_chance)).any() | (shares.sum() >= max(MANY, MANY_SHARE * len(shares)))
         if 0 < (highest := float(best.where(shares, 0.0).max())) <= MOST_BY_NOISY_STRAINS:
             shares &= highest > best_by_noisy_strains(tails, seed)

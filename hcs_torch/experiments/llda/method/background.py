@@ -12,10 +12,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import ndtri
 
 from hcs_torch.experiments.llda.method.tree import clusters_within, distances_of
 from hcs_torch.ops.sort import median
-from hcs_torch.ops.topics.noise import HIT_Z, TAIL_Z
+from hcs_torch.ops.topics.noise import FALSE_ALARMS, HIT_Z, TAIL_Z
+from hcs_torch.ops.topics.profiles import chance_correlation
 
 VEHICLE = re.compile(r"(?<![a-z])(dmso|vehicle|solvent|untreated|mock)(?![a-z])", re.IGNORECASE)
 FEWEST_TREATMENTS = 4  # of a batch; the median of fewer is mostly one drug's own response
@@ -25,8 +27,9 @@ DENSE = 0.1  # the correlation of the genes that are no hits from which a batch 
 COPY = 0.95  # the same, which no second measurement reaches
 ALIKE_HITS = 0.3  # the overlap of the hits of experiments that belong together, as a cosine
 COMPARED_GENES = 2000  # are enough for a correlation of 0.1
+CLEAR_Z = 2 * TAIL_Z  # noise alone can make a weaker response seem missing
+LACKING = 4  # an experiment lacks a response if it has under one part in so many
 STRAY_Z = 10.0  # a drug's hit that is as strong shows in any replicate that worked
-ONE_SIDED = 8  # sensitive genes to each resistant one as far out, which noise with two like tails gives in under 1%
 MIRRORED = "it moves all genes, in both directions"
 
 
@@ -50,6 +53,7 @@ class Background:
     copies: list[np.ndarray] = field(default_factory=list)
     twins: list[np.ndarray] = field(default_factory=list)  # batches too small to be taken out
     strays: int = 0
+    erratic: np.ndarray = field(default_factory=lambda: np.arange(0))  # the places of such genes
     common: np.ndarray | None = None  # (genes,) the z that nearly every experiment has
 
     def remove_dense_batches(self, two_ended: bool) -> None:
@@ -60,11 +64,12 @@ class Background:
         size = np.abs(np.nan_to_num(bulk))
         faded = np.copysign(np.minimum(size, HIT_Z - size).clip(min=0), bulk)  # to 0 at a hit's z, without a jump
         distances = distances_of(torch.from_numpy(faded).to(self.device))
-        by_chance = 4 / np.sqrt(bulk.shape[1])  # 4 sd of r in noise
+        by_chance = chance_correlation(bulk.shape[1])
         self.copies = [*self._groups(distances, max(COPY, by_chance))]
-        for members in self._groups(distances, max(DENSE, by_chance)):
+        groups = [*self._groups(distances, max(DENSE, by_chance))]
+        for members in groups:
             if not self._remove_witnessed(members) and two_ended:
-                self._remove_mirrored(members)
+                self._remove_mirrored(members, FALSE_ALARMS / len(groups))
 
     def remove_sparse_batches(self) -> None:
         """Batches that move a few strains far, and so differ from a mechanism only by who has them."""
@@ -101,6 +106,20 @@ class Background:
             self.z[members[rows], genes] = np.nan
             self.strays += len(rows)
 
+    def remove_erratic_strains(self) -> None:
+        """Strains that fail at random, as scarce ones do, so that replicates lack most of their clear hits.
+
+        A swap of two screens looks the same in two treatments, so those count only where plainer cases show the fault.
+        """
+        genes = np.flatnonzero((self.z > CLEAR_Z).sum(0) > 1)
+        highest, second = _two_highest(self.z[:, genes], self.treatments)
+        weights = np.where((highest > CLEAR_Z) & ~np.isnan(second), highest, 0) ** 2
+        lacking = weights * (second < highest / LACKING)
+        count, share = (lacking > 0).sum(0), lacking.sum(0) / weights.sum(0).clip(min=1)
+        if ((count >= FEWEST_TREATMENTS) & (share > 0.5)).sum() >= FEWEST_STRAINS:
+            self.erratic = genes[(count > 1) & (share > 1 / LACKING)]
+            self.z[:, self.erratic] = np.nan
+
     def start_again(self, z: np.ndarray) -> None:
         """Forget what was found in a z that rested on the wrong noise. Copies stay copies."""
         self.z, self.batches, self.twins, self.common = z, [], [], None
@@ -126,9 +145,9 @@ class Background:
         z = self.z[members]
         profile = median(torch.from_numpy(z).T).nan_to_num_().numpy()
         responders = np.flatnonzero(profile > TAIL_Z)
-        lacking = (z[:, responders] < profile[responders] / 4).sum(0)
+        lacking = (z[:, responders] < profile[responders] / LACKING).sum(0)
         partly = responders[NEARLY_ALL * lacking >= max(len(members), NEARLY_ALL + 1)]
-        profile[partly[profile[partly] > 2 * TAIL_Z]] = 0  # noise alone makes a weaker one seem missing
+        profile[partly[profile[partly] > CLEAR_Z]] = 0
         if not self.has_noise:
             profile[NEARLY_ALL * (z == 0).sum(0) >= len(members)] = 0
         return profile, 1 - len(partly) / max(len(responders), 1)
@@ -160,8 +179,8 @@ class Background:
         self._remove(np.union1d(members, np.flatnonzero(carriers)), profile, evidence)
         return True
 
-    def _remove_mirrored(self, members: np.ndarray) -> None:
-        """A batch moves as many genes down as up, and as far."""
+    def _remove_mirrored(self, members: np.ndarray, level: float) -> None:
+        """A batch moves as many genes down as up, and as far. ``level`` is its chance to pass for a drug's effect."""
         profile = self._profile(members)[0]
         # What experiments elsewhere have too is a mechanism that this batch happens to hold.
         responders = np.flatnonzero(profile > TAIL_Z)
@@ -169,11 +188,11 @@ class Background:
         real = responders[NEARLY_ALL * elsewhere.sum(0) > max(len(elsewhere), NEARLY_ALL)]
         real = real if len(real) >= FEWEST_STRAINS else real[:0]
         profile[real] = 0
-        if _is_one_sided(profile) or _pairs_lean(np.delete(self.z[members], real, 1)):
+        if _is_one_sided(profile, level) or _pairs_lean(np.delete(self.z[members], real, 1), level):
             return
         if len(set(self.treatments[members])) >= FEWEST_TREATMENTS:
             self._remove(members, profile, MIRRORED)
-        elif profile.max() < -3 * profile.min():  # or else it is one drug's one target
+        elif not _has_lone_target(profile, level):
             self.twins.append(members)
 
     def _remove(self, members: np.ndarray, profile: np.ndarray, evidence: str) -> None:
@@ -191,6 +210,13 @@ def subtract(z: np.ndarray, members: np.ndarray, profile: np.ndarray) -> None:
     z[members] = np.maximum(left, np.minimum(own, -TAIL_Z))
 
 
+def _two_highest(z: np.ndarray, treatments: np.ndarray) -> np.ndarray:
+    """The highest and the second z (2, treatments, genes) of each treatment that has replicates; NaN if unknown."""
+    replicated = np.flatnonzero(np.bincount(treatments) > 1)
+    pairs = [-np.sort(-z[treatments == treatment], axis=0)[:2] for treatment in replicated]
+    return np.stack(pairs, 1) if pairs else np.empty((2, 0, z.shape[1]))
+
+
 def _overlaps(z: np.ndarray) -> np.ndarray:
     """The cosine of the rows' hits, each of which counts the same."""
     hits = (z > HIT_Z).astype(np.float32)
@@ -199,15 +225,20 @@ def _overlaps(z: np.ndarray) -> np.ndarray:
     return shared / np.sqrt(np.outer(counts, counts))
 
 
-def _pairs_lean(z: np.ndarray) -> bool:
-    """Whether most pairs of rows share more sensitive genes than resistant ones, by over 2 sd of that difference."""
+def _pairs_lean(z: np.ndarray, level: float) -> bool:
+    """Whether most pairs of rows share more sensitive genes than resistant ones, each at that ``level``."""
     sides = ((sign * z > TAIL_Z).astype(np.float32) for sign in (1, -1))
     up, down = ((side @ side.T)[np.triu_indices(len(z), 1)] for side in sides)
-    return bool((up - down > 2 * np.sqrt(up + down)).mean() > 0.5)
+    return bool((up - down > -ndtri(level) * np.sqrt(up + down)).mean() > 0.5)
 
 
-def _is_one_sided(profile: np.ndarray) -> bool:
-    """Whether far more genes lie above some z than below its negative."""
+def _is_one_sided(profile: np.ndarray, level: float) -> bool:
+    """Whether far more genes lie above some z than below its negative: more than a fair coin gives at ``level``."""
     by_size = profile[np.argsort(-np.abs(profile))]
     up, down = np.cumsum(by_size > 0), np.cumsum(by_size < 0)
-    return bool((up >= ONE_SIDED * (down + 1)).any())
+    return bool((up > (1 - np.log2(level)) * (down + 1)).any())
+
+
+def _has_lone_target(profile: np.ndarray, level: float) -> bool:
+    """Whether the top gene outruns the lowest by more than noise allows whose tails fall with the fourth power."""
+    return bool(level * profile.max() ** 4 > profile.min() ** 4)

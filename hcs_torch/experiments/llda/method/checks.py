@@ -66,6 +66,8 @@ def check_background(background: Background, genes: pd.Index, ledger: Ledger) ->
     if batches := background.batches:
         listed = (f"{some(sorted(names[batch.members]), 3)}, as {batch.evidence}" for batch in batches[:MOST_LISTED])
         found.append(f"The batch effect of {counted(len(batches), 'group')} was taken out: {'; '.join(listed)}.")
+    if len(erratic := genes[background.erratic]):
+        found.append(f"Replicates seldom repeat the hits of {some(erratic)}, so those strains were left out.")
     if background.strays:
         found.append(f"Replicates did not repeat {counted(background.strays, 'wild score')}, taken as missing.")
     if found:

@@ -106,6 +106,7 @@ def _find_noise_and_background(
             return
     if options.remove_background:
         background.remove_sparse_batches()
+        background.remove_erratic_strains()
         background.remove_strays()
 
 
@@ -118,7 +119,7 @@ def _known_common(library: Library, screen: Screen) -> np.ndarray:
 
 def _take_out(background: Background, judged: Judged, genes: pd.Index, recipe: Recipe) -> pd.DataFrame:
     """Give ``judged`` the z that the ``background`` leaves. Returns the hits that lose over half of theirs."""
-    if not background.batches and not background.strays and background.common is None:
+    if not background.batches and not background.strays and not len(background.erratic) and background.common is None:
         return pd.DataFrame()
     z = torch.from_numpy(background.z).to(judged.z.device)
     left = (z / judged.z).nan_to_num_(0).clamp_(max=1)

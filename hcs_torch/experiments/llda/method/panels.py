@@ -1,7 +1,5 @@
 """Focused panels, in which so many genes respond that an experiment's own spread is no measure of its noise."""
 
-import math
-
 import numpy as np
 import pandas as pd
 import torch
@@ -14,7 +12,7 @@ from hcs_torch.ledger import Ledger
 from hcs_torch.ops.sort import median, quantile
 from hcs_torch.ops.topics.defects import filled_zeros
 from hcs_torch.ops.topics.noise import HIT_Z, PEERS, Noise, noise_by_peers
-from hcs_torch.ops.topics.profiles import correlation_distances
+from hcs_torch.ops.topics.profiles import chance_correlation, correlation_distances
 
 REPEATED = 0.25  # the correlation from which two experiments without hits hold more than noise
 PANEL_GENES = 2000  # at most, in a focused panel; in a genome-wide screen most genes never respond
@@ -93,4 +91,4 @@ def _repeat_another(values: Tensor) -> Tensor:
     """Whether each experiment correlates with another, both with and without what a strain scores in all of them."""
     filled = values.where(values.isfinite(), median(values)[:, None]).float()
     distances = torch.maximum(correlation_distances(filled), correlation_distances(filled - filled.mean(0)))
-    return 1 - distances.fill_diagonal_(1).amin(1) > max(REPEATED, 4 / math.sqrt(values.shape[1]))  # 4 sd of r in noise
+    return 1 - distances.fill_diagonal_(1).amin(1) > max(REPEATED, chance_correlation(values.shape[1]))

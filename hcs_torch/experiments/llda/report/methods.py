@@ -56,7 +56,8 @@ def _background(result: LldaResult) -> str:
         return ""
     return (
         "The median profile of each batch or of all experiments, where that was no mechanism, was subtracted, and "
-        f"wild scores that replicates lacked were dropped; this set {counted(len(result.background), 'hit')} aside."
+        "wild scores and erratic strains that replicates did not bear out were dropped; this set "
+        f"{counted(len(result.background), 'hit')} aside."
     )
 
 
