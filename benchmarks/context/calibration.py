@@ -165,9 +165,9 @@ def hub_genes(screen: Screen) -> None:
 
 
 def essential_genes(screen: Screen) -> None:
-    """Three genes in ten drop out, at the far end. Two families, like the olfactory receptors, never do."""
-    inert = np.r_[screen.family(150), screen.family(150)]
-    essential = np.setdiff1d(screen.others, inert)[::3]
+    """Three genes in ten drop out, at the far end. A family, like the olfactory receptors, never does."""
+    screen.sets["receptors"] = screen.family(300)
+    essential = np.setdiff1d(screen.others, screen.sets["receptors"])[::3]
     screen.table.loc[essential, "noise"] -= screen.rng.exponential(4, len(essential))
 
 
@@ -190,7 +190,7 @@ def dates(screen: Screen) -> None:
 
 
 def trial(flaws: tuple[Flaw, ...], seed: int, planted: bool) -> Trial:
-    """A set is called if either test finds it at the top. Its p-value is the rank test's, if it leans to the top."""
+    """A set is called if either test finds it at the top. Its p-value is the rank test's, at the end to which it leans."""
     screen = simulate(seed, planted)
     for flaw in flaws:
         flaw(screen)
@@ -199,7 +199,8 @@ def trial(flaws: tuple[Flaw, ...], seed: int, planted: bool) -> Trial:
     top = next(name for name in result.rankings["ranking"] if not name.endswith(("bottom", "depleted")))
     terms = result.of(top)["enrichment"].set_index("gene_set").reindex(sets)
     called = (terms["fdr"] <= LEVEL) | (terms["rank_fdr"] <= LEVEL)
-    return Trial(terms.index.str.startswith("planted") & planted, called, result.ledger, terms["fair_rank_p"])
+    p = terms["fair_rank_p"].fillna(result.enrichment.groupby("gene_set")["fair_rank_p"].first())
+    return Trial(terms.index.str.startswith("planted") & planted, called, result.ledger, p)
 
 
 def network_trial(seed: int, planted: bool) -> Trial:
@@ -231,7 +232,7 @@ CALIBRATION = Calibration(
         "heavy tails": _with(heavy_tails),
         "skewed scores": _with(skewed),
         "five wild scores": _with(wild_scores),
-        "hits by the screen's FDR": _with(with_fdr, quick=12),
+        "hits by the screen's FDR": _with(with_fdr, quick=8),
         "many tied scores": _with(neighbours_in_sets, ties),
         "ties ranked by name": _with(neighbours_in_sets, ranked_ties),
         "a focused library": _with(focused_library),
