@@ -14,15 +14,19 @@ SIDE_MEAN, SIDE_SD = 0.5, 1.1  # of max(z, 0)², if z is standard normal
 def follow_abundance(effect: Tensor, variance: Tensor, level: Tensor, null: Tensor) -> tuple[Tensor, Tensor]:
     """Take off each ``effect`` (rows, guides) the trend of the ``null`` guides with their ``level``, a log count.
 
-    Also raise its ``variance`` where they scatter more than that says on either side: counts near 0 are skewed.
+    Also raise its ``variance`` where, on its side of 0, they scatter more than elsewhere and more than that variance
+    says. The two sides differ, as counts near 0 are skewed.
     """
     spread = variance.sqrt()
     z = (effect / spread).clamp_(-CLIP, CLIP).float()
     known = null & z.isfinite()
     z = z.where(known, 0)
-    sides = [side.square_().div_(SIDE_SD) for side in (z.clamp(min=0), z.clamp(max=0))]
-    shift, above, below = smoothed(torch.stack([z, *sides], 1), level, known).unbind(1)
-    return effect - spread * shift, variance * above.maximum(below).mul_(SIDE_SD / SIDE_MEAN).clamp_(min=0).add_(1)
+    sides = torch.stack([z.clamp(min=0), z.clamp(max=0)], 1).square_().div_(SIDE_SD)
+    trends = smoothed(torch.cat([z[:, None], sides], 1), level, known)
+    usual = sides.sum(2, keepdim=True) / known.sum(1).clamp_(min=1)[:, None, None]
+    above, below = ((usual + trends[:, 1:]) / usual.clamp(min=SIDE_MEAN / SIDE_SD)).clamp_(min=1).unbind(1)
+    effect = effect - spread * trends[:, 0]
+    return effect, variance * above.where(effect > 0, below)
 
 
 def smoothed(values: Tensor, level: Tensor, known: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ SPREADS = (0.0, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)  # ln: the sd of each part of the
 WIDE, LEAST_WEIGHT = 1.0, 1e-5  # a last part, and that of any: so a plain effect stays even in a screen that failed
 STEPS, FITTED_SCREENS = 30, 48  # the weights are fitted to so many of the screens
 OWN_SIGNAL = 2.0  # times its noise variance: a screen that departs so far, and by more than it shares, is left alone
-LIKELY_REAL = 0.2  # FDR, within a screen, of the departures that keep their whole size: a drug's weak effects are few
+LIKELY_REAL = 0.05  # FDR, within a screen, of the departures that keep their whole size: a drug's weak effects are few
 PRIOR_GUIDES = 4  # how many guides a screen's usual noise counts for, beside that among a gene's own
 
 

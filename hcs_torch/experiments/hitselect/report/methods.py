@@ -2,6 +2,7 @@
 
 from hcs_torch.experiments.hitselect.method.analysis import HitselectResult
 from hcs_torch.experiments.hitselect.options import HitselectOptions
+from hcs_torch.ops.pooled.sharing import LIKELY_REAL
 from hcs_torch.tables.values import span
 
 SCALES = {"median": "their median guide", "depth": "their total reads", "controls": "their median control guide"}
@@ -33,7 +34,7 @@ def methods(result: HitselectResult, options: HitselectOptions) -> str:
     if result.shared:
         sentences.append(
             "In the effect matrix alone, departures from the contrasts' common profile were shrunk by empirical Bayes, "
-            "but for those at an FDR of 20%."
+            f"but for those at an FDR of {LIKELY_REAL:.0%}."
         )
     return " ".join(sentences)
 
@@ -53,6 +54,7 @@ def _robust(result: HitselectResult, options: HitselectOptions) -> list[str]:
         "Samples that repeated another were left out, and lanes of one culture were added up.": (
             "Repeated samples" in checks
         ),
+        "Counts that stood in the wrong rows were left out.": "Row order" in checks,
         "Counts that reads from another sample could have raised were left out.": "Cross-contamination" in checks,
         "Samples were scaled by their median guide.": True,
         "Replicates were averaged with weights inverse to their noise variance, and an effect that one replicate alone "
