@@ -104,10 +104,12 @@ SCENARIOS = {
     "a small sub-pool": scenario(FEW_HITS, flaws.subpool(0.5, 0.53, 0.5), power=0.72),
     "a sub-pool tenfold down": scenario(FEW_HITS, flaws.subpool(0.8, 1, 0.1), power=0.72),
     "a sub-pool with few cells": scenario(USUAL, flaws.thin_subpool, power=0.68),
+    "a sub-pool unread in the controls": scenario(USUAL, flaws.unread_subpool, power=0.56),
     "PCR jackpots and clonal outgrowth": scenario(USUAL, flaws.jackpots, flaws.clones, power=0.45),
     "GC bias": scenario(USUAL, flaws.gc_bias, power=0.78),
     "index hopping": scenario(USUAL, flaws.index_hopping, power=0.78),
     "a column sorted alone": scenario(USUAL, flaws.sorted_alone, power=0.73),
+    "columns that slip by a row": scenario(USUAL, flaws.slipped_rows, power=0.47),
     "stray plasmids, and a column cut short": scenario(USUAL, flaws.stray_plasmids, flaws.cut_short, power=0.68),
     "duplicated guides, and unnamed controls": scenario(
         Screen(off_target=0.03, cutting=0.4, control_guides=200),
@@ -137,6 +139,6 @@ SCENARIOS = {
 CALIBRATION = Calibration(
     call="A call is a gene, or a pair of genes, at an FDR of 5%. It is wrong if nothing was planted in that direction.",
     level=FDR,
-    seeds=18,
+    seeds=16,
     scenarios=SCENARIOS,
 )

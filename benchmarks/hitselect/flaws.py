@@ -139,6 +139,18 @@ def cut_short(counts: pd.DataFrame, rng: Generator) -> None:
     counts.loc[_in_part(counts, 0.85, 1), "treated1"] = 0
 
 
+def unread_subpool(counts: pd.DataFrame, rng: Generator) -> None:
+    """The last 15% of the library was left out of the controls' sequencing, and has a stray read here and there."""
+    lost, controls = _in_part(counts, 0.85, 1), _samples(counts, "control")
+    counts.loc[lost, controls] = rng.poisson(0.05, (lost.sum(), len(controls)))
+
+
+def slipped_rows(counts: pd.DataFrame, rng: Generator) -> None:
+    """The treated samples were pasted in from a table with one row more, so their last 30% stand a row too low."""
+    late, treated = _in_part(counts, 0.7, 1), _samples(counts, "treated")
+    counts.loc[late, treated] = np.roll(counts.loc[late, treated], 1, axis=0)
+
+
 def stray_plasmids(counts: pd.DataFrame, rng: Generator) -> None:
     """A small library from an earlier screen got into one control's PCR, and makes up a third of its reads."""
     stray = _by_gene(counts, lambda n: rng.random(n) < 0.03) * rng.lognormal(0, 0.5, len(counts))

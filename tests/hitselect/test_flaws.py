@@ -22,6 +22,7 @@ LOST, RESISTANT = range(0, 600, 20), range(7, 600, 60)
         ("a column sorted alone", "Replicate agreement"),
         ("duplicated guides, and unnamed controls", None),
         ("a sub-pool with few cells", None),
+        ("a sub-pool unread in the controls", "Sub-pools"),
         ("two batches", None),
         ("three batches", None),
     ],
@@ -30,6 +31,27 @@ def test_a_flaw_makes_no_hits_and_hides_few(name, warning):
     trial = SCENARIOS[name].run(1, True)
     assert (trial.false_share() < 0.12, trial.power() > 0.6) == (True, True)
     assert warning in [None, *(one.name for one in trial.ledger.checks if one.status != "pass")]
+
+
+@pytest.mark.parametrize(("slipped", "start", "rows"), [("A B", 1600, 1), ("T0", 1600, -4), ("A", 0, 1)])
+def test_counts_that_slipped_into_other_rows_take_no_part(slipped, start, rows, quick):
+    case = Case()
+    counts = case.add("T0").add("A B C"[: 3 + 2 * (slipped == "A B")], case.change(LOST, -1.5)).counts
+    assert "Row order" not in quick(counts, "T0").checks["name"].tolist()
+    counts.loc[start:, slipped.split()] = np.roll(counts.loc[start:, slipped.split()], rows, axis=0)
+    result = quick(counts, "T0")
+    assert check(result, "Row order").status == "fail"
+    assert_found(hits(result), LOST[:20] if slipped == "T0" else LOST)
+    left_out = next(entry.items for entry in result.ledger.left_out if entry.kind == "count")
+    assert len(left_out) == pytest.approx(len(slipped.split()) * (2400 - start), abs=40)
+
+
+def test_three_sub_pools_whose_genes_alternate(quick):
+    case, lost = Case(1500), range(0, 1500, 25)
+    mixing = np.array([0, 0.8, -0.8])[case.gene % 3]
+    result = quick(case.add("T0", mixing).add("A B", 2.5 * mixing + case.change(lost, -4)).counts, "T0")
+    assert len(set(result.library.pool)) == 3
+    assert_found(hits(result) | hits(result, "enriched"), lost)
 
 
 def test_copies_of_a_sample_and_of_guides_change_nothing(counts, quick):

@@ -67,6 +67,31 @@ def _edge_of_stretch(sums: Tensor) -> int | None:
     return around.start + cut if around and cut else None
 
 
+def clusters_of(depth: Tensor, ratios: Tensor, sizes: Tensor) -> Tensor:
+    """Number the genes' clusters, by splitting off a :func:`second_cluster` for as long as both have enough guides.
+
+    ``sizes`` (genes,) counts those. Clusters that were parted last have neighbouring numbers.
+    """
+    cluster, at = torch.zeros_like(sizes, dtype=torch.int64), 0
+    while at <= int(cluster.max()) < MOST_STEPS:
+        members = (cluster == at).nonzero()[:, 0]
+        second = second_cluster(depth[members], ratios[:, members])
+        if min(sizes[members[second]].sum(), sizes[members[~second]].sum()) < SHORTEST:
+            at += 1
+        else:
+            cluster += cluster > at
+            cluster[members[second]] += 1
+    return _to_nearest(cluster, ratios) if cluster.max() > 1 else cluster
+
+
+def _to_nearest(cluster: Tensor, ratios: Tensor) -> Tensor:
+    """A third cluster's genes pass for hits of the first two, and some stay behind. They join the one they lie in."""
+    centres = torch.stack([median(ratios[:, cluster == at]) for at in range(int(cluster.max()) + 1)])
+    spread = robust_sd(ratios - centres[cluster].T)[:, None]
+    distance, nearest = ((ratios - centres[..., None]) / spread).square_().nanmean(1).min(0)
+    return nearest.where(distance < HIT_SDS**2, cluster)
+
+
 def second_cluster(depth: Tensor, ratios: Tensor) -> Tensor:
     """Which genes form the second of two clusters in their ``depth`` (genes,) and log ``ratios`` (samples, genes).
 

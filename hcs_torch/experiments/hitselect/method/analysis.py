@@ -22,6 +22,7 @@ from hcs_torch.experiments.hitselect.method.published import score_as_published
 from hcs_torch.experiments.hitselect.method.quality import sample_quality
 from hcs_torch.experiments.hitselect.method.robust import Loci, score_robustly
 from hcs_torch.experiments.hitselect.method.scores import Scores
+from hcs_torch.experiments.hitselect.method.slips import without_slipped_counts
 from hcs_torch.experiments.hitselect.method.subpools import with_found_pools
 from hcs_torch.experiments.hitselect.method.tables import Tables
 from hcs_torch.experiments.hitselect.options import HitselectOptions
@@ -139,11 +140,13 @@ def analyse(screen: Screen, options: HitselectOptions, ledger: Ledger) -> Hitsel
 
 
 def _mended(screen: Screen, options: HitselectOptions, ledger: Ledger) -> Screen:
-    """The screen with each culture once, without reads from other samples, and with the sub-pools that show."""
+    """The screen with each culture once, without counts of other rows or samples, and with the sub-pools that show."""
     counts, samples, contrasts = without_repeated_samples(screen.counts, screen.samples, screen.contrasts, ledger)
-    counts, library = without_leaks(counts, samples, contrasts, screen.library, ledger), screen.library
+    library, control = screen.library, samples.index(contrasts[0].control[0])
+    counts = without_slipped_counts(counts, samples, control, library.guides, ledger)
+    counts = without_leaks(counts, samples, contrasts, library, ledger)
     if options.subpools == "auto":
-        library = with_found_pools(library, counts, samples.index(contrasts[0].control[0]), ledger)
+        library = with_found_pools(library, counts, control, ledger)
     return replace(screen, counts=counts, samples=samples, contrasts=contrasts, library=library)
 
 

@@ -18,7 +18,16 @@ from torch import Tensor
 from hcs_torch.errors import some
 from hcs_torch.experiments.hitselect.method.library import Library
 from hcs_torch.ledger import Ledger
-from hcs_torch.ops.pooled.subpools import HIT_SDS, SHORTEST, Scatter, scatter_alike, scatter_of, second_cluster, steps
+from hcs_torch.ops.pooled.subpools import (
+    COUNTING_DOUBT,
+    HIT_SDS,
+    SHORTEST,
+    Scatter,
+    clusters_of,
+    scatter_alike,
+    scatter_of,
+    steps,
+)
 from hcs_torch.ops.segments import Segments
 from hcs_torch.ops.sort import median, robust_sd
 
@@ -42,12 +51,13 @@ class _Kind(Enum):
 
 @dataclass(eq=False)
 class _Part:
-    """Some of the guides. ``shift`` and ``variance`` have a value a sample, of its log ratio to the control."""
+    """Some of the guides. The last three arrays have a value a sample, of its log ratio to the control."""
 
     guides: np.ndarray
     depth: float  # the median log count in the control
     shift: np.ndarray
     variance: np.ndarray  # beyond that of counting
+    counting: np.ndarray
     level: bool
 
 
@@ -134,7 +144,9 @@ class _Search:
         cuts = steps(self.logs[:, guides] - self.base[guides])
         runs = [self.part(guides[start:stop]) for start, stop in pairwise([0, *cuts, len(guides)]) if cuts]
         kinds = self._kinds(runs, in_a_row=True)
-        pool = _pools(runs, [at for at, kind in enumerate(kinds) if kind is _Kind.POOL], len(order))
+        pool = np.full(len(order), -1)
+        for run, number in zip(runs, _pools(runs, kinds), strict=True):
+            pool[run.guides] = number
         return _Guess(_controls_beside(pool, order), _of_kind(_Kind.DOUBTFUL, runs, kinds))
 
     def across_genes(self, tested: np.ndarray) -> _Guess:
@@ -152,16 +164,16 @@ class _Search:
         return _Guess(later.astype(np.int64) * bool(sure.any()), [])
 
     def by_cluster(self, tested: np.ndarray) -> _Guess:
-        """The sub-pools that are two clusters of genes."""
+        """The sub-pools that are clusters of genes."""
         genes = Segments.of(torch.from_numpy(self.gene))
-        second = second_cluster(genes.mean(self.base[None])[0], genes.mean(self.logs - self.base)).numpy()[self.gene]
-        members = [np.flatnonzero(tested & (second == which)) for which in (False, True)]
-        if min(map(len, members)) < SHORTEST:
+        sizes = torch.from_numpy(np.bincount(self.gene, tested))
+        cluster = clusters_of(genes.mean(self.base[None])[0], genes.mean(self.logs - self.base), sizes).numpy()
+        if not cluster.any():
             return _Guess(np.zeros_like(self.gene), [])
-        clusters = [replace(self.part(guides), level=True) for guides in members]
-        kinds = self._kinds(clusters, in_a_row=False)
-        pool = second.astype(np.int64) * all(kind is _Kind.POOL for kind in kinds)
-        return _Guess(pool, _of_kind(_Kind.DOUBTFUL, clusters, kinds))
+        members = [np.flatnonzero(tested & (cluster[self.gene] == at)) for at in range(cluster.max() + 1)]
+        parts = [replace(self.part(guides), level=True) for guides in members]
+        kinds = self._kinds(parts, in_a_row=False)
+        return _Guess(_pools(parts, kinds)[cluster[self.gene]], _of_kind(_Kind.DOUBTFUL, parts, kinds))
 
     def part(self, guides: np.ndarray) -> _Part:
         """What these ``guides`` did."""
@@ -169,11 +181,13 @@ class _Search:
         ratios, third = logs - base, max(len(guides) // 3, 1)
         spread, depth = robust_sd(ratios), median(base)
         tilt = (median(ratios[:, :third]) - median(ratios[:, -third:])).abs()
+        counting = ((-median(logs)).exp() + (-depth).exp()).nan_to_num()
         return _Part(
             guides=guides,
             depth=float(depth),
             shift=median(ratios).nan_to_num().numpy(),
-            variance=(spread.square() - (-median(logs)).exp() - (-depth).exp()).nan_to_num().clamp(min=0).numpy(),
+            variance=(spread.square() - counting).nan_to_num().clamp(min=0).numpy(),
+            counting=counting.numpy(),
             level=not bool((tilt > LEVEL_ERRORS * spread * (3 / third) ** 0.5).any()),
         )
 
@@ -187,7 +201,8 @@ class _Search:
 
     def _even_parts(self, parts: list[_Part]) -> list[_Part]:
         level = [part for part in parts if part.level and len(part.guides) >= SHORTEST]
-        variances = [part.variance for part in level if len(part.guides) >= self.large]
+        # A part with hardly a read seems to have no variance beyond counting, and must not set the standard.
+        variances = [one.variance + COUNTING_DOUBT * one.counting for one in level if len(one.guides) >= self.large]
         if not variances:
             return []
         step = np.ptp([part.shift for part in level], axis=0)
@@ -229,20 +244,20 @@ def _of_kind(wanted: _Kind, parts: list[_Part], kinds: list[_Kind]) -> list[_Par
     return [part for part, kind in zip(parts, kinds, strict=True) if kind is wanted]
 
 
-def _pools(runs: list[_Part], sure: list[int], count: int) -> np.ndarray:
-    """Each guide's sub-pool, or -1.
+def _pools(parts: list[_Part], kinds: list[_Kind]) -> np.ndarray:
+    """Each part's sub-pool.
 
-    A run that is not ``sure`` to be one belongs to the nearer of its neighbours, or to the largest if it moved alike.
+    A part that is not sure to be one belongs to the nearer of its neighbours, or to the largest if it moved alike.
     """
-    pool = np.full(count, -1)
-    pools = sorted((runs[at] for at in sure), key=lambda run: len(run.guides))[-1:]
-    for at, run in enumerate(runs if sure else ()):
-        beside = [runs[k] for k in (*[k for k in sure if k <= at][-1:], *[k for k in sure if k >= at][:1])]
-        beside += [one for one in pools[:1] if np.abs(one.shift - run.shift).max() < SMALLEST_STEP]
-        distances = [abs(run.depth - other.depth) + np.abs(run.shift - other.shift).mean() for other in beside]
+    pool, sure = np.zeros(len(parts), np.int64), [at for at, kind in enumerate(kinds) if kind is _Kind.POOL]
+    pools = sorted((parts[at] for at in sure), key=lambda part: len(part.guides))[-1:]
+    for at, part in enumerate(parts if sure else ()):
+        beside = [parts[k] for k in (*[k for k in sure if k <= at][-1:], *[k for k in sure if k >= at][:1])]
+        beside += [one for one in pools[:1] if np.abs(one.shift - part.shift).max() < SMALLEST_STEP]
+        distances = [abs(part.depth - other.depth) + np.abs(part.shift - other.shift).mean() for other in beside]
         nearer = beside[int(np.argmin(distances))]
         same = [number for number, one in enumerate(pools) if np.abs(one.shift - nearer.shift).max() < SMALLEST_STEP]
-        pool[run.guides] = same[0] if same else len(pools)
+        pool[at] = same[0] if same else len(pools)
         pools += [] if same else [nearer]
     return pool
 
