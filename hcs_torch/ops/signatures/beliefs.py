@@ -5,6 +5,7 @@ from torch import Tensor
 
 from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.graphs.maps import ZERO, count_positive, shift_for, smallest, sorted_stretch
+from hcs_torch.ops.signatures.extract import membership
 from hcs_torch.ops.sort import sort
 
 METRICS = ("accuracy", "balanced_accuracy", "aupr", "bcm", "ccem")
@@ -30,7 +31,7 @@ def levelling(scores: Tensor, truth: Tensor) -> Tensor:
     >>> levelling(torch.tensor([[1.75, 1.5], [1.5, 1.25]]), torch.tensor([0, 1]))
     tensor([0.0000, 0.2500])
     """
-    with_own_group = scores * (truth[:, None] == torch.arange(scores.shape[-1], device=truth.device))
+    with_own_group = scores * membership(truth, scores.shape[-1]).to(scores.dtype)
     typical = with_own_group.sum(-2) / (with_own_group > 0).sum(-2)
     return ((typical.nan_to_num().amax(-1, keepdim=True) - typical) / 2).nan_to_num_()
 
@@ -99,7 +100,7 @@ def quality(shares: Tensor, predicted: Tensor, truth: Tensor) -> Tensor:
     >>> quality(shares, shares.argmax(1), torch.tensor([0, 1])).tolist()
     [1.0, 1.0, 1.0, 0.75, 0.875]
     """
-    belongs = (truth[:, None] == torch.arange(shares.shape[-1], device=truth.device)).double()
+    belongs = membership(truth, shares.shape[-1])
     sizes = belongs.sum(0)
     right = (predicted == truth).double()
     areas = _precision_recall_area(shares.mT, belongs.T).nanmean(-1)

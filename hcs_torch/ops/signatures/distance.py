@@ -106,11 +106,8 @@ def distances(rows: Signatures, columns: Signatures | None = None) -> Tensor:
 
     def add(profiles: Signatures, sets: Signatures, into: Tensor, fresh: bool) -> None:
         # Ends of one size go together, so that the profiles are prepared once.
-        ends = (
-            [torch.cat([sets.up, sets.down], 1)]
-            if sizes[0] == sizes[1]
-            else [sets.up.contiguous(), sets.down.contiguous()]
-        )
+        ends = [sets.up.contiguous(), sets.down.contiguous()]
+        ends = [torch.cat(ends, 1)] if sizes[0] == sizes[1] else ends
 
         def score(block: slice) -> None:
             scores = [enrichment(profiles.positions[:, block], end, rows.lengths) for end in ends]

@@ -44,6 +44,11 @@ class Signatures(NamedTuple):
         )
 
 
+def membership(group: Tensor, groups: int) -> Tensor:
+    """1 (..., groups) where a sample is in a group; group -1 is none."""
+    return (group[..., None] == torch.arange(groups, device=group.device)).double()
+
+
 def descending_order(values: Tensor) -> Tensor:
     """The order of each row of the float64 ``values``, which hold no NaN, from the largest down. Ties keep their order.
 
@@ -139,8 +144,7 @@ def consensus(all_ranks: Tensor, ranked: Signatures, group: Tensor) -> tuple[Ten
 
     The same pass finds each sample's largest tie (samples,) that an end of its signature cuts through, 0 if none does.
     """
-    groups = int(group.max()) + 1
-    belongs = (torch.arange(groups, device=group.device)[:, None] == group).double()
+    belongs = membership(group, int(group.max()) + 1).T
 
     def add(block: slice) -> tuple[Tensor, Tensor]:
         ranks, ties = all_ranks[block], []

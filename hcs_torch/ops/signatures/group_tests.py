@@ -6,6 +6,7 @@ from torch import Tensor
 from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.ranking.ranks import BYTES_PER_VALUE, doubled_ranks
 from hcs_torch.ops.segments import take_padded
+from hcs_torch.ops.signatures.extract import membership
 
 FRACTION_ROUNDS = 40  # of the continued fraction, 16 steps each; a million samples need fewer than 10
 FRACTION_TOLERANCE = 1e-14
@@ -23,7 +24,7 @@ def group_p_values(values: Tensor, group: Tensor, members: Tensor, parametric: b
     0.0495
     """
     labels = torch.nn.functional.pad(group, (0, 1), value=-1)[members]
-    belongs = (labels[..., None] == torch.arange(int(group.max()) + 1, device=group.device)).double()
+    belongs = membership(labels, int(group.max()) + 1)
     whole = members.shape == (1, len(values)) and bool((members[0].diff() == 1).all() & (labels >= 0).all())
 
     def sums(block: slice) -> Tensor:

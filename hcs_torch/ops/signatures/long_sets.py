@@ -50,8 +50,7 @@ def _stacked(positions: np.ndarray, size: int) -> np.ndarray:
     most = max(min(SORTED_AT_ONCE // size, (np.iinfo(kind).max + 1) // genes, profiles), 1)
     height = 1 << most.bit_length() - 1  # NumPy copies an entry quickest if its bytes are a power of two
     rows = np.arange(profiles + -profiles % height).clip(max=profiles - 1)  # the last one fills up its stack
-    levels = (positions[:, rows[level::height]].astype(kind) + kind(level * genes) for level in range(height))
-    return np.stack(list(levels), 3)
+    return np.stack([positions[:, rows[level::height]].astype(kind) + level * genes for level in range(height)], 3)
 
 
 @cache

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from hcs_torch.ops.blocks import in_blocks
+from hcs_torch.ops.signatures.extract import membership
 
 # Of the mean eigenvalue. The signature similarity is no true kernel, and axes with less than this are dropped.
 SMALLEST_EIGENVALUE = 0.01
@@ -64,8 +65,7 @@ def fit_sharpness(scores: Tensor, truth: Tensor, weights: Tensor) -> float:
     groups = scores.shape[1]
     centred = scores - scores.mean(1, keepdim=True)
     doubt = 1 / (weights.sum() + 2)
-    is_true = truth[:, None] == torch.arange(groups, device=truth.device)
-    targets = (1 - doubt).where(is_true, doubt / (groups - 1)) * weights[:, None]
+    targets = (1 - doubt).where(membership(truth, groups) > 0, doubt / (groups - 1)) * weights[:, None]
     factors = torch.logspace(*SHARPNESS_RANGE, SHARPNESS_STEPS, dtype=scores.dtype, device=scores.device)
     factors = factors / centred.square().mean().sqrt().clamp(min=1e-9)
 

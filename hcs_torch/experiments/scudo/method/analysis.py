@@ -15,7 +15,7 @@ from hcs_torch.experiments.scudo.method.clusters import DiseaseGenes
 from hcs_torch.experiments.scudo.method.cohorts import Cohort
 from hcs_torch.experiments.scudo.method.labels import respelt
 from hcs_torch.experiments.scudo.method.maps import SignatureMap, draw_map, list_signatures
-from hcs_torch.experiments.scudo.method.model import ScudoModel, membership, profiles_for, score_groups
+from hcs_torch.experiments.scudo.method.model import ScudoModel, profiles_for, score_groups
 from hcs_torch.experiments.scudo.method.novelty import novelty_of
 from hcs_torch.experiments.scudo.method.panels import panel_scores
 from hcs_torch.experiments.scudo.method.result import ScudoResult
@@ -24,7 +24,7 @@ from hcs_torch.experiments.scudo.options import ScudoOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.signatures.beliefs import levelled, mean_similarity
 from hcs_torch.ops.signatures.distance import distances
-from hcs_torch.ops.signatures.extract import Signatures, mid_ranks, rank_samples
+from hcs_torch.ops.signatures.extract import Signatures, membership, mid_ranks, rank_samples
 
 
 def analyse(

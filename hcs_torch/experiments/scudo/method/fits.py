@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from hcs_torch import progress
-from hcs_torch.experiments.scudo.method.model import Setting, membership, score_groups, training_centre
+from hcs_torch.experiments.scudo.method.model import Setting, score_groups, training_centre
 from hcs_torch.experiments.scudo.options import ScudoOptions
 from hcs_torch.ops.multiple_testing import adjust
 from hcs_torch.ops.signatures.beliefs import mean_similarity
 from hcs_torch.ops.signatures.distance import distances
-from hcs_torch.ops.signatures.extract import Centre, gene_means, rank_samples
+from hcs_torch.ops.signatures.extract import Centre, gene_means, membership, rank_samples
 from hcs_torch.ops.signatures.group_tests import group_p_values
 from hcs_torch.ops.sort import sort
 

@@ -16,7 +16,7 @@ from hcs_torch.experiments.scudo.options import ScudoOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.graphs.maps import ZERO, shift_for, smallest
 from hcs_torch.ops.signatures.beliefs import mean_similarity, network_votes
-from hcs_torch.ops.signatures.extract import Centre, Signatures, fill_gaps, gene_means
+from hcs_torch.ops.signatures.extract import Centre, Signatures, fill_gaps, gene_means, membership
 
 SCALE_RATIO = 4  # two batches on one scale differ by less in their mean level
 
@@ -67,11 +67,6 @@ def _moved(part: Any, device: torch.device) -> Any:
     if isinstance(part, tuple):
         return type(part)(*(_moved(item, device) for item in part))
     return part.to(device) if isinstance(part, Tensor) else part
-
-
-def membership(group: Tensor, groups: int) -> Tensor:
-    """1 (..., groups) where a sample is in a group; group -1 is none."""
-    return (group[..., None] == torch.arange(groups, device=group.device)).double()
 
 
 def training_centre(values: Tensor, group: Tensor, chosen: Tensor, log: bool, options: ScudoOptions) -> Centre | None:

@@ -15,6 +15,7 @@ from hcs_torch.experiments.scudo.method.panels import Landmarks
 from hcs_torch.experiments.scudo.method.strays import ranges_of, strayness
 from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.segments import take
+from hcs_torch.ops.signatures.extract import membership
 from hcs_torch.ops.signatures.markers import Markers, correlations, normal_scores
 from hcs_torch.ops.sort import MAD_TO_SD
 
@@ -91,8 +92,7 @@ def left_out_novelty(
     scores: Tensor, covariance: Tensor, fold: Tensor, markers: Markers, landmarks: Landmarks, sizes: list[int]
 ) -> Novelty:
     """The distances of the cross-validated samples from the fits that left them out."""
-    spread = covariance.diagonal().sqrt()
-    r = (covariance / spread / spread[:, None]).gather(1, landmarks.samples[fold])
+    r = _as_correlation(covariance).gather(1, landmarks.samples[fold])
     best = r.where(landmarks.real[fold], -1).amax(1)
 
     def measure(block: slice) -> Tensor:
@@ -103,6 +103,11 @@ def left_out_novelty(
     in_markers, nearest = torch.cat(parts, 1).cpu().numpy()
     overall, none = 1 - best.cpu().numpy(), np.zeros(len(fold), bool)
     return Novelty(overall=overall, markers=in_markers, nearest=nearest.astype(int), shifted=none, stray=none)
+
+
+def _as_correlation(covariance: Tensor) -> Tensor:
+    spread = covariance.diagonal().sqrt()
+    return covariance / spread / spread[:, None]
 
 
 def _far(distances: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -122,8 +127,7 @@ def _uncorrelated(best_r: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def failed_profiles(covariance: Tensor, labels: np.ndarray) -> np.ndarray:
     """Which samples resemble no other over all genes, such as a failed array."""
-    spread = covariance.diagonal().sqrt()
-    return _uncorrelated((covariance / spread / spread[:, None]).fill_diagonal_(-1).amax(1).cpu().numpy(), labels)
+    return _uncorrelated(_as_correlation(covariance).fill_diagonal_(-1).amax(1).cpu().numpy(), labels)
 
 
 def failed_samples(left_out: Novelty, labels: np.ndarray) -> np.ndarray:
@@ -165,9 +169,7 @@ def novelty_of(test: Cohort, reference: Reference) -> Novelty:
     typical = take(known.mean(0, keepdim=True), in_file_order)
     shifts = torch.cat([typical, typical.roll(1, 1), typical.roll(-1, 1)])
     known_group = _marker_distance(take(known, reference.markers), reference.means, reference.sizes)[1]
-    ranges = ranges_of(
-        known, (known_group[:, None] == torch.arange(len(reference.means), device=known.device)).double()
-    )
+    ranges = ranges_of(known, membership(known_group, len(reference.means)))
 
     def measure(block: slice) -> Tensor:
         values = test.values[block]

@@ -12,12 +12,12 @@ from hcs_torch.experiments.scudo.method import novelty, panels
 from hcs_torch.experiments.scudo.method.cohorts import Cohort
 from hcs_torch.experiments.scudo.method.design import Design, design_of
 from hcs_torch.experiments.scudo.method.folds import Folds, by_name, draw_folds, subset, turns
-from hcs_torch.experiments.scudo.method.model import membership
 from hcs_torch.experiments.scudo.method.repeats import find_repeats
 from hcs_torch.experiments.scudo.options import ScudoOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.multiple_testing import adjust
 from hcs_torch.ops.segments import take
+from hcs_torch.ops.signatures.extract import membership
 from hcs_torch.ops.signatures.group_tests import blocked_p_values
 from hcs_torch.ops.signatures.markers import Markers, covariances, normal_scores, select_markers
 from hcs_torch.ops.signatures.ridge import fit_sharpness

@@ -15,14 +15,14 @@ from hcs_torch.experiments.scudo.method.cohorts import Cohort
 from hcs_torch.experiments.scudo.method.depth import equalise_depth
 from hcs_torch.experiments.scudo.method.design import Design
 from hcs_torch.experiments.scudo.method.labels import in_order
-from hcs_torch.experiments.scudo.method.model import ScudoModel, Setting, membership, training_centre
+from hcs_torch.experiments.scudo.method.model import ScudoModel, Setting, training_centre
 from hcs_torch.experiments.scudo.method.study import Study, prepare
 from hcs_torch.experiments.scudo.options import ScudoOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.multiple_testing import adjust
 from hcs_torch.ops.signatures.beliefs import METRICS, beliefs, levelling, quality
 from hcs_torch.ops.signatures.distance import distances
-from hcs_torch.ops.signatures.extract import Signatures, mid_ranks, rank_samples
+from hcs_torch.ops.signatures.extract import Signatures, membership, mid_ranks, rank_samples
 from hcs_torch.ops.signatures.group_tests import group_p_values
 
 CLEAR_GAIN = 1.5  # standard errors of the rise in accuracy, by which a wider panel must win
