@@ -100,6 +100,13 @@ def repeats(study: Study, shared: float = 0.9, each: int = 3) -> None:
         study.values[:, members] = mean + np.sqrt(shared) * patient + np.sqrt(1 - shared) * own
 
 
+def named_donors(study: Study, each: int = 10) -> None:
+    """A few donors give each group's training samples, as the labels say. So many would pass for a subtype."""
+    repeats(study, shared=0.3, each=each)
+    group = pd.Series(study.group[~study.is_new])
+    study.labels["donor"] = group.astype(str) + "-" + (group.groupby(group).cumcount() // each).astype(str)
+
+
 def sequenced(study: Study, depth: np.ndarray) -> None:
     """Turn the values into read counts. At a ``depth`` (samples,) of 1, the median gene has 32."""
     study.values = study.rng.poisson(depth * 2 ** (study.values.clip(max=25) - 2)).astype(float)
@@ -138,6 +145,25 @@ def other_platform(study: Study) -> None:
     measured = study.levels + study.per_gene(2 * NOISE) + gain * (study.values - study.levels)
     measured[study.rng.random(GENES) < 0.08] = np.nan
     study.values[:, study.is_new] = 2 ** measured[:, study.is_new]
+
+
+def other_tissue(study: Study) -> None:
+    """Half the new samples are of another tissue, which lies as far from a healthy one as another platform does."""
+    strange = study.some(0.5) & study.is_new
+    study.values[:, strange] += study.per_gene(2 * NOISE, strange.sum()) - study.effects[:, study.group[strange]]
+    study.group[strange] = NO_GROUP
+
+
+def silent_patients(study: Study) -> None:
+    """A fifth of the patients show no sign of their disease. In training they look just like wrong labels."""
+    silent = study.some(0.2)
+    study.values[:, silent] -= study.effects[:, study.group[silent]]
+
+
+def noise_follows_group(study: Study) -> None:
+    """The training patients' samples are twice as noisy, as archived tissue is. So are half the new samples."""
+    is_noisy = np.where(study.is_new, study.some(0.5), study.group > 0)
+    study.values += study.rng.normal(0, NOISE * np.sqrt(3), study.values.shape) * is_noisy
 
 
 def contaminated(study: Study) -> None:

@@ -15,7 +15,7 @@ SIZES = (250, 100, 50, 25, 10)
 class ScudoOptions(Options):
     """How to select genes, make signatures and maps, and classify."""
 
-    COLUMNS: ClassVar[Names] = ("gene", "sample", "group", "batch")
+    COLUMNS: ClassVar[Names] = ("gene", "sample", "group", "batch", "patient")
     # A saved model keeps both kinds. Those of the second may be changed when it is applied.
     FITTING: ClassVar[Names] = ("adjust", "parametric", "centre", "grouped_centre", "level_groups")
     CLASSIFYING: ClassVar[Names] = ("edge_fraction", "mode", "weighted", "depth", "beta")

@@ -46,7 +46,7 @@ def analyse(
         result.features, result.tuning = training.features, training.tuning
         result.cross_validation, result.is_thinned = training.cross_validation, training.is_thinned
         result.is_confounded = bool(training.design and training.design.is_confounded)
-        checks.check_training(training, ledger)
+        checks.check_training(training, train, ledger)
         checks.check_batches(training.design, train, ledger)
         train.values = train.values.new_empty(0)  # a cohort's values and its distances take a gigabyte each
         with ledger.stage("distances"):
@@ -92,11 +92,11 @@ def _apply(
         if model.groups:
             scores = values.new_zeros((len(kept), len(model.groups)))
             scores[usable] = _scores(model, values, ranked, within, among, options)
-            called = _call(model, scores, test, options)
+            called, batch_factor = _call(model, scores, test, options)
             result.predictions = call_table(test.samples, called, model.groups)
             samples["predicted"] = result.predictions["predicted"].to_numpy()[kept]
             figures = _against_labels(called, test, model.groups, ledger)
-            checks.check_predictions(result.predictions, ledger)
+            checks.check_predictions(result.predictions, batch_factor, ledger)
     with ledger.stage("map"):
         drawn = draw_map(among, samples, test.disease_values.loc[:, kept], disease_genes, options)
         ranks = mid_ranks(values, torch.arange(len(model.genes), device=values.device), None)
@@ -118,15 +118,19 @@ def _scores(
     return score_groups(across, distances(model.ranked)[0] if within is None else within, belongs, among, options)
 
 
-def _call(model: ScudoModel, scores: Tensor, test: Cohort, options: ScudoOptions) -> Calls:
-    """The calls. A model's confidence holds only for the rule that it was cross-validated with."""
+def _call(model: ScudoModel, scores: Tensor, test: Cohort, options: ScudoOptions) -> tuple[Calls, float]:
+    """The calls, and the median batch factor. Confidence holds only for the rule that was cross-validated."""
     deciding = options.CLASSIFYING if options.rule == "network" else ()
     as_trained = options.rule == model.options["mode"] and all(
         getattr(options, key) == model.options[key] for key in deciding
     )
-    reasons = model.reference and novelty_of(test, model.reference).reasons(model.reference.limits)
-    sharpness = model.sharpness if as_trained else math.nan
-    return doubted_at_chance(call(scores, options.rule == "learned", sharpness, reasons, options.rejects), model.lead)
+    reasons, batch_factor = None, np.ones(len(scores))
+    if model.reference:
+        novelty, limits = novelty_of(test, model.reference), model.reference.limits
+        reasons, batch_factor = novelty.reasons(limits), novelty.batch_factor(limits)
+    sharpness = scores.new_tensor(model.sharpness_at(batch_factor[:, None])) if as_trained else math.nan
+    called = call(scores, options.rule == "learned", sharpness, reasons, options.rejects)
+    return doubted_at_chance(called, model.lead), float(np.median(batch_factor))
 
 
 def _against_labels(called: Calls, test: Cohort, groups: list[str], ledger: Ledger) -> list[dict[str, Any]]:

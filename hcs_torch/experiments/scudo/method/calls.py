@@ -35,17 +35,18 @@ class Calls(NamedTuple):
         return Calls._make(part[samples] for part in self)
 
 
-def shares_of(scores: Tensor, learned: bool, sharpness: float) -> tuple[Tensor, Tensor]:
+def shares_of(scores: Tensor, learned: bool, sharpness: float | Tensor) -> tuple[Tensor, Tensor]:
     """``scores`` (..., groups) as shares, and the best group; -1 where all are 0. Learned shares are probabilities."""
     if learned:
         scores = (sharpness * scores).softmax(-1).round(decimals=DECIMALS) * (scores != 0).any(-1, keepdim=True)
     return beliefs(scores)
 
 
-def call(scores: Tensor, learned: bool, sharpness: float, reasons: np.ndarray | None, rejects: bool) -> Calls:
+def call(scores: Tensor, learned: bool, sharpness: float | Tensor, reasons: np.ndarray | None, rejects: bool) -> Calls:
     """Call a group for each row of ``scores``. With ``rejects``, a sample that is unlike the training set gets none.
 
-    ``reasons`` are those of :class:`Novelty`; a model of an earlier format has none, and gives no status.
+    ``sharpness`` may be each sample's own (samples, 1). ``reasons`` are those of :class:`Novelty`; a model of an
+    earlier format has none, and gives no status.
     """
     shares, best = shares_of(scores, learned, sharpness)
     probabilities = shares if learned else (sharpness * shares).softmax(1)

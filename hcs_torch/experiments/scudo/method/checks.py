@@ -14,6 +14,7 @@ from hcs_torch.ledger import Ledger, grade, worst
 from hcs_torch.tables.columns import OFF
 
 FEW_UNLIKE, MOSTLY_UNLIKE = 0.05, 0.5  # of the new samples; a sound batch loses up to the first
+OTHER_PLATFORM = 1.5  # the batch factor from which new samples have twice the training samples' noise
 FEW_MISSING = 0.05  # of the model's genes
 FEW_TIED, MOSTLY_TIED = 0.2, 0.8  # of the samples
 FEW_FAILED, MANY_FAILED = 0.0, 0.25  # of the samples
@@ -39,7 +40,7 @@ def check_accuracy(model: ScudoModel, ledger: Ledger) -> None:
     )
 
 
-def check_training(training: Training, ledger: Ledger) -> None:
+def check_training(training: Training, train: Cohort, ledger: Ledger) -> None:
     """Whether the training samples are distinct specimens, and all of one kind."""
     if not training.model.groups:
         return
@@ -52,6 +53,8 @@ def check_training(training: Training, ledger: Ledger) -> None:
         )
     else:
         detail = "No two cross-validated samples are near-copies, which would have flattered the accuracy."
+    if "patient" in train.samples:
+        detail += " Samples that the labels give to one patient count as one, and are not listed here."
     ledger.check("Duplicate samples", "warn" if training.duplicates else "pass", detail)
     if training.outliers:
         detail = (
@@ -96,8 +99,8 @@ def check_genes(model: ScudoModel, test: Cohort, ledger: Ledger) -> None:
     ledger.check("Genes matched", grade(1 - found / count, warn=FEW_MISSING, fail=MOST_MISSING), detail)
 
 
-def check_predictions(predictions: pd.DataFrame, ledger: Ledger) -> None:
-    """How many new samples are unlike the training set."""
+def check_predictions(predictions: pd.DataFrame, batch_factor: float, ledger: Ledger) -> None:
+    """How many new samples are unlike the training set, and how far the median one lies from it."""
     name = "New samples like the training set"
     if not predictions["status"].any():
         detail = "This model was saved before models could tell, so even noise gets a group. Train it again."
@@ -114,8 +117,12 @@ def check_predictions(predictions: pd.DataFrame, ledger: Ledger) -> None:
     elif len(unlike):
         detail += " These got no prediction. Check their identifiers, their quality and their tissue."
     status = grade(len(unlike) / len(predictions), warn=FEW_UNLIKE, fail=MOSTLY_UNLIKE)
-    if (unusual := int(predictions["reason"].isin([UNUSUAL, STRAY]).sum())) > MOSTLY_UNLIKE * len(predictions):
-        detail += f" Unusual, and so doubtful: {unusual:,}. Is the platform or the tissue another than in training?"
+    unusual = int(predictions["reason"].isin([UNUSUAL, STRAY]).sum())
+    if unusual > MOSTLY_UNLIKE * len(predictions) or batch_factor > OTHER_PLATFORM:
+        detail += f" Unusual, and so doubtful: {unusual:,}." if unusual else ""
+        if batch_factor > OTHER_PLATFORM:
+            detail += f" Over all genes they lie {batch_factor:.1f} times as far out as usual, which lowers confidence."
+        detail += " Is the platform or the tissue another than in training?"
         status = worst([status, "warn"])
     ledger.check(name, status, detail)
 

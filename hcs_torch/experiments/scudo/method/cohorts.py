@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from hcs_torch.errors import InputError, counted, some
-from hcs_torch.experiments.scudo.method.labels import batches, columns_of, describe, in_order, loosely, tabulated
+from hcs_torch.experiments.scudo.method.labels import columns_of, describe, design_columns, in_order, loosely, tabulated
 from hcs_torch.experiments.scudo.options import ScudoOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.device import choose_device
@@ -43,7 +43,7 @@ class Cohort:
 
     values: Tensor  # (samples, genes), float64
     genes: pd.Index
-    samples: pd.DataFrame  # sample, group and known (empty where not given), and batch if the labels have one
+    samples: pd.DataFrame  # sample, group and known (empty where not given), and any batch and patient
     disease_values: pd.DataFrame  # the disease genes x samples, as given
     log: bool
     file_order: np.ndarray  # the places in `genes` of the file's rows, from its top down
@@ -156,8 +156,9 @@ def _described(labels: Any, matrix: pd.DataFrame, options: ScudoOptions, key: st
             "they name its rows, so transpose it to genes x samples" if turned else "name samples as its header does"
         )
         raise InputError(f"{key} gives no group to any column of the matrix ({some(matrix.columns, 3)}); {remedy}")
-    if key == "labels" and required and (batch := batches(described[labelled], options)) is not None:
-        about.loc[labelled, "batch"] = batch
+    if key == "labels" and required:
+        for role, column in design_columns(described[labelled], options).items():
+            about.loc[labelled, role] = column
     return about.assign(group=described["group"].astype(object))
 
 

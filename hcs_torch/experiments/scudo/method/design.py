@@ -16,7 +16,7 @@ class Design(NamedTuple):
     """A number of each kind for every sample."""
 
     group: np.ndarray
-    unit: np.ndarray  # shared by samples that count as one: repeats, relatives, and a batch that holds one group alone
+    unit: np.ndarray  # shared by samples that count as one: a patient's, relatives, a batch of one group alone
     stratum: np.ndarray  # shared by samples whose groups may be compared
     is_confounded: bool  # whether the groups are spread unevenly over the batches; if not, there is one stratum
 

@@ -15,6 +15,10 @@ from hcs_torch.tables.values import as_text, cell_text, with_text_header
 SAMPLE_NAMES = ("sample", "sampleid", "samplename", "samples", "id", "name", "geoaccession", "experiment", "contrast")
 GROUP_NAMES = ("group", "groups", "class", "label", "labels", "phenotype", "diagnosis", "condition", "status")
 BATCH_NAMES = ("batch", "batchid", "batchnumber", "site", "centre", "center", "lab", "study", "run")
+PATIENT_NAMES = tuple(
+    name + tail for name in ("patient", "donor", "subject", "individual", "mouse", "animal") for tail in ("", "id")
+)
+DESIGN_COLUMNS = ["batch", "patient"]  # of the training samples, where the labels have them
 NO_LABEL = ("", "NA", "N/A", "n/a", "NaN", "nan", "#N/A", "<NA>", "?", "na", "unknown", "Unknown", "UNKNOWN")
 TRUST = 1.25  # how much a column's name counts, for or against, beside the samples that it matches
 _RANGE = re.compile(r"(\d+)(?:\s*(?:-|–|:|\.\.)\s*(\d+))?")
@@ -166,11 +170,8 @@ def _group_column(table: pd.DataFrame, sample: str, options: ScudoOptions, key: 
     others = [name for name in table if name != sample]
     found = candidates(others, (), options.columns["group"]) if "group" in options.columns else []
     found = found or candidates(others, GROUP_NAMES)
-    found = found or [
-        name
-        for name in others
-        if name not in (options.fold_by, options.columns.get("batch")) and not name.startswith("column ")
-    ]
+    in_design = (options.fold_by, *map(options.columns.get, DESIGN_COLUMNS))
+    found = found or [name for name in others if name not in in_design and not name.startswith("column ")]
     if not found or (len(found) > 1 and plain(found[0]) not in GROUP_NAMES):
         raise InputError(f"{key} has no column called group (found: {some(table, 8)}); set columns.group=NAME")
     return found[0]
@@ -214,13 +215,15 @@ def _group_key(name: str) -> str:
     return " ".join(name.casefold().split()) if len(name) > 2 else name
 
 
-def batches(described: pd.DataFrame, options: ScudoOptions) -> np.ndarray | None:
-    """The column of the labels that ``fold_by`` or ``columns.batch`` names, or else one with a usual name."""
-    if options.fold_by:
-        return _folded_by(described, options.fold_by)
-    named = options.columns.get("batch")
-    found = [] if named == OFF else candidates(described, BATCH_NAMES, named)
-    return described[found[0]].to_numpy() if found else None
+def design_columns(described: pd.DataFrame, options: ScudoOptions) -> dict[str, np.ndarray]:
+    """Each sample's batch and patient, from columns that ``options`` name or that have a usual name, if they vary."""
+    columns = {}
+    for role, usual in zip(DESIGN_COLUMNS, (BATCH_NAMES, PATIENT_NAMES), strict=True):
+        named = options.columns.get(role)
+        found = [] if named == OFF else candidates(described, usual, named)
+        if found and described[found[0]].nunique() > 1:
+            columns[role] = described[found[0]].mask(described[found[0]].isin(NO_LABEL), "").to_numpy()
+    return columns | ({"batch": _folded_by(described, options.fold_by)} if options.fold_by else {})
 
 
 def _folded_by(described: pd.DataFrame, name: str) -> np.ndarray:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hcs_torch.experiments.scudo.method.clusters import DiseaseGenes, find_clusters, name_clusters
 from hcs_torch.experiments.scudo.method.folds import by_name
-from hcs_torch.experiments.scudo.method.labels import in_order
+from hcs_torch.experiments.scudo.method.labels import DESIGN_COLUMNS, in_order
 from hcs_torch.experiments.scudo.options import ScudoOptions
 from hcs_torch.ops.graphs import maps
 from hcs_torch.ops.segments import take
@@ -72,7 +72,7 @@ def draw_map(
     short, first = np.unique(np.sort(np.stack([sample, neighbours[sample, rank]], 1)), axis=0, return_index=True)
     backbone = edge_table(short, square[short[:, 0], short[:, 1]]).assign(rank=rank[first] + 1)
 
-    samples = samples.drop(columns="batch", errors="ignore").assign(cluster=cluster)
+    samples = samples.drop(columns=DESIGN_COLUMNS, errors="ignore").assign(cluster=cluster)
     clusters = name_clusters(
         samples, square, disease_values, disease_genes, "predicted" if "predicted" in samples else "group"
     )

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -45,12 +46,21 @@ class ScudoModel:
     panels: Panels | None = None  # of the learned rule
     reference: Reference | None = None  # formats 1 and 2 have none ...
     sharpness: float = math.nan  # ... nor this factor, at which a softmax of the scores is calibrated
+    scatter: float = 0.0  # the variance of left-out log odds within a group
     lead: float = math.nan  # standard errors by which its cross-validated balanced accuracy exceeds guessing
 
     @property
     def compared_genes(self) -> pd.Index:
         """All genes of a new sample that the model looks at."""
         return self.reference.genes if self.reference else self.genes
+
+    def sharpness_at(self, batch_factor: np.ndarray) -> np.ndarray:
+        """The sharpness for samples that lie ``batch_factor`` times as far from the training set as is usual.
+
+        Half of the usual distance is a sample's own noise, so it has 2 (factor - 1) times as much again, and its log
+        odds scatter by that much more. Averaging a logistic curve over normal noise flattens it as below.
+        """
+        return self.sharpness / np.sqrt(1 + math.pi / 8 * 2 * (batch_factor - 1) * self.scatter)
 
     def to(self, device: torch.device) -> "ScudoModel":
         """The same model on ``device``."""

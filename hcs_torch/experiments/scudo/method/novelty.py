@@ -21,7 +21,8 @@ from hcs_torch.ops.sort import MAD_TO_SD
 
 USUAL = 0.95  # the quantile of the left-out samples up to which an overall distance is usual
 USUAL_SDS = 2  # above their mean, the same in the markers: there a quantile hangs on two or three samples
-MARKER_MARGIN = 1.25  # times the usual distance in the markers, beyond which a sample is in no group
+MARKER_MARGIN = 1.2  # times the usual distance in the markers, beyond which a sample is in no group
+STRAY_MARGIN = 1.25  # the same for its farthest genes, beyond which it is doubtful
 BATCH_POWER = 1.5  # a batch's effect on a few markers varies more than its mean over all genes, so it is allowed more
 LEAST_OF_MEDIAN = 0.5  # of the left-out samples' best correlation, below which a profile is of another kind ...
 LEAST_OF_LOW = 0.75  # ... if it is also below this share of their low end, which centred data can have near 0
@@ -68,15 +69,20 @@ class Novelty(NamedTuple):
     shifted: np.ndarray
     stray: np.ndarray
 
+    def batch_factor(self, limits: Limits) -> np.ndarray:
+        """How many times as far as is usual each sample lies over all genes, as in a new batch; at least 1."""
+        return np.maximum(self.overall / limits.overall, 1)
+
     def reasons(self, limits: Limits) -> np.ndarray:
         """What is wrong with each sample, or nothing."""
-        # A new batch is further away in all genes, and is allowed as much more in the markers.
-        batch_factor = np.maximum(self.overall / limits.overall, 1) ** BATCH_POWER
+        # A new batch may lie further off in the markers and still get a group. It may not do so and be sure: one
+        # sample from another platform cannot be told from one of another tissue.
+        allowance = self.batch_factor(limits) ** BATCH_POWER
         usual = np.take(limits.markers, self.nearest, mode="clip")
         findings = {
-            SHIFTED: self.shifted & (batch_factor > 1),
+            SHIFTED: self.shifted & (allowance > 1),
             FOREIGN: 1 - self.overall < limits.least_r,
-            NO_GROUP: self.markers / batch_factor > MARKER_MARGIN * np.maximum(usual, limits.pooled),
+            NO_GROUP: self.markers / allowance > MARKER_MARGIN * np.maximum(usual, limits.pooled),
             UNUSUAL: self.markers > usual,
             STRAY: self.stray,
         }
@@ -189,7 +195,7 @@ def novelty_of(test: Cohort, reference: Reference) -> Novelty:
         markers=in_markers,
         nearest=nearest.astype(int),
         shifted=shift_balance < 0,
-        stray=stray > (MARKER_MARGIN * _usual_limit(usual) if len(usual) else np.inf),
+        stray=stray > (STRAY_MARGIN * _usual_limit(usual) if len(usual) else np.inf),
     )
 
 

@@ -12,7 +12,7 @@ from hcs_torch.experiments.scudo.method import novelty, panels
 from hcs_torch.experiments.scudo.method.cohorts import Cohort
 from hcs_torch.experiments.scudo.method.design import Design, design_of
 from hcs_torch.experiments.scudo.method.folds import Folds, by_name, draw_folds, subset, turns
-from hcs_torch.experiments.scudo.method.repeats import find_repeats
+from hcs_torch.experiments.scudo.method.repeats import find_repeats, joined
 from hcs_torch.experiments.scudo.options import ScudoOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.multiple_testing import adjust
@@ -21,6 +21,7 @@ from hcs_torch.ops.signatures.extract import membership
 from hcs_torch.ops.signatures.group_tests import blocked_p_values
 from hcs_torch.ops.signatures.markers import Markers, covariances, normal_scores, select_markers
 from hcs_torch.ops.signatures.ridge import fit_sharpness
+from hcs_torch.tables.columns import OFF
 
 
 class MarkerFits(NamedTuple):
@@ -49,11 +50,14 @@ class Study(NamedTuple):
     reasons: np.ndarray  # what is wrong with each cross-validated sample, or nothing
     is_outlier: np.ndarray  # which of them resemble no other
 
-    def sharpness(self, scores: Tensor) -> float:
-        """The sharpness of left-out ``scores``, weighted as in training. Outliers get no call, so they play no part."""
-        design = self.by_fold.design
-        weights = design.effective_weights() * ~self.is_outlier
-        return fit_sharpness(scores, *(torch.tensor(part, device=scores.device) for part in (design.group, weights)))
+    def calibration(self, scores: Tensor) -> tuple[float, float]:
+        """A model's sharpness and scatter, from left-out ``scores``. Outliers get no call, so they play no part."""
+        design, sound = self.by_fold.design, ~self.is_outlier
+        parts = (design.group, design.effective_weights() * sound)
+        sharpness = fit_sharpness(scores, *(torch.tensor(part, device=scores.device) for part in parts))
+        logits = pd.DataFrame(sharpness * scores.cpu().numpy()[sound])
+        residuals = logits - logits.groupby(design.group[sound]).transform("mean")
+        return sharpness, 2 * float(residuals.var(axis=1).mean())  # log odds are a difference of two logits
 
     def marker_p_values(self, genes: Tensor) -> dict[str, np.ndarray]:
         """The p-values of ``genes`` within strata, on one sample of each unit. Adjusting counts other genes as 1."""
@@ -129,13 +133,17 @@ def prepare(train: Cohort, groups: list[str], options: ScudoOptions, ledger: Led
 def _design(
     about: pd.DataFrame, labels: np.ndarray, among: np.ndarray, covariance: np.ndarray
 ) -> tuple[Design, list[list[str]]]:
-    """The design, and the names of each specimen's repeats. ``covariance`` is of the samples at ``among``."""
+    """The design, and the near-copies that the labels give to no one patient. ``covariance`` is of ``among``."""
     specimen, relatives = find_repeats(covariance, labels[among])
     family = np.arange(len(labels)) + len(among)
     family[among] = relatives
-    repeats = about["sample"].iloc[among].groupby(specimen)
+    patient = about["patient"].to_numpy() if "patient" in about else np.full(len(about), "")
+    patients = pd.Series(patient).groupby(patient).indices
+    family = joined(family, (same for name, same in patients.items() if name and len(same) > 1))
+    repeats = [among[same] for same in pd.Series(specimen).groupby(specimen).indices.values() if len(same) > 1]
+    unexplained = [same for same in repeats if len(set(patient[same])) > 1 or not patient[same[0]]]
     batch = about["batch"].to_numpy() if "batch" in about else None
-    return design_of(labels, family, batch), [same.tolist() for _, same in repeats if len(same) > 1]
+    return design_of(labels, family, batch), [about["sample"].iloc[same].tolist() for same in unexplained]
 
 
 def _folds(
@@ -143,8 +151,11 @@ def _folds(
 ) -> Folds:
     batch = train.samples["batch"].to_numpy()[samples] if options.fold_by else None
     folds = Folds(samples, draw_folds(design, batch, options, rng, ledger), design.unit)
-    if not folds.fitted().any(1).all():
+    if folds.fitted().any(1).all():
+        return folds
+    if options.fold_by:
         raise InputError(
-            f"with fold_by={options.fold_by}, one batch has a near-duplicate of every sample; drop fold_by"
+            f"with fold_by={options.fold_by}, one batch has a repeat of every sample or patient; drop fold_by, "
+            f"or set columns.patient={OFF}"
         )
-    return folds
+    raise InputError(f"all training samples count as one patient's; add patients, or set columns.patient={OFF}")

@@ -14,7 +14,7 @@ from hcs_torch.experiments.scudo.method import calls, panels, tuning
 from hcs_torch.experiments.scudo.method.cohorts import Cohort
 from hcs_torch.experiments.scudo.method.depth import equalise_depth
 from hcs_torch.experiments.scudo.method.design import Design
-from hcs_torch.experiments.scudo.method.labels import in_order
+from hcs_torch.experiments.scudo.method.labels import DESIGN_COLUMNS, in_order
 from hcs_torch.experiments.scudo.method.model import ScudoModel, Setting, training_centre
 from hcs_torch.experiments.scudo.method.study import Study, prepare
 from hcs_torch.experiments.scudo.options import ScudoOptions
@@ -65,7 +65,7 @@ def fit(train: Cohort, options: ScudoOptions, ledger: Ledger) -> Training:
 
     folds, design, truth = study.folds, study.by_fold.design, study.by_fold.design.group
     samples = train.samples.iloc[folds.samples]
-    samples = samples if options.fold_by else samples.drop(columns="batch", errors="ignore")
+    samples = samples.drop(columns="patient" if options.fold_by else DESIGN_COLUMNS, errors="ignore")
     training.duplicates, training.outliers = study.duplicates, samples["sample"][study.is_outlier].tolist()
     training.design, training.is_thinned = study.final.design, is_thinned
 
@@ -107,7 +107,7 @@ def _learned(study: Study, options: ScudoOptions, ledger: Ledger) -> tuple[Train
 
     model = training.model
     model.panels = panels.fit_panels(train.values, final.samples, genes[None], final.belongs, final.landmarks, sizes)
-    model.sharpness = study.sharpness(scores)
+    model.sharpness, model.scatter = study.calibration(scores)
     shares, called = calls.shares_of(torch.stack([trial.scores for trial in tried]), True, model.sharpness)
     metrics = dict(zip(METRICS, quality(shares, called, truth).cpu().numpy().T, strict=True))
     widest = [choice[-1] for choice in study.choices[: len(tried)]]
@@ -148,7 +148,8 @@ def _tuned(study: Study, options: ScudoOptions, ledger: Ledger) -> tuple[Trainin
     if options.adjust != "none":
         training.features["adjusted_p"] = adjusted[genes].cpu().numpy()
     model = training.model
-    model.lifts, model.sharpness = found.lifts, study.sharpness(beliefs(found.best_scores)[0])
+    model.lifts = found.lifts
+    model.sharpness, model.scatter = study.calibration(beliefs(found.best_scores)[0])
     if len(samples) < len(group) and found.lifts.any():  # all samples select more genes, which changes every similarity
         model.lifts = _levelling_of(model.ranked, group, samples)
     return training, found.scores

@@ -43,7 +43,7 @@ def write_model(model: ScudoModel, path: Path) -> None:
             "sizes": reference.sizes,
             "limits": reference.limits._asdict(),
         }
-        details |= {"sharpness": model.sharpness, "lead": model.lead}
+        details |= {"sharpness": model.sharpness, "scatter": model.scatter, "lead": model.lead}
     save_model(path, "scudo", VERSION, {name: array.cpu().numpy() for name, array in arrays.items()}, details)
 
 
@@ -72,6 +72,7 @@ def read_model(paths: Sequence[Path]) -> ScudoModel:
         panels=_panels(arrays, details["panels"]) if "panels" in details else None,
         reference=_reference(arrays, details["reference"]) if "reference" in details else None,
         sharpness=details.get("sharpness", math.nan),
+        scatter=details.get("scatter", 0.0),
         lead=details["lead"] if "lead" in details else _lead(stored["group"], details["evaluation"]),
     )
 

@@ -97,7 +97,8 @@ def _cross_validation(result: ScudoResult, options: ScudoOptions) -> str:
     return (
         f"Accuracy was estimated on {len(table):,} samples by {table['fold'].max()}-fold cross-validation, with "
         f"{steps} repeated in each fold (seed {options.seed}); {kept}, and no sample was predicted from a "
-        "near-duplicate, or from a sample of its group with which its partial correlation stood out."
+        "near-duplicate, from a sample labelled as the same patient's, or from one of its group with which its partial "
+        "correlation stood out."
     )
 
 
@@ -106,7 +107,8 @@ def _confidence(result: ScudoResult, options: ScudoOptions) -> str:
     if not reference or (len(result.predictions) and result.predictions["confidence"].isna().any()):
         return ""
     text = (
-        "Confidence was a softmax of the scores, with its temperature fitted on left-out samples. A call was sure at a "
+        "Confidence was a softmax of the scores, with its temperature fitted on left-out samples and raised for new "
+        "samples that lay further from the training set over all genes. A call was sure at a "
         f"confidence of {SURE_CONFIDENCE} or more if the sample's distance (1 − r) to the nearest group's mean in the "
         f"marker genes was at most {novelty.USUAL_SDS} SD above the mean of left-out samples, and no genes lay far "
         "outside the training range."
