@@ -195,6 +195,26 @@ def blotches(screen: Screen) -> None:
     screen.values += 0.4 * (field / field.std())[wells["library_plate"], wells["row"] - 1, wells["column"] - 1]
 
 
+def missed_wells(screen: Screen) -> None:
+    """The dispenser misses single wells, and with them the stain that shows the pathway."""
+    screen.values[screen.rng.random(len(screen.values)) < 0.02, :MOVED] -= 3 * EFFECT
+
+
+def streaks(screen: Screen) -> None:
+    """A tip runs dry for four wells of a row, twice on each plate."""
+    wells = screen.wells
+    for plate in wells["plate"].unique().repeat(2):
+        row, first = screen.rng.integers(1, [ROWS + 1, COLUMNS - 2])
+        dry = (wells["plate"] == plate) & (wells["row"] == row) & wells["column"].between(first, first + 3)
+        screen.values[dry, :MOVED] -= 2 * EFFECT
+
+
+def stain_lot(screen: Screen) -> None:
+    """One library plate was stained with a poor lot, so all its features follow one another."""
+    own = screen.where("library_plate == 1")
+    screen.values[own] += 3 * screen.rng.exponential(1, (own.sum(), 1))
+
+
 def no_knock_down(screen: Screen) -> None:
     screen.values[:] = screen.noise()
 
@@ -222,6 +242,8 @@ CALIBRATION = Calibration(
         "half the known genes wrong": _scenario(wrong_known_genes, power=0.3),
         "carry-over from controls": _scenario(carry_over, power=0.5),
         "one reagent a gene": _scenario(power=0.1, reagents=1),
+        "one reagent a gene, missed wells": _scenario(missed_wells, power=0.1, reagents=1),
+        "reagents side by side, streaks": _scenario(streaks, power=0.5, by_family=True),
         "several at once": _scenario(
             heavy_tails, other_pathways, edges_and_gradients, batches, failed_plate, power=0.1
         ),
@@ -231,5 +253,6 @@ CALIBRATION = Calibration(
         "sets: known genes have more reagents": _scenario(skewed, power=0.8, sets_only=True, reagents=2, studied=6),
         "sets: plated by family, uneven stain": _scenario(uneven_stain, power=0.7, sets_only=True, by_family=True),
         "sets: plated by family, blotches": _scenario(blotches, power=0.7, sets_only=True, by_family=True),
+        "sets: plated by family, a poor stain": _scenario(stain_lot, power=0.7, sets_only=True, by_family=True),
     },
 )

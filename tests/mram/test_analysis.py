@@ -203,10 +203,10 @@ def test_the_shortcuts_of_the_calibration_change_no_call(screen, result):
 
 def test_a_known_gene_is_no_hit_for_having_trained_the_model():
     """Among many features, a gene's own noise is much of the discriminant."""
-    screen = arrayed_screen(genes=400, features=120, times=1, replicates=1, known=8, effect=5, plate_size=96)
+    screen = arrayed_screen(genes=400, features=120, times=1, replicates=1, known=10, effect=5, plate_size=96)
     inert = screen.training["unrelated"][:4]
     genes = mram(screen.wells, screen.layout, screen.training["pathway"] + inert, **SHORTCUTS).genes.set_index("gene")
-    assert genes["hit"][screen.training["pathway"]].sum() >= 6
+    assert genes["hit"][screen.training["pathway"]].sum() >= 8
     assert genes["rank"][inert].max() <= 60
     assert not genes["hit"][inert].any()
 
@@ -253,6 +253,30 @@ def test_with_one_reagent_a_gene_the_strongest_leads():
     assert result.hits.loc[0, "fdr"] < 0.01
 
 
+@pytest.mark.parametrize("reagents", [1, 3])
+def test_an_accident_on_one_plate_is_no_hit(reagents):
+    """It strikes all of a gene's reagents, which lie side by side."""
+    wells = one_reagent_each(3, copies=2)
+    number = wells.index % 768
+    place = pd.Series(number).groupby(number % 2).rank(method="dense").astype(int) - 1  # along the rows of its plate
+    wells["gene"] = gene = (place // reagents * 2 + number % 2).astype(str).radd("G")
+    real, struck = [f"G{at}" for at in range(3, 250, 13)], ["G50", "G105"]
+    wells.loc[gene.isin(real), "f0"] -= 70
+    wells.loc[gene.isin(struck) & (wells["replicate"] == 1), "f0"] -= 140
+    genes = mram(wells, training=real[:9], **SHORTCUTS).genes.set_index("gene")
+    assert genes["rank"][struck].max() <= len(real) + len(struck)
+    assert not genes["hit"][struck].any()
+    assert genes["hit"][real].sum() >= 15
+
+
+def test_a_run_says_when_it_sees_a_set_and_can_hardly_call_a_gene(result):
+    wells = one_reagent_each(1)
+    wells.loc[0:600:11, "f0"] -= 15
+    weak = mram(wells, training=wells["gene"][0:600:11], **SHORTCUTS)
+    assert weak.sets["seen"].all()
+    assert [run.checks.set_index("name")["status"]["Sensitivity"] for run in (result, weak)] == ["pass", "warn"]
+
+
 def test_of_many_sets_only_those_seen_have_their_lasso_nested(screen, result, monkeypatch):
     monkeypatch.setattr("hcs_torch.experiments.mram.method.analysis.MOST_NESTED", 1)
     monkeypatch.setattr("hcs_torch.experiments.mram.method.analysis.ROUNDS", 6)
@@ -261,10 +285,11 @@ def test_of_many_sets_only_those_seen_have_their_lasso_nested(screen, result, mo
     pd.testing.assert_series_equal(again.evaluation["auc"], result.evaluation["auc"].mask(skipped))
 
 
-def test_of_many_sets_the_lasso_hides_genes_in_groups(screen, monkeypatch):
-    monkeypatch.setattr("hcs_torch.experiments.mram.method.analysis.MOST_NESTED", 0)
+@pytest.mark.parametrize("limit", ["MOST_NESTED", "MOST_SCORES"])
+def test_of_many_sets_or_scores_the_lasso_hides_genes_in_groups(screen, monkeypatch, limit):
+    monkeypatch.setattr(f"hcs_torch.experiments.mram.method.analysis.{limit}", 0)
     monkeypatch.setattr("hcs_torch.experiments.mram.method.analysis.ROUNDS", 2)
-    result = mram(screen.wells, screen.layout, screen.training["pathway"], lambdas=0.02)
+    result = mram(screen.wells, screen.layout, screen.training["pathway"], lambdas=0.02, folds=2)
     (label, fold), x = folds_of(result, screen.training["pathway"]), result.scores.iloc[:, 1:].to_numpy(float)
     scores = [
         x @ twins.lasso(x[used], label[used], np.ones(used.sum()), 0.02)[0] for used in (fold % 2 > 0, fold % 2 < 1)

@@ -48,8 +48,9 @@ def test_the_four_sets_are_predicted_and_rows_are_not(ddr, result):
 def test_ribosomal_genes_find_other_essential_ones_with_one_reagent_each(data):
     essential = pd.read_csv(data / "arrayed/reference/kcviab_essential.csv")
     training = essential.query("set == 'ribosome'")["gene"][:20]
-    top = mram(data / "arrayed/kcviab", training=training, evaluate=False, lambdas=9).genes[:200]
-    assert top.query("not in_training_set")["gene"].isin(essential["gene"]).sum() >= 38
+    genes = mram(data / "arrayed/kcviab", training=training, evaluate=False, lambdas=9).genes
+    assert genes[:200].query("not in_training_set")["gene"].isin(essential["gene"]).sum() >= 38
+    assert genes.query("hit")["gene"].isin(essential["gene"]).sum() >= 60
 
 
 def test_reagent_values_equal_the_reference(ddr, data):

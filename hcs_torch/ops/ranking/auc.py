@@ -3,20 +3,20 @@
 import torch
 from torch import Tensor
 
-from hcs_torch.ops.ranking.ranks import doubled_ranks
 from hcs_torch.ops.segments import take
 
 BYTES_PER_ENTRY = 64  # training_auc's int64 temporaries, for one set, column and gene
 
 
-def training_auc(values: Tensor, label: Tensor, fold: Tensor, folds: int) -> Tensor:
-    """The AUC (sets, columns, folds) of each column of ``values`` (columns, genes) on the genes outside each fold.
+def training_auc(ranks: Tensor, label: Tensor, fold: Tensor, folds: int) -> Tensor:
+    """The AUC (sets, columns, folds) of each column of ``ranks`` (columns, genes) on the genes outside each fold.
 
-    ``label`` and ``fold`` are (sets, genes); ``values`` holds no NaN. All folds together cost one pass: each takes
-    the wins of its own positive, and the losses of its own negatives, off the Mann-Whitney count of all genes.
+    The ranks are doubled mid-ranks, with none missing; ``label`` and ``fold`` are (sets, genes). All folds together
+    cost one pass: each takes the wins of its own positive, and the losses of its own negatives, off the Mann-Whitney
+    count of all genes.
     """
-    (columns, genes), sets = values.shape, len(label)
-    ranks = doubled_ranks(values).long().expand(sets, -1, -1)
+    (columns, genes), sets = ranks.shape, len(label)
+    ranks = ranks.long().expand(sets, -1, -1)
     positive_of = fold.new_zeros((sets, folds + 1))
     positive_of.scatter_(1, fold.where(label, folds), torch.arange(genes, device=fold.device).expand_as(fold))
     positive_ranks = ranks.gather(2, positive_of[:, None, :folds].expand(-1, columns, -1))

@@ -5,6 +5,7 @@ from torchmetrics.functional.classification import binary_auroc
 
 from hcs_torch.ops.lasso.cross_validation import deal_folds
 from hcs_torch.ops.ranking.auc import fold_auc, training_auc
+from hcs_torch.ops.ranking.ranks import doubled_ranks
 
 
 def folds(device):
@@ -17,7 +18,7 @@ def folds(device):
 
 def test_training_auc_equals_scikit_learn(device):
     values, label, fold = folds(device)
-    found = training_auc(torch.tensor(values, device=device), label, fold, 7).cpu()
+    found = training_auc(doubled_ranks(torch.tensor(values, device=device)), label, fold, 7).cpu()
     for own, y, dealt in zip(found, label.cpu().numpy(), fold.cpu().numpy(), strict=True):
         expected = [[roc_auc_score(y[dealt != at], column[dealt != at]) for at in range(y.sum())] for column in values]
         np.testing.assert_allclose(own[:, : y.sum()], expected)

@@ -14,6 +14,7 @@ from hcs_torch.errors import counted
 from hcs_torch.experiments.mram.method import models
 from hcs_torch.experiments.mram.method.discriminant import Profiles
 from hcs_torch.experiments.mram.method.evaluation import METHODS, Evaluation, evaluate
+from hcs_torch.experiments.mram.method.hits import gene_p_values
 from hcs_torch.experiments.mram.method.readouts import assign_readouts
 from hcs_torch.experiments.mram.method.training import TrainingSets, fit_sets, match_sets
 from hcs_torch.experiments.mram.method.visibility import SEEN_FDR, judge_sets
@@ -27,6 +28,8 @@ from hcs_torch.tables.roles import SAMPLE
 
 MOST_NESTED = 100  # sets; of more, only those that are seen have their Lasso refitted without their genes,
 ROUNDS = 5  # and only so many times: once for each gene would take six times as long on Reactome
+MOST_SCORES = 2_000_000  # genes times features; with more, once for each gene would take seconds a gene
+FEW_FOUND = 0.2  # of a set's known genes; if fewer are hits, its list of hits is a small part of the answer
 
 
 @dataclass(repr=False)
@@ -130,7 +133,8 @@ def _rank(result: MramResult, scored: _Scored, sets: TrainingSets, options: Mram
         result.discriminant = models.discriminant_table(ranking, sets, library.columns)
     with ledger.stage("lasso"):
         x, fitted = _design_matrix(scored.dnes, library.columns["name"], ledger)
-        fits = fit_sets(x, sets, torch.tensor(_rounds(result.sets, options, ledger), device=device), options)
+        rounds = _rounds(result.sets, x.numel(), options, ledger)
+        fits = fit_sets(x, sets, torch.tensor(rounds, device=device), options)
         lasso = torch.stack([fits.final.scores(x, penalty) for penalty in (fits.final.optimal, fits.final.selective)])
         columns = library.columns.rename(columns={"condition": "time"}).iloc[fitted]
         vars(result).update(models.describe_models(fits, sets, columns, options.seed))
@@ -141,7 +145,7 @@ def _rank(result: MramResult, scored: _Scored, sets: TrainingSets, options: Mram
             result.sets = judge_sets(fits.left_out[1].where(model, fits.left_out[0]), sets, profiles, placed)
         genes, result.control_ranks = models.rank_genes(chosen, sets, library.groups, scored.keys)
         seen = torch.tensor(np.flatnonzero(result.sets["seen"]), device=device)
-        p = profiles.p_values(ranking, sets, seen) if len(seen) else ranking.scores[:0, : profiles.genes]
+        p = gene_p_values(profiles, ranking, sets, seen, scored.plates, library) if len(seen) else torch.empty(0)
         genes = models.call_hits(genes, result.sets["training_set"][result.sets["seen"]], p)
         hits = models.list_ends(genes, options.hits)
         weights = pd.concat([result.discriminant.assign(model=models.DISCRIMINANT), result.weights])
@@ -149,6 +153,7 @@ def _rank(result: MramResult, scored: _Scored, sets: TrainingSets, options: Mram
         result.hit_reagents = models.hit_reagents(hits, heaviest, library, scored.reagents, scored.keys)
         result.genes, result.hits = genes.reset_index(drop=True), hits.reset_index(drop=True)
     _check_prediction(result.sets, ledger)
+    _check_sensitivity(result.genes, ledger)
     if options.evaluate:
         with ledger.stage("evaluate"):
             evaluation = evaluate(scored.reagents, scored.group, scored.dnes, sets, ranking, fits, lasso)
@@ -168,15 +173,24 @@ def _places(plates: Plates, library: Library) -> np.ndarray:
     return place.groupby(library.reagents["group"].to_numpy()[library.unit[wells]]).min().to_numpy()
 
 
-def _rounds(sets: pd.DataFrame, options: MramOptions, ledger: Ledger) -> np.ndarray:
+def _rounds(sets: pd.DataFrame, scores: int, options: MramOptions, ledger: Ledger) -> np.ndarray:
     """How often each set's Lasso is refitted with genes left out. That takes most of a run."""
-    if not options.evaluate or options.rank_with != models.DISCRIMINANT or len(sets) <= MOST_NESTED:
-        return sets["genes"].to_numpy() * options.evaluate
-    ledger.note(
-        f"Of {len(sets):,} sets, only those that the screen sees have a left-out AUC for the Lasso, with their genes "
-        f"hidden in {ROUNDS} groups; rank_with=optimal hides them one by one in all sets."
-    )
-    return (sets["genes"].clip(upper=ROUNDS) * sets["seen"]).to_numpy()
+    genes = sets["genes"].to_numpy()
+    if not options.evaluate or options.rank_with != models.DISCRIMINANT:
+        return genes * options.evaluate
+    if len(sets) > MOST_NESTED:
+        ledger.note(
+            f"Of {len(sets):,} sets, only those that the screen sees have a left-out AUC for the Lasso, with their "
+            f"genes hidden in {ROUNDS} groups; rank_with=optimal hides them one by one in all sets."
+        )
+        return genes.clip(max=ROUNDS) * sets["seen"].to_numpy()
+    if scores > MOST_SCORES and genes.max() > options.folds:
+        ledger.note(
+            f"In a screen this large, the Lasso's left-out AUC hides the known genes in {options.folds} groups; "
+            "rank_with=optimal hides them one by one."
+        )
+        return genes.clip(max=options.folds)
+    return genes
 
 
 def _add_evaluation(result: MramResult, evaluation: Evaluation, library: Library) -> None:
@@ -224,6 +238,22 @@ def _check_prediction(sets: pd.DataFrame, ledger: Ledger) -> None:
         f"The screen finds the known genes of {seen:,} of {counted(len(sets), 'set')} more often than chance would, at "
         f"an FDR of {SEEN_FDR:.0%}. The clearest is {best['training_set']}, with an AUC of {best['auc']:.2f}; 0.5 is "
         "chance, and 0.8 is useful. Hits are listed only for sets that pass.",
+    )
+
+
+def _check_sensitivity(genes: pd.DataFrame, ledger: Ledger) -> None:
+    known = genes[genes["in_training_set"] & genes["p"].notna()]
+    if known.empty:
+        return
+    found = known.groupby(["training_set", "gene"], sort=False)["hit"].any().groupby(level=0, sort=False)
+    best = found.mean().idxmax()
+    few = found.mean()[best] < FEW_FOUND
+    ledger.check(
+        "Sensitivity",
+        "warn" if few else "pass",
+        f"Of the {found.size()[best]:,} known genes of {best}, {found.sum()[best]:,} came out as hits when hidden from "
+        f"training{', and no set does better' * (found.ngroups > 1)}. New genes like them are found about as often"
+        + ("; most are missed, so retest the top of the ranking, hits or not." if few else "."),
     )
 
 

@@ -10,9 +10,8 @@ from torch import Tensor
 from hcs_torch.arrayed.reagents import Library
 from hcs_torch.arrayed.stage import Plates
 from hcs_torch.experiments.mram.method.training import TrainingSets
-from hcs_torch.ops.blocks import budget, in_blocks, split
+from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.plates.discriminant import Discriminant
-from hcs_torch.ops.plates.hits import Design, treatment_test
 from hcs_torch.ops.plates.scale import spread_about_zero
 from hcs_torch.ops.products import inner
 from hcs_torch.ops.segments import Segments, take
@@ -20,10 +19,10 @@ from hcs_torch.ops.sort import median
 from hcs_torch.tables.roles import SAMPLE
 
 TEMPER = 2.0  # z becomes 2 asinh(z / 2): one extreme reagent cannot decide, and yet strong ones keep their order
-# Position effects too slight to show in any one feature add up over many. Taking this share of what remains of the row
-# and column means brings sets that share only a row or column down to chance, and costs real sets 0.003 of AUC.
-REMAINING_POSITION = 0.15
-PRIOR_DEGREES = 4  # of freedom: among a handful of features, a gene must stray far to be taken for a restless one
+# Position effects too slight to show in any one feature add up over many, so a share of each remaining mean comes off.
+# That of rows and columns brings sets that share only one of them down to chance, and costs real sets 0.003 of AUC.
+# A plate (a run) was centred on its median, which leaves it a mean of its own if its wells are skewed.
+REMAINING_POSITION = {"run": 1.0, "row": 0.15, "column": 0.15}
 BYTES_PER_VALUE = 32
 
 
@@ -48,11 +47,11 @@ class Profiles:
         self.reagents, self.group = reagents, torch.tensor(library.reagents["group"].to_numpy(), device=device)
         self.samples = int((library.reagents["role"] == SAMPLE).sum())
         self.genes = int((library.groups["role"] == SAMPLE).sum())
-        self.raw, self.lines = plates.method == "none", _rows_and_columns(plates, library, self.samples, device)
+        self.raw, self.places = plates.method == "none", _places(plates, library, self.samples, device)
         groups = Segments.of(self.group)
 
         def work(block: slice) -> Tensor:
-            tempered = self._tempered(block)
+            tempered = self.tempered(block)
             # The mean of k reagents is trusted k / (k + 1), as a reagent's noise is about as large as a gene's effect.
             return groups.sum(tempered.nan_to_num()) / (groups.sum((~tempered.isnan()).float()) + 1)
 
@@ -95,63 +94,34 @@ class Profiles:
         )
         return Ranking(weights / spread, difference, scores / spread, left_out, ranks, left_out_weights)
 
-    def p_values(self, ranking: Ranking, sets: TrainingSets, chosen: Tensor) -> Tensor:
-        """The p-value (chosen sets, library groups) with which a gene's reagents stand out along a discriminant.
+    def tempered(self, columns: slice) -> Tensor:
+        """Some columns of the reagents, tempered, and less a share of what remains of position."""
+        z = self.temper(self.reagents[columns], self.samples)
+        samples = z[:, : self.samples]
+        for share, place, members in self.places:
+            samples -= share * take(members.mean(samples).nan_to_num_(), place)
+        return z
 
-        It is the larger of two: the reagents must agree, and their mean must exceed what the gene's other phenotypes
-        would give by chance. A training gene is tested along the discriminant that was fitted without it.
-        """
-        group, weights = self.group[: self.samples], ranking.weights[chosen]
-        at, reagent = sets.label[chosen][:, sets.unit[group]].nonzero().T
-        pair = sets.label.flatten().cumsum(0).view_as(sets.label)[chosen[at], sets.unit[group[reagent]]] - 1
-        along, left_out = weights.new_zeros((len(weights), self.samples)), weights.new_zeros(len(pair))
-        for block in split(len(self.reagents), (len(self.group) + len(pair)) * BYTES_PER_VALUE, budget(chosen.device)):
-            z = self._tempered(block)[:, : self.samples].nan_to_num()
-            along += weights[:, block] @ z
-            left_out += (ranking.left_out_weights[pair, block] * z[:, reagent].T).sum(1)
-        along[at, reagent] = left_out
-        design = Design(torch.arange(self.samples, device=chosen.device), group)
-        by_reagents = treatment_test(along, design, torch.full_like(along[:, 0], torch.nan)).log_p.exp()
-        score = design.treatments.sum(along) / (design.treatments.sum(torch.ones_like(along[:1])) + 1)
-        score = (score - median(score)[:, None]) / self._restlessness(ranking.difference[chosen])
-        return by_reagents.fmax(2 * torch.special.ndtr(-(score.abs() / spread_about_zero(score)[:, None]).double()))
-
-    def _restlessness(self, difference: Tensor) -> Tensor:
-        """How many times further than usual, if further, each gene (sets, groups) lies off each set's direction.
-
-        A gene that moves far in other directions, as a toxic one does, also moves along this one by chance.
-        """
-        genes, degrees = self.x[:, : self.genes], len(self.x) - 1
-        distance = torch.linalg.vecdot(self.own_weights[:, : self.genes], genes, dim=0)
-        weights = self.model.weights(difference)
-        aside = (distance - (weights @ genes).square() / (weights * difference).sum(1, keepdim=True)).clamp_(min=0)
-        ratio = (aside / median(aside)[:, None]).nan_to_num_(1, 1)
-        return ((degrees * ratio + PRIOR_DEGREES) / (degrees + PRIOR_DEGREES)).clamp_(min=1).sqrt_()
+    def temper(self, z: Tensor, samples: int) -> Tensor:
+        """Draw in the extremes of ``z`` (columns, values), and centre it on its first ``samples`` values."""
+        if self.raw:
+            z = z - median(z[:, :samples])[:, None]
+            z = (z / spread_about_zero(z[:, :samples])[:, None]).nan_to_num_(torch.nan, torch.nan, torch.nan)
+        size = z.abs().div_(TEMPER)
+        z = size.square().add_(1).sqrt_().add_(size).log_().mul_(TEMPER).copysign_(z)  # torch's asinh is far slower
+        return z.sub_(z[:, :samples].nanmean(1, keepdim=True))  # else skew would tell genes by their number of reagents
 
     def _spread(self, scores: Tensor) -> Tensor:
         return scores[:, : self.genes].std(1, keepdim=True).clamp_(min=1e-12)
 
-    def _tempered(self, columns: slice) -> Tensor:
-        z = self.reagents[columns]
-        if self.raw:
-            z = z - median(z[:, : self.samples])[:, None]
-            z = (z / spread_about_zero(z[:, : self.samples])[:, None]).nan_to_num_(torch.nan, torch.nan, torch.nan)
-        size = z.abs().div_(TEMPER)
-        z = size.square().add_(1).sqrt_().add_(size).log_().mul_(TEMPER).copysign_(z)  # torch's asinh is far slower
-        samples = z[:, : self.samples]
-        z -= samples.nanmean(1, keepdim=True)  # else a skewed feature would tell genes by their number of reagents
-        for line, lines in self.lines:
-            samples -= REMAINING_POSITION * take(lines.mean(samples).nan_to_num_(), line)
-        return z
 
-
-def _rows_and_columns(
+def _places(
     plates: Plates, library: Library, samples: int, device: torch.device
-) -> list[tuple[Tensor, Segments]]:
-    """The row, and the column, of each library reagent's first well; none unless position is being removed."""
+) -> list[tuple[float, Tensor, Segments]]:
+    """The plate, row and column of each library reagent's first well; none unless position is being removed."""
     if not plates.position_removed:
         return []
     units, first = np.unique(library.unit, return_index=True)
     wells = plates.wells.iloc[first[units >= 0][:samples]]
-    lines = [torch.tensor(pd.factorize(wells[axis])[0], device=device) for axis in ("row", "column")]
-    return [(line, Segments.of(line)) for line in lines]
+    places = {axis: torch.tensor(pd.factorize(wells[axis])[0], device=device) for axis in REMAINING_POSITION}
+    return [(REMAINING_POSITION[axis], place, Segments.of(place)) for axis, place in places.items()]

@@ -15,6 +15,7 @@ from hcs_torch.experiments.mram.method.visibility import DECIMALS
 from hcs_torch.ops.blocks import budget, in_blocks, split
 from hcs_torch.ops.ranking.auc import BYTES_PER_ENTRY, fold_auc, training_auc
 from hcs_torch.ops.ranking.rank_scores import GroupRanks, rsa_tables
+from hcs_torch.ops.ranking.ranks import doubled_ranks
 from hcs_torch.ops.segments import Segments
 from hcs_torch.ops.sort import argsort, quantile, sort
 
@@ -57,9 +58,9 @@ class _Baselines:
 
         def judge(block: slice) -> list[Tensor]:
             scores = self.scores(block)[..., : sets.genes]
-            flat, areas = scores.flatten(0, 2), []
-            for some in split(len(label), flat.numel() * BYTES_PER_ENTRY, budget(device)):
-                found = training_auc(flat, label[some], fold[some], max(positives[some])).float()
+            ranks, areas = doubled_ranks(scores.flatten(0, 2)).long(), []
+            for some in split(len(label), ranks.numel() * BYTES_PER_ENTRY, budget(device)):
+                found = training_auc(ranks, label[some], fold[some], max(positives[some])).float()
                 by_set = zip(found.unflatten(1, scores.shape[:3]), positives[some], strict=True)
                 areas += [area[..., :count] for area, count in by_set]
             return areas
