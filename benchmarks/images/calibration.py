@@ -153,6 +153,8 @@ CALIBRATION = Calibration(
         "stray light": scenario(0.4, in_one_field=[flaws.stray_light]),
         "mycoplasma and bleed-through": scenario(0.8, in_both_fields=[flaws.mycoplasma, flaws.bleed_through]),
         "banding": scenario(0.4, in_one_field=[flaws.banding]),
+        "a shutter that stayed closed": scenario(0.4, in_one_field=[flaws.unlit]),
+        "rounded cells that are real": scenario(0.9, in_both_fields=[flaws.rounded], measures=(DNA,)),
         "margin, fibre, blur and hot pixels": scenario(
             0.15,
             side=288,  # in less, the margin and the fibre leave nothing

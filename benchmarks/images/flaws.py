@@ -95,3 +95,15 @@ def vignetting(light: np.ndarray, random: Random) -> np.ndarray:
     """The corners get 40% of the light."""
     side = light.shape[1]
     return light * 0.4 ** (2 * (_distance(light, np.full(2, side / 2)) / side) ** 2)
+
+
+def unlit(light: np.ndarray, random: Random) -> np.ndarray:
+    """The shutter did not open, and the camera gives its offset alone."""
+    return 0 * light
+
+
+def rounded(light: np.ndarray, random: Random) -> np.ndarray:
+    """No flaw: cells that have rounded up have soft outlines, and yet sharp chromatin."""
+    soft = blurred(light, random, pixels=(2, 2.5))
+    chromatin = ndimage.gaussian_filter(random.normal(0, 0.4, light.shape[1:]), 1)
+    return soft + (soft - soft.min((1, 2), keepdims=True)) * chromatin

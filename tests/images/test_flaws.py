@@ -9,7 +9,7 @@ from scipy import ndimage
 from benchmarks.images import flaws
 from hcs_torch import images
 from hcs_torch.experiments.images.method.margins import without_margin
-from hcs_torch.experiments.images.simulate import draw_field
+from hcs_torch.experiments.images.simulate import draw_field, imaged_plate
 
 QUIET = {"progress": False, "report": False, "diameter": 17}
 WELLS = {
@@ -19,6 +19,8 @@ WELLS = {
     "A04": ("sound", "fibre"),
     "A05": ("blurred",),
     "A06": ("scraps",),
+    "A07": ("sound", "unlit"),
+    "A08": ("rounded",),
 }
 
 
@@ -28,6 +30,8 @@ def folder(tmp_path_factory):
     spoil = {
         "sound": lambda light: light,
         "blurred": lambda light: flaws.blurred(light, rng, pixels=(3, 3)),
+        "unlit": lambda light: 100 + flaws.unlit(light, rng),
+        "rounded": lambda light: flaws.rounded(light, rng),
         "fibre": lambda light: flaws.fibre(light, rng),
         "scraps": lambda light: flaws.precipitate(flaws.mycoplasma(np.full_like(light, 130), rng), rng),
     }
@@ -46,14 +50,21 @@ def test_flawed_fields_are_left_out_and_do_not_pass_for_a_loss_of_cells(folder, 
     assert {entry.reason: entry.items for entry in result.ledger.left_out} == {
         "out of focus": ["P A02 field 2", "P A05 field 1"],
         "a copy of another in its well": ["P A03 field 2"],
+        "mostly obscured, blank or unlit": ["P A07 field 2"],
     }
     assert 0.25 < fields["used"]["A04", "2"] < 0.9
-    assert wells.index.tolist() == ["A01", "A02", "A03", "A04", "A05", "A06"]
+    assert wells.index.tolist() == list(WELLS)
+    assert fields["focus"]["A08", "1"] < 0.75 * fields["focus"]["A01", "1"]  # and yet it is kept
     assert (wells["cells"]["A05"] > 8, wells.loc["A05"].filter(like="nucleus_").isna().all()) == (True, True)
-    assert wells["cells"][["A02", "A03"]].tolist() == (2 * fields["cells"][[("A02", "1"), ("A03", "1")]]).tolist()
+    assert all(wells["cells"][well] == 2 * fields["cells"][well, "1"] for well in ("A02", "A03", "A07"))
     assert wells["cells"]["A06"] == 0
     assert len(result.cells) == wells["metadata_measured_cells"].sum() == fields["cells"].sum()
     assert result.cells["nucleus_intensity_max"].max() < 10_000
+
+
+def test_small_fields_whose_nuclei_fill_the_squares_of_the_backdrop_are_kept(tmp_path):
+    plate = imaged_plate(tmp_path, wells=12, side=128)
+    assert len(images(plate.files[::2], **QUIET | {"diameter": 14}).cells) == len(plate.cells)
 
 
 def test_flawed_fields_can_be_kept(folder):

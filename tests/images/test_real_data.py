@@ -60,10 +60,20 @@ def test_translocation(data, tmp_path):
     z, rho = 1 - 3 * (low.std() + high.std()) / (high.mean() - low.mean()), ratio[dose < 10].corr(dose, "spearman")
     print(f"Z' {z:.3f}, Spearman {rho:.3f}")
     assert z >= 0.75
+    assert wells["cells"].equals(wells["metadata_measured_cells"])
     assert rho >= 0.85
     active = profiles(tmp_path, progress=False).activity.query("active")["treatment"].tolist()
     assert len(active) >= 6
     assert "wortmannin 10" in active
+
+
+def test_stray_light_is_left_out_but_not_rounded_dying_or_sparse_cells(data):
+    flat = ["0c6507d493bf", "0e5edb072788", "10328b822b83", "139946af9e2c"]
+    rounded, dying, lit = ["2f929b067a59", "358e47eaa1e9"], "88d5a03f8ecd", "68f833de9f8c"
+    paths = [str(data / f"images/nuclei_training/images/{name}.jpg") for name in (*flat, *rounded, dying, lit)]
+    table = pd.DataFrame({"path": paths, "well": [f"A{column}" for column in range(1, 9)]})
+    *sound, spoiled = images(table, progress=False, report=False).fields["used"]
+    assert spoiled < 0.7 < 0.85 < min(sound)
 
 
 @pytest.mark.parametrize("wells", ["A-0[1-5]", "B-0[1-5]", "C-0[1-5]", "D-0[1-5]", "?-0[14]"])

@@ -47,19 +47,30 @@ class Measured:
     ids: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
     rows: np.ndarray | None = None
 
+    def leave_out(self) -> None:
+        """Forget its cells."""
+        self.record |= {"used": 0.0, "cells": 0}
+        self.ids, self.rows, self.picture = self.ids[:0], None, None
+
 
 def set_aside(fields: list[Measured], exclude_flaws: bool) -> None:
     """Mark the repeats among the ``fields`` of some whole wells, and take the cells from those that cannot be used."""
-    seen = set()
-    for done in (done for done in fields if not done.record["problem"]):
+    fields, seen = [done for done in fields if not done.record["problem"]], set()
+    lit_wells = {done.record["unit"] for done in fields if done.record["cells"] and not done.record["dark"]}
+    for done in fields:
         record, identity = done.record, (done.record["unit"], done.record["fingerprint"])
         record["repeated"] = identity in seen and record["cells"] > 0
         seen.add(identity)
-        if exclude_flaws and (record["repeated"] or record["blurred"] or record["used"] < LEAST_CLEAR):
-            if record["blurred"] and not record["repeated"] and record["used"] >= LEAST_CLEAR:
-                record["blurred_cells"] = record["cells"] / record["used"]
-            record |= {"used": 0.0, "cells": 0}
-            done.ids, done.rows, done.picture = done.ids[:0], None, None
+        if not exclude_flaws:
+            continue
+        # A well that is dark throughout may have lost its cells and their haze, unless even the noise is missing.
+        if record["empty"] and record["dark"] and (record["uniform"] or record["unit"] in lit_wells):
+            record |= {"empty": False, "obscured": True, "used": 0.0}
+        if record["repeated"] or record["used"] < LEAST_CLEAR:
+            done.leave_out()
+        elif record["blurred"]:
+            record["blurred_cells"] = record["cells"] / record["used"]
+            done.leave_out()
 
 
 class Parts:
@@ -195,7 +206,7 @@ class Parts:
 
 def _note_unused(unused: pd.DataFrame, ledger: Ledger) -> None:
     for field in unused.itertuples():
-        reason = "mostly obscured or blank"
+        reason = "mostly obscured, blank or unlit"
         if field.repeated or field.blurred:
             reason = "a copy of another in its well" if field.repeated else "out of focus"
         ledger.leave_out("field", reason, [f"{field.plate} {field.well} field {field.field}"])

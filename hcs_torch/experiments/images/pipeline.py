@@ -127,7 +127,7 @@ class Run:
         labels, clipped = self.segmenter.on_host(pixels.raw, pixels.mask), quality.saturation(pixels.raw)
         record |= {"saturation": clipped, "saturated": clipped > quality.SATURATED_SHARE}
         record |= {"projected": pixels.projected, "strays": labels.strays if labels else 0}
-        record |= {"fingerprint": quality.fingerprint(pixels.raw)}
+        record |= {"fingerprint": quality.fingerprint(pixels.raw), "uniform": not np.ptp(pixels.raw[0])}
         return InFlight(at, Measured(record), raw=pixels.raw, labels=labels, margin=pixels.margin)
 
     def _batches(self, fields: Iterator[InFlight]) -> Iterator[list[InFlight]]:
@@ -157,17 +157,20 @@ class Run:
 
     def _judge(self, fields: Fields, batch: tuple[InFlight, ...]) -> None:
         settings = self.settings
-        sharpness = quality.focus(fields, settings.diameter).tolist()
-        debris = (quality.brightest(fields, settings.diameter) > DEBRIS_BRIGHTNESS * settings.brightness).tolist()
+        focus = quality.focus(fields, settings.diameter)
+        is_blurred = focus < quality.SOFT_EDGES * settings.focus
+        if is_blurred.any():
+            is_blurred &= quality.detail(fields, settings.diameter) < quality.LITTLE_DETAIL * settings.detail
+        has_debris = quality.brightest(fields, settings.diameter) > DEBRIS_BRIGHTNESS * settings.brightness
         shares = [1.0] * len(batch) if fields.clear is None else fields.clear.tolist()
-        for field, count, focus, dirty, clear in zip(batch, fields.counts, sharpness, debris, shares, strict=True):
-            field.done.record |= {
+        is_dark = fields.background[:, 0] < (settings.background.darkest if settings.background else -math.inf)
+        judged = {"focus": focus, "blurred": is_blurred, "debris": has_debris, "dark": is_dark}
+        rows = zip(*(values.tolist() for values in judged.values()), strict=True)
+        for field, count, clear, row in zip(batch, fields.counts, shares, rows, strict=True):
+            field.done.record |= dict(zip(judged, row, strict=True)) | {
                 "cells": count,
                 "used": clear,
-                "focus": focus,
                 "empty": not count and clear >= quality.LEAST_CLEAR,
-                "blurred": focus < quality.BLURRED * settings.focus,
-                "debris": dirty,
                 "obscured": clear < quality.OBSCURED,
             }
 

@@ -5,6 +5,7 @@ a nucleus' diameter.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
@@ -40,27 +41,44 @@ class Background(NamedTuple):
     unevenness: float
     noise: float
 
+    @property
+    def darkest(self) -> float:
+        """The least that light would give."""
+        return self.floor - max(NOISE_SDS * self.noise, self.unevenness)
+
+
+class Squares(NamedTuple):
+    """The DNA channel in squares, each as (fields, rows, columns)."""
+
+    means: Tensor
+    between: Tensor  # the same, but NaN in and beside the nuclei
+    covered: Tensor  # the share of each that nuclei cover
+
 
 def square_side(diameter: float) -> int:
     """In pixels."""
     return max(int(diameter / 4), 1)
 
 
-def floor_and_unevenness(dna: Tensor, nuclei: Tensor, diameter: float) -> Tensor:
-    """Those of each field's background, as (2, fields)."""
-    between = _squares(dna, nuclei, diameter)[1].flatten(1)
-    floor = quantile(between, TAIL)
-    return torch.stack([floor, quantile(between, 1 - TAIL) - floor])
+def squares(dna: Tensor, nuclei: Tensor, diameter: float) -> Squares:
+    """Those of the fields ``dna`` (fields, height, width), which have these ``nuclei``."""
+    means, covered = (filters.shrink(image, square_side(diameter)) for image in (dna, (nuclei > 0).float()))
+    return Squares(means, means.masked_fill(filters.maximum_filter(covered, 1) > 0, torch.nan), covered)
+
+
+def usual_background(fields: Sequence[Tensor], noise: float) -> Background:
+    """That of the median field, from each one's squares between the nuclei."""
+    low, high = (torch.stack([quantile(one.flatten(), share) for one in fields]) for share in (TAIL, 1 - TAIL))
+    return Background(floor=float(median(low)), unevenness=float(median(high - low)), noise=noise)
 
 
 def obscured(dna: Tensor, nuclei: Tensor, typical: Typical, usual: Background) -> Tensor:
     """Which squares of the fields ``dna`` (fields, height, width) lie in a shade or under foreign light."""
-    means, between, covered = _squares(dna, nuclei, typical.diameter)
+    means, between, covered = squares(dna, nuclei, typical.diameter)
     nuclear_area = math.pi / 4 * (typical.diameter / square_side(typical.diameter)) ** 2
 
     # No treatment makes part of a field darker than both the rest of it and the plate's bare medium.
-    lit = _level(between, 0.75).clamp_(max=usual.floor)
-    is_dark = means < lit - max(NOISE_SDS * usual.noise, usual.unevenness)
+    is_dark = means < usual.darkest - (usual.floor - _level(between, 0.75)).clamp_(min=0)
     shade = _in_heavy_piece(is_dark, is_dark.float(), LEAST_SHADE * nuclear_area)
 
     between = between.masked_fill(filters.maximum_filter(shade.float(), 1) > 0, torch.nan)
@@ -109,15 +127,8 @@ def cells_within(clear: Tensor, fields: Fields, diameter: float) -> Fields:
     return replace(fields, nuclei=next(renumbered), cells=next(renumbered), counts=left.tolist())
 
 
-def _squares(dna: Tensor, nuclei: Tensor, diameter: float) -> tuple[Tensor, Tensor, Tensor]:
-    """The squares' means; the same, but NaN in and beside the nuclei; and the share of each that nuclei cover."""
-    means, covered = (filters.shrink(image, square_side(diameter)) for image in (dna, (nuclei > 0).float()))
-    between = means.masked_fill(filters.maximum_filter(covered, 1) > 0, torch.nan)
-    return means, between, covered
-
-
-def _level(squares: Tensor, share: float) -> Tensor:
-    return quantile(squares.flatten(1), share)[:, None, None]
+def _level(values: Tensor, share: float) -> Tensor:
+    return quantile(values.flatten(1), share)[:, None, None]
 
 
 def _in_heavy_piece(mask: Tensor, weights: Tensor, least: float) -> Tensor:

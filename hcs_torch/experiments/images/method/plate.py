@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from scipy import special
+from scipy import ndimage, special
 from torch import Tensor
 from torch.nn import functional
 
@@ -65,8 +65,9 @@ class Survey(Cells):
 
     control: bool
     focus: float
+    detail: float
     brightest: float  # over the background, in the DNA stain
-    between_nuclei: list[float]  # that stain's floor and unevenness
+    between_nuclei: Tensor  # that stain's means in small squares; NaN at the nuclei
 
 
 @dataclass
@@ -79,6 +80,7 @@ class Plate:
     brightness: float = float("nan")  # of a typical one, over the background
     found_diameter: float = float("nan")
     focus: float = float("nan")
+    detail: float = float("nan")
     background: obscured.Background | None = None
     hot: dict[tuple[int, ...], np.ndarray] = field(default_factory=dict)  # pixels (channel, y, x), by the fields' size
     ranges: list[tuple[float, float]] = field(default_factory=list)
@@ -154,7 +156,8 @@ def survey(one: Fields, plate: Plate, channels: Channels, control: bool) -> Surv
     return Survey(
         control=control,
         focus=float(quality.focus(one, plate.diameter)),
-        between_nuclei=obscured.floor_and_unevenness(one.pixels[:, 0], one.nuclei, plate.diameter)[:, 0].tolist(),
+        detail=float(quality.detail(one, plate.diameter)),
+        between_nuclei=obscured.squares(one.pixels[:, 0], one.nuclei, plate.diameter).between[0].cpu(),
         brightest=float(quality.brightest(one, plate.diameter)),
         diameters=joined("diameters"),
         dna=joined("dna"),
@@ -204,7 +207,7 @@ def settle(plate: Plate, glances: list[Glance], surveys: list[Survey], illuminat
     controls = [one for one in surveys if one.control] or surveys
     lights = []
     for channel, noise in enumerate(plate.noise):
-        light = _Light(np.median([one.backdrop[channel] for one in glances], 0), even)
+        light = _Light(np.median([_without_nuclei(one, channel, plate.diameter) for one in glances], 0), even)
         if not even:
             light.fit_gain([(one.places, one.brightness[channel]) for one in surveys], noise)
         lights.append(light)
@@ -213,6 +216,14 @@ def settle(plate: Plate, glances: list[Glance], surveys: list[Survey], illuminat
         _add_thresholds(plate, light, controls, channel)
     if not even:
         _add_illumination(plate, lights, glances[0].shape[1:])
+    if len(surveys) >= obscured.FEWEST_FIELDS:
+        _add_background(plate, surveys)
+
+
+def _without_nuclei(one: Glance, channel: int, diameter: float) -> np.ndarray:
+    """A field's backdrop, less the peaks where a nucleus fills whole squares of the grid."""
+    radius = int(diameter * GRID / min(one.shape[1:]))
+    return ndimage.grey_opening(one.backdrop[channel], 2 * radius + 1, mode="nearest")
 
 
 def _add_nuclei(plate: Plate, surveys: list[Survey]) -> list[Survey]:
@@ -221,10 +232,7 @@ def _add_nuclei(plate: Plate, surveys: list[Survey]) -> list[Survey]:
     if np.isnan(plate.brightness):
         plate.brightness = max(float(np.median(np.concatenate([one.dna for one in surveys]))), plate.noise[0])
     clean = [one for one in surveys if one.brightest <= DEBRIS_BRIGHTNESS * plate.brightness] or surveys
-    plate.focus = float(median(torch.tensor([one.focus for one in clean])))
-    if len(clean) >= obscured.FEWEST_FIELDS:
-        floor, unevenness = median(torch.tensor([one.between_nuclei for one in clean]).T).tolist()
-        plate.background = obscured.Background(floor=floor, unevenness=unevenness, noise=plate.noise[0])
+    plate.focus, plate.detail = median(torch.tensor([(one.focus, one.detail) for one in clean]).T).tolist()
     return clean
 
 
@@ -232,6 +240,16 @@ def _add_illumination(plate: Plate, lights: list["_Light"], shape: tuple[int, ..
     backdrop, gain = zip(*(light.maps(shape) for light in lights), strict=True)
     plate.backdrop, plate.gain = torch.stack(backdrop), torch.stack(gain)
     plate.level = torch.tensor([light.level for light in lights], dtype=torch.float32)[:, None, None]
+
+
+def _add_background(plate: Plate, surveys: list[Survey]) -> None:
+    """Fields are judged once their light is evened, so what is usual must be found likewise."""
+    fields = [one.between_nuclei for one in surveys]
+    if plate.backdrop is not None and plate.gain is not None and plate.level is not None:
+        side, level = obscured.square_side(plate.diameter), plate.level[0]
+        backdrop, gain = (filters.shrink(part[0], side) for part in (plate.backdrop, plate.gain))
+        fields = [(squares - backdrop - level) / gain + level for squares in fields]
+    plate.background = obscured.usual_background(fields, plate.noise[0])
 
 
 def _grey_range(light: "_Light", surveys: list[Survey], channel: int) -> list[float]:

@@ -15,38 +15,62 @@ from hcs_torch.ops.morphology.shape import on_border
 from hcs_torch.ops.sort import median, quantile
 
 FLAGS = ("empty", "blurred", "saturated", "debris", "obscured", "repeated")
-BLURRED = 0.7  # of the plate's typical focus; sound fields lie within an eighth of it in BBBC013
+# A blurred field has both of these. Rounded cells have only soft edges, and condensed nuclei only little detail.
+SOFT_EDGES = 0.8  # of the plate's typical focus; sound fields lie within an eighth of it in BBBC013
+LITTLE_DETAIL = 0.7  # of its typical detail; the rounded cells of BBBC038 keep 0.8, and a blur of D / 8 leaves a half
 SATURATED_SHARE = 0.0005  # of a channel's pixels at its maximum; without clipping there are one or two
 OBSCURED = 0.8  # a field with less of it clear is flagged; a speck or a narrow margin takes less
 LEAST_CLEAR = 0.25  # of a field; in less, what has not been recognised of the flaw would weigh too much
-GAPS_PER_DIAMETER = 16  # an edge's slope is taken over a sixteenth of a nucleus to either side, or a pixel
+GAPS_PER_DIAMETER = 16  # a slope is taken over a sixteenth of a nucleus to either side, or a pixel
 
 
 def focus(fields: Fields, diameter: float) -> Tensor:
-    """How steep the edge of each field's median nucleus is, as a share of its brightness a pixel.
-
-    Of four directions the flattest counts, which shows a stage that moved. Edges depend little on what a treatment
-    changes: the number, size, brightness and texture of the nuclei.
-    """
+    """How steep the edge of each field's median nucleus is, as a share of its brightness a pixel."""
     dna = fields.pixels[:, 0].contiguous()
     if not any(fields.counts):
         return dna.new_full((len(dna),), torch.nan)
-    nuclei, gap = Objects.by_field(fields.nuclei, fields.counts), max(round(diameter / GAPS_PER_DIAMETER), 1)
-    edge, (_, height, width) = nuclei.edge, dna.shape
-    y, x = (axis.int() for axis in edge.yx)
-
-    def beside(down: int, right: int) -> Tensor:
-        rows, columns = (y + down * gap).clamp_(0, height - 1) - y, (x + right * gap).clamp_(0, width - 1) - x
-        return pick(dna, edge.at + rows * width + columns)
-
-    slopes = [
-        edge.mean((beside(down, right) - beside(-down, -right)).square_()).sqrt() / (2 * gap * math.hypot(down, right))
-        for down, right in ((0, 1), (1, 0), (1, 1), (1, -1))
-    ]
+    nuclei = Objects.by_field(fields.nuclei, fields.counts)
+    edge, slopes = nuclei.edge, []
+    for down, right in _steps(diameter):
+        rise = _beside(edge, dna, down, right) - _beside(edge, dna, -down, -right)
+        slopes.append(edge.mean(rise.square_()).sqrt() / (2 * math.hypot(down, right)))
     contrast = nuclei.mean(nuclei.values(dna)) - pick(fields.background[:, 0], nuclei.field)
-    steepness = (torch.stack(slopes) / contrast).where(~on_border(nuclei) & (contrast > 0), torch.nan)
-    in_field = nuclei.field == torch.arange(len(dna), device=dna.device)[:, None]
-    return median(steepness[:, None].where(in_field, torch.nan)).amin(0).float()
+    return _flattest(nuclei, (torch.stack(slopes) / contrast).where(contrast > 0, torch.nan))
+
+
+def detail(fields: Fields, diameter: float) -> Tensor:
+    """How fine the structure of each field's median nucleus is: its curvature over its slope. Some field has nuclei.
+
+    In place of a square, each difference is multiplied by the one next to it, whose noise is another.
+    """
+    dna, nuclei = fields.pixels[:, 0].contiguous(), Objects.by_field(fields.nuclei, fields.counts)
+    ratios = []
+    for down, right in _steps(diameter):
+        slope = curvature = torch.ones_like(nuclei.inside)
+        for y, x in ((0, 0), (0, 1) if down else (1, 0)):
+            before, here, after = (_beside(nuclei, dna, y + way * down, x + way * right) for way in (-1, 0, 1))
+            slope, curvature = slope * (after - before), curvature * (after + before - 2 * here)
+        ratios.append((nuclei.sum(curvature) / nuclei.sum(slope)).clamp_(min=0).sqrt() / math.hypot(down, right))
+    return _flattest(nuclei, torch.stack(ratios))
+
+
+def _steps(diameter: float) -> list[tuple[int, int]]:
+    """(down, right) in four directions."""
+    gap = max(round(diameter / GAPS_PER_DIAMETER), 1)
+    return [(0, gap), (gap, 0), (gap, gap), (gap, -gap)]
+
+
+def _beside(objects: Objects, images: Tensor, down: int, right: int) -> Tensor:
+    """What ``images`` hold so far from each of the objects' pixels, or else at their border."""
+    (_, height, width), (y, x) = images.shape, objects.yx
+    rows, columns = (y + down).clamp_(0, height - 1).sub_(y).int(), (x + right).clamp_(0, width - 1).sub_(x).int()
+    return pick(images, rows.mul_(width).add_(columns).add_(objects.at))
+
+
+def _flattest(nuclei: Objects, values: Tensor) -> Tensor:
+    """Each field's median of ``values`` (directions, nuclei) in its least direction, as a stage may move."""
+    in_field = nuclei.field == torch.arange(nuclei.shape[0], device=values.device)[:, None]
+    return median(values[:, None].where(in_field & ~on_border(nuclei), torch.nan)).amin(0).float()
 
 
 def brightest(fields: Fields, diameter: float) -> Tensor:

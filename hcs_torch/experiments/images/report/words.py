@@ -1,7 +1,7 @@
 """What the columns and terms of an ``images`` report mean, and its methods paragraph."""
 
 from hcs_torch.errors import counted
-from hcs_torch.experiments.images.method import plate, quality
+from hcs_torch.experiments.images.method import plate
 from hcs_torch.experiments.images.method.features import PLACE
 from hcs_torch.experiments.images.method.field import REACH, Channels
 from hcs_torch.experiments.images.method.nuclei import DEBRIS_BRIGHTNESS
@@ -13,7 +13,7 @@ from hcs_torch.tables.values import span
 
 _FLAGS = {
     "empty": "No nucleus was found in the field.",
-    "blurred": f"The field's focus is under {quality.BLURRED:.0%} of its plate's usual. Its cells are left out.",
+    "blurred": "The nuclei have softer edges and less detail than is usual on the plate. They are left out.",
     "saturated": "Some pixels are at the camera's limit, so bright cells read too low.",
     "debris": f"A lump in the DNA channel is over {DEBRIS_BRIGHTNESS:g} times as bright as a typical nucleus.",
     "obscured": "A fifth or more of the field is blank, shaded or under foreign light. The cells there are left out.",
