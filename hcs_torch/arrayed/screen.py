@@ -14,9 +14,9 @@ from hcs_torch.arrayed.options import PlateOptions
 from hcs_torch.errors import InputError, counted, some
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.segments import take
-from hcs_torch.tables.columns import SOURCE, WELL_COLUMNS, candidates, find_well_columns
+from hcs_torch.tables.columns import SOURCE, WELL_COLUMNS, candidates, find_well_columns, plain
 from hcs_torch.tables.dates import keep_apart
-from hcs_torch.tables.doses import dose_columns
+from hcs_torch.tables.doses import dose_columns, is_dose
 from hcs_torch.tables.features import choose_features, is_object_number, without_annotations
 from hcs_torch.tables.identify import describe
 from hcs_torch.tables.layout import UNUSED, annotate
@@ -45,6 +45,7 @@ PASSENGER_HEADERS = (
     *("sensesequence", "sensestrand", "senseseq", "sense", "sirnasensesequence", "sensesirnasequence"),
     *("passengersequence", "passengerstrand", "passengerseq", "passenger"),
 )
+PEEK = 2000  # rows that tell what a column holds
 SHORTEST_SEQUENCE = 19  # letters
 MOST_ALIKE = 0.2  # the share of pools that may hold one value; more are a readout that is mostly constant
 
@@ -166,7 +167,7 @@ def _with_sequences(named: dict[str, str], spare: pd.DataFrame, ledger: Ledger) 
 
 def _holds_sequences(column: pd.Series) -> bool:
     texts = [
-        pool_members(text)[0] for text in as_text(column.head(1000)) if len(text.strip(";,|/ ")) >= SHORTEST_SEQUENCE
+        pool_members(text)[0] for text in as_text(column.head(PEEK)) if len(text.strip(";,|/ ")) >= SHORTEST_SEQUENCE
     ]
     return bool(2 * (seed_codes(texts) >= 0).sum() > len(texts))
 
@@ -177,9 +178,19 @@ def _spare_columns(table: pd.DataFrame, wells: pd.DataFrame, named: Mapping[str,
     found = find_well_columns([*table.columns, *from_layout.columns], named)
     open_roles = ("condition", "treatment", "role")  # a column called Type may hold cell lines
     identifiers = {name for role, names in found.items() if role not in open_roles for name in names}
-    from_input = table.drop(columns=from_layout.columns, errors="ignore").reset_index(drop=True)
+    needless = [*from_layout.columns, *_continuous(table, named)]
+    from_input = table.drop(columns=needless, errors="ignore").reset_index(drop=True)
     from_input = from_input if len(from_input) == len(wells) else from_input.loc[wells.index]
     return pd.concat([from_input, from_layout], axis=1).drop(columns=[*identifiers, SOURCE], errors="ignore")
+
+
+def _continuous(table: pd.DataFrame, named: Mapping[str, str]) -> list[str]:
+    """The unnamed columns of a long table whose numbers mostly differ. Passing them over saves a copy of most."""
+    if len(table) < PEEK:
+        return []
+    given, numbers = set(map(plain, named.values())), table[:PEEK].select_dtypes("float")
+    distinct = (np.diff(np.sort(numbers.to_numpy(float, na_value=np.nan).T)) > 0).sum(1)
+    return [name for name in numbers.columns[2 * distinct > PEEK] if not (plain(name) in given or is_dose(name))]
 
 
 def _name_treatments(

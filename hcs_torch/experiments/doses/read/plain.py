@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from hcs_torch.arrayed.conditions import MOST_LEVELS
-from hcs_torch.arrayed.screen import with_treatment
+from hcs_torch.arrayed.screen import PEEK, with_treatment
 from hcs_torch.experiments.doses.method.titrations import AS_GIVEN, Titrations, number_titrations
 from hcs_torch.experiments.doses.options import DosesOptions
 from hcs_torch.io.plates.grids import has_grids
@@ -27,8 +27,6 @@ from hcs_torch.tables.doses import dose_columns, is_dose_step, parse_doses, unit
 from hcs_torch.tables.features import is_measurement
 from hcs_torch.tables.roles import BLANKS
 from hcs_torch.tables.values import as_numbers, as_text, plain_number, with_text_header
-
-PEEK = 2000  # rows that tell what the columns hold
 
 
 @dataclass(frozen=True, kw_only=True)
