@@ -23,6 +23,7 @@ from hcs_torch.tables.identify import describe
 from hcs_torch.tables.sequences import Strand
 
 BYTES_PER_VALUE = 96  # float64 copies of one value: raw, corrected, padded, sorted, centred
+CPU_BYTES = 64 << 20  # a block takes some thousand calls, during which threads wait for each other
 MOST_MAPPED = 5_000_000  # values whose position effects are kept for the report's plate maps
 FEWEST_FOR_PERCENT = 2  # negative controls on a plate; with fewer, its centre stands for them
 LEAST_LEVEL = 0.25  # SDs; a readout that lies nearer to 0, such as a z-score, has no percentage
@@ -130,7 +131,8 @@ def _normalise(screen: Screen, normaliser: Normaliser, quality: Quality, ledger:
         kept = ("centre", "scale", "root", "by_controls", "noisier", "local", "spill")
         return {name: getattr(done, name) for name in kept} | _described(raw, done, index)
 
-    blocks = in_blocks(work, len(names), len(screen.wells) * BYTES_PER_VALUE, index.device, "Normalising plates")
+    bytes_each = len(screen.wells) * BYTES_PER_VALUE
+    blocks = in_blocks(work, len(names), bytes_each, index.device, "Normalising plates", CPU_BYTES)
     parts = {name: torch.cat([block[name] for block in blocks]).cpu() for name in blocks[0]}
     flags = {name: parts[name].numpy() for name in ("usable", "root", "by_controls", "position", "spill")}
     features = pd.DataFrame({"name": names, **flags})

@@ -92,7 +92,12 @@ def parallel_map(work: Callable[[Item], Result], items: Sequence[Item], device: 
 
 
 def in_blocks(
-    work: Callable[[slice], Result], count: int, bytes_each: int, device: torch.device, title: str
+    work: Callable[[slice], Result],
+    count: int,
+    bytes_each: int,
+    device: torch.device,
+    title: str,
+    cpu_bytes: int | None = None,
 ) -> list[Result]:
     """Call ``work`` on blocks of ``count`` items, each of which needs ``bytes_each`` of temporaries."""
     with progress.task(title, count) as advance:
@@ -102,7 +107,7 @@ def in_blocks(
             advance(block.stop - block.start)
             return result
 
-        return parallel_map(step, split(count, bytes_each, budget(device)), device)
+        return parallel_map(step, split(count, bytes_each, budget(device, cpu_bytes)), device)
 
 
 @contextmanager
