@@ -8,6 +8,7 @@ from scipy import stats
 
 from hcs_torch import InputError, scudo
 from hcs_torch.experiments.scudo.method import panels
+from hcs_torch.experiments.scudo.method.model import ScudoModel
 from hcs_torch.experiments.scudo.simulate import patients
 from hcs_torch.ops.signatures import markers, ridge
 
@@ -206,6 +207,7 @@ def test_the_order_of_the_samples_changes_nothing(settings, monkeypatch):
 def test_left_out_calls_equal_a_run_without_the_fold(monkeypatch):
     monkeypatch.setattr(panels, "FITS_BYTES", 200_000)
     monkeypatch.setattr(panels, "WIDER_PANELS", ())  # a width is chosen on all samples of a run
+    monkeypatch.setattr(ScudoModel, "sharpness_at", lambda model, factor: np.full(factor.shape, model.sharpness))
     cohort = patients(genes=300, train=31, test=0, moved=30, effect=1.5)
     folds = scudo(cohort.train, cohort.labels).cross_validation
     out = (folds["fold"] == 4).to_numpy()
@@ -256,3 +258,6 @@ def test_the_ridge_equals_its_dual_form(device):
     padded = np.c_[similarity, similarity[:, 0]], np.r_[:12, 14], np.arange(13) < 12, np.r_[targets, np.zeros((3, 2))]
     arguments = [torch.tensor(part[None], device=device) for part in padded]
     np.testing.assert_allclose(ridge.fit_ridge(*arguments).scores(arguments[0])[0].cpu(), expected, atol=1e-10)
+    through_origin = np.linalg.solve(similarity[:12] + np.trace(kernel) / 12 * np.eye(12), targets - 0.5)
+    found = ridge.fit_ridge(*arguments, centred=False).scores(arguments[0])[0].cpu()
+    np.testing.assert_allclose(found, similarity @ through_origin + 0.5, atol=1e-10)

@@ -1,15 +1,18 @@
 """Batches, relatives and depth in the training set. Their error rates are in benchmarks/scudo/calibration.py."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from scipy import stats
+from scipy import special, stats
 
 from benchmarks.scudo import studies
 from hcs_torch import scudo
 from hcs_torch.experiments.scudo.method import depth, strays
 from hcs_torch.experiments.scudo.method.design import design_of
+from hcs_torch.experiments.scudo.read.model import read_model
 from hcs_torch.ops.signatures.group_tests import blocked_p_values
 
 
@@ -56,9 +59,10 @@ def test_weights_balance_each_batch_and_a_batch_of_one_group_counts_once():
     assert design.lead_over_chance((group == 0) & (batch == 0) | (group == 1) & (batch > 0)) == pytest.approx(0)
 
 
-def test_p_values_within_blocks_equal_two_regressions(device):
+def test_p_values_within_blocks_equal_two_weighted_regressions(device):
     rng = np.random.default_rng(0)
     values, groups, blocks = rng.normal(size=(30, 4)), np.eye(3)[rng.integers(3, size=30)], np.eye(2)[np.arange(30) % 2]
+    values, groups, blocks = (part / np.linspace(0.5, 2, 30)[:, None] for part in (values, groups, blocks))
     small, large = (
         np.square(values - x @ np.linalg.lstsq(x, values)[0]).sum(0) for x in (blocks, np.c_[groups, blocks])
     )
@@ -77,6 +81,44 @@ def test_depth_is_taken_out_of_counts_and_named_in_values_that_show_none(device)
     lengths = np.random.default_rng(0).lognormal(0, 0.5, (studies.GENES, 1))
     per_length = run(deep_patients, 0, transform=lambda counts: counts / lengths)
     assert (per_length.is_thinned, status(per_length, depth.CHECK)) == (False, "warn")
+
+
+def test_the_samples_of_a_named_patient_share_a_fold_and_count_once():
+    donors = partial(studies.named_donors, each=9)
+    for settings in ({}, {"rename": {"donor": "litter"}, "columns": {"patient": "litter"}}):
+        result = run(donors, 3, **settings)
+        assert result.cross_validation.value_counts(["group", "fold"]).tolist() == [9] * 4
+        assert result.model.lead == pytest.approx(2)  # four donors, all right
+    assert run(donors, 3, columns={"patient": "none"}).model.lead > 3
+    assert "sure" not in set(run(partial(studies.named_donors, each=18), 3).predictions["status"])
+
+
+def test_a_noisier_group_is_no_finding(device):
+    result = run(studies.noise_follows_group, 0, device=device)
+    assert status(result, "Noise across groups") == status(result, "Accuracy against chance") == "fail"
+    result = run(studies.noise_follows_group, 2.5, device=device)
+    assert status(result, "Noise across groups") == "pass"
+    assert (result.predictions["predicted"] == ["0", "1"] * 30).mean() > 0.95
+
+
+def test_in_ratios_to_a_control_the_strongest_genes_are_no_bias_and_the_controls_no_noisy_group():
+    def as_effects(study):
+        study.values -= study.levels
+
+    result = run(as_effects, 8)
+    assert studies.simulate(1, 8, (18, 18)).effects[result.features["gene"][:25].astype(int), 1].all()
+    assert not result.is_noise_uneven
+    assert (result.predictions["predicted"] == ["0", "1"] * 30).mean() > 0.9
+
+
+def test_another_platform_lowers_the_confidence_of_a_saved_model(tmp_path):
+    result = run(studies.other_platform, 1.5, out=tmp_path, report=False)
+    assert status(result, "New samples like the training set") == "warn"
+    model, noise = read_model([tmp_path / "model.safetensors"]), np.random.default_rng(0).standard_normal(10_000)
+    averaged = special.expit(2 + noise * np.sqrt(2 * model.scatter)).mean()  # log odds of 2, with thrice the noise
+    flattened = special.expit(2 * model.sharpness_at(np.array(2)) / model.sharpness)
+    assert flattened == pytest.approx(averaged, abs=0.015)
+    assert flattened < special.expit(2) - 0.05
 
 
 def test_left_out_strayness_equals_ranges_without_the_sample(device):

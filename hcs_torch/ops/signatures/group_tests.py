@@ -49,12 +49,13 @@ def blocked_p_values(values: Tensor, belongs: Tensor, blocks: Tensor) -> Tensor:
     """The p-value (genes,) of the groups in a two-way analysis of variance of ``values`` (samples, genes).
 
     ``belongs`` (samples, groups) and ``blocks`` (samples, blocks) are 0 or 1. It is NaN if the blocks leave no test.
+    Dividing each sample's row of all three by its noise weights the samples.
 
     >>> values, belongs = torch.tensor([[1.0], [2], [4], [5]]).double(), torch.eye(2).double()[[0, 0, 1, 1]]
     >>> blocked_p_values(values, belongs, torch.ones(4, 1).double()).round(decimals=4).item()
     0.0513
     """
-    shares, is_used = blocks / blocks.sum(0).clamp(min=1), blocks.any(0)
+    shares, is_used = (blocks / blocks.square().sum(0)).nan_to_num_(0), blocks.any(0)
     values, groups = (part - blocks @ (shares.T @ part) for part in (values, belongs))
     sizes, axes = torch.linalg.eigh(groups.T @ groups)
     is_contrast = sizes > 1e-9 * len(values)

@@ -20,6 +20,9 @@ LEAST_DETECTED = 0.3
 SPREAD_FLOOR = 0.5  # of the genes' median SD, added to each one's as in SAM, so that raised genes are raised by much
 LEVEL_BINS, BIN_GENES = 40, 25  # genes of like level share a bin; there are at most so many, of at least so many genes
 MEDIAN_ERROR = 1.86  # the standard error of the median of n normal values, in MADs over the root of n
+# The r above which profiles are mostly the genes' abundance. Below it they are effects, such as ratios to a control:
+# a gene's level is then its effect, and a control has only noise.
+COMMON_PROFILE = 0.5
 BIAS_PENALTY = 3  # times its bin's bias, as single genes have more of it than the median one
 
 
@@ -73,9 +76,11 @@ def select_markers(scores: Tensor, belongs: Tensor, count: int, raised_count: in
     (sums, detected, squares), sizes = summed.split([groups, groups, 1], 1), belongs.sum(1)[..., None]
     means, total = sums / sizes, sizes.sum(1, keepdim=True)
     spread = ((squares - (sums * means).nansum(1, keepdim=True)).clamp_(min=0) / total).sqrt_() + 1
-    excess = (means - (sums.sum(1, keepdim=True) - sums) / (total - sizes)).nan_to_num_(0)
+    rest = (sums.sum(1, keepdim=True) - sums) / (total - sizes)
+    excess = (means - rest).nan_to_num_(0)
     excess *= (detected > LEAST_DETECTED * sizes).any(1, keepdim=True)
     bias = BIAS_PENALTY * _bias_by_level(excess / spread, sums.sum(1))
+    bias *= correlations(means[:, :, None], rest[:, :, None])[..., 0] > COMMON_PROFILE
     differing = _in_turns(excess.abs() / spread - bias, sizes > 0, count)
     height = (excess - bias * spread) / (spread + SPREAD_FLOOR * median(spread)[..., None])
     raised = _in_turns(height, sizes > 0, raised_count)
@@ -116,6 +121,12 @@ def covariances(scores: Tensor) -> Tensor:
         products.addmm_(part, part.T)
     means = scores.sum(1, dtype=torch.float64) / genes
     return products.div_(genes).sub_(means[:, None] * means)
+
+
+def as_correlation(covariance: Tensor) -> Tensor:
+    """Pearson's r from :func:`covariances`."""
+    spread = covariance.diagonal().sqrt()
+    return covariance / spread / spread[:, None]
 
 
 def correlations(profiles: Tensor, others: Tensor) -> Tensor:

@@ -24,26 +24,29 @@ class Ridge(NamedTuple):
         return similarity @ self.weights + self.intercepts
 
 
-def fit_ridge(similarity: Tensor, landmarks: Tensor, real: Tensor, belongs: Tensor) -> Ridge:
+def fit_ridge(similarity: Tensor, landmarks: Tensor, real: Tensor, belongs: Tensor, centred: bool = True) -> Ridge:
     """Regress ``belongs`` (fits, samples, groups) on ``similarity`` (fits, samples, landmarks), groups weighing alike.
 
     ``landmarks`` (fits, landmarks) are rows of ``similarity``, and padding where ``real`` is false. ``belongs`` holds
     a sample's weight in its group's column, so a row of 0 is not fitted. The penalty is the mean eigenvalue of the
     landmarks' centred similarities. If every sample is a landmark this is kernel ridge regression, and otherwise
-    Nyström's approximation of it.
+    Nyström's approximation of it. Unless it is ``centred``, it passes through the origin, so that shrinking all of a
+    sample's similarities cannot change its group.
     """
     share = real.double() / real.sum(1, keepdim=True)
     kernel = similarity.gather(1, landmarks[..., None].expand(-1, -1, landmarks.shape[1]))
-    kernel = kernel - share[:, None] @ kernel
-    kernel = (kernel - kernel @ share[..., None]) * (real[:, None] & real[..., None])
-    eigenvalues, axes = torch.linalg.eigh(kernel)
-    penalty = (eigenvalues.clamp(min=0).sum(1, keepdim=True) / real.sum(1, keepdim=True)).clamp(min=1e-9)
+    if centred:
+        kernel = kernel - share[:, None] @ kernel
+        kernel = kernel - kernel @ share[..., None]
+    eigenvalues, axes = torch.linalg.eigh(kernel * (real[:, None] & real[..., None]))
+    common = (share[:, None] @ kernel @ share[..., None])[:, 0]  # the part of the mean eigenvalue that centring takes
+    penalty = (eigenvalues.clamp(min=0).sum(1, keepdim=True) / real.sum(1, keepdim=True) - common).clamp(min=1e-9)
     projection = axes * eigenvalues.rsqrt().where(eigenvalues > SMALLEST_EIGENVALUE * penalty, 0)[:, None]
 
     sizes = belongs.sum(1, keepdim=True)
     weight = (belongs / sizes).nan_to_num_(0).sum(2, keepdim=True) / (sizes > 0).sum(2, keepdim=True)
     targets = belongs.sign()
-    mean_similarity, mean_target = weight.mT @ similarity, weight.mT @ targets
+    mean_similarity, mean_target = centred * weight.mT @ similarity, weight.mT @ targets
     features = (similarity - mean_similarity) @ projection
     weighted = (features * weight * sizes.sum(2, keepdim=True)).mT
     normal = weighted @ features

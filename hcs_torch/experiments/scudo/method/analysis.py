@@ -45,6 +45,7 @@ def analyse(
     if train and training:
         result.features, result.tuning = training.features, training.tuning
         result.cross_validation, result.is_thinned = training.cross_validation, training.is_thinned
+        result.is_noise_uneven = training.is_noise_uneven
         result.is_confounded = bool(training.design and training.design.is_confounded)
         checks.check_training(training, train, ledger)
         checks.check_batches(training.design, train, ledger)

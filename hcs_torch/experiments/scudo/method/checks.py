@@ -28,8 +28,8 @@ def check_accuracy(model: ScudoModel, ledger: Ledger) -> None:
     verdict = {
         "pass": "That is clearly better than chance.",
         "warn": "With so few independent samples that could be luck, so confirm it on new samples.",
-        "fail": "That is not clearly better than chance, with repeats and batches allowed for: no call counts as sure, "
-        "and the training map may mislead.",
+        "fail": "That is not clearly better than chance, with repeats, batches and noise allowed for: no call counts "
+        "as sure, and the training map may mislead.",
     }
     ledger.check(
         "Accuracy against chance",
@@ -41,7 +41,7 @@ def check_accuracy(model: ScudoModel, ledger: Ledger) -> None:
 
 
 def check_training(training: Training, train: Cohort, ledger: Ledger) -> None:
-    """Whether the training samples are distinct specimens, and all of one kind."""
+    """Whether the training samples are distinct specimens, all of one kind and of like quality."""
     if not training.model.groups:
         return
     if training.duplicates:
@@ -64,6 +64,15 @@ def check_training(training: Training, train: Cohort, ledger: Ledger) -> None:
     else:
         detail = "Every cross-validated sample resembles some other, over all genes and in the markers."
     ledger.check("Outlying training samples", "warn" if training.outliers else "pass", detail)
+    if training.is_noise_uneven:
+        detail = (
+            "One group's samples vary more over all genes, as those of a diverse disease or of archived tissue do. "
+        )
+        if training.differs_only_in_noise:
+            detail += "No gene differs beyond that, so no call counts as sure. Prepare the groups' samples alike."
+        else:
+            detail += "Some genes differ beyond that."
+        ledger.check("Noise across groups", "fail" if training.differs_only_in_noise else "pass", detail)
 
 
 def check_batches(design: Design | None, train: Cohort, ledger: Ledger) -> None:

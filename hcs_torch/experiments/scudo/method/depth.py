@@ -12,6 +12,7 @@ from hcs_torch.experiments.scudo.method.folds import by_name
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.signatures.group_tests import group_p_values
 
+PROBED_GENES = 1000  # enough to tell a sample's share of zeros, or its trend with the genes' level
 LEAST_ZEROS = 0.01  # of all values, that equal their sample's lowest; with fewer, depth leaves no mark on the ranks
 UNEQUAL_P, UNEQUAL_RATIO = 0.05, 1.25  # groups differ if their ranks do at this p, and their medians by this factor
 LOWEST_VALUES = 8  # distinct ones, whose steps show the size of one read; higher ones drown in a file's rounding
@@ -22,7 +23,7 @@ CHECK = "Depth across groups"
 
 def equalise_depth(train: Cohort, groups: list[str], seed: int, ledger: Ledger) -> bool:
     """Thin the values of ``train`` in place if they come from counts and some group has more reads; say if so."""
-    probed = train.values[:, :: max(len(train.genes) // 1000, 1)]  # a thousand genes tell the share of zeros
+    probed = train.values[:, :: max(len(train.genes) // PROBED_GENES, 1)]
     zeros = (probed == train.values.amin(1, keepdim=True)).sum(1).cpu().numpy() / probed.shape[1]
     if zeros.mean() < LEAST_ZEROS + 1 / probed.shape[1]:
         return False
@@ -32,7 +33,7 @@ def equalise_depth(train: Cohort, groups: list[str], seed: int, ledger: Ledger) 
     if pd.Series(is_counted).groupby(group).mean().min() <= 0.5:
         _check_zeros(zeros, group, ledger)
         return False
-    if not _differ(depth[is_counted], group[is_counted]):
+    if not groups_differ(depth[is_counted], group[is_counted]):
         ledger.check(CHECK, "pass", "The values come from read counts, and the groups have about equally many reads.")
         return False
     typical = pd.Series(depth).groupby(group).median().to_numpy()
@@ -67,7 +68,8 @@ def _reads(values: np.ndarray) -> np.ndarray | None:
     return None
 
 
-def _differ(measure: np.ndarray, group: np.ndarray) -> bool:
+def groups_differ(measure: np.ndarray, group: np.ndarray) -> bool:
+    """Whether some group clearly has more of a ``measure`` (samples,) than another."""
     everyone = torch.arange(len(group), device="cpu")[None]
     p = group_p_values(torch.from_numpy(measure[:, None]), torch.from_numpy(group), everyone).item()
     medians = pd.Series(measure).groupby(group).median()
@@ -77,6 +79,6 @@ def _differ(measure: np.ndarray, group: np.ndarray) -> bool:
 def _check_zeros(zeros: np.ndarray, group: np.ndarray, ledger: Ledger) -> None:
     shares = pd.Series(zeros).groupby(group).median()
     detail = f"In the groups, {shares.min():.0%} to {shares.max():.0%} of a sample's genes are at its lowest value."
-    if is_unequal := _differ(zeros, group):
+    if is_unequal := groups_differ(zeros, group):
         detail += " If depth causes that, it can pass for biology. Give read counts, from which it can be taken out."
     ledger.check(CHECK, "warn" if is_unequal else "pass", detail)

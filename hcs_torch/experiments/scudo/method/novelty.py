@@ -16,7 +16,7 @@ from hcs_torch.experiments.scudo.method.strays import ranges_of, strayness
 from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.segments import take
 from hcs_torch.ops.signatures.extract import membership
-from hcs_torch.ops.signatures.markers import Markers, correlations, normal_scores
+from hcs_torch.ops.signatures.markers import Markers, as_correlation, correlations, normal_scores
 from hcs_torch.ops.sort import MAD_TO_SD
 
 USUAL = 0.95  # the quantile of the left-out samples up to which an overall distance is usual
@@ -98,7 +98,7 @@ def left_out_novelty(
     scores: Tensor, covariance: Tensor, fold: Tensor, markers: Markers, landmarks: Landmarks, sizes: list[int]
 ) -> Novelty:
     """The distances of the cross-validated samples from the fits that left them out."""
-    r = _as_correlation(covariance).gather(1, landmarks.samples[fold])
+    r = as_correlation(covariance).gather(1, landmarks.samples[fold])
     best = r.where(landmarks.real[fold], -1).amax(1)
 
     def measure(block: slice) -> Tensor:
@@ -109,11 +109,6 @@ def left_out_novelty(
     in_markers, nearest = torch.cat(parts, 1).cpu().numpy()
     overall, none = 1 - best.cpu().numpy(), np.zeros(len(fold), bool)
     return Novelty(overall=overall, markers=in_markers, nearest=nearest.astype(int), shifted=none, stray=none)
-
-
-def _as_correlation(covariance: Tensor) -> Tensor:
-    spread = covariance.diagonal().sqrt()
-    return covariance / spread / spread[:, None]
 
 
 def _far(distances: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -133,7 +128,7 @@ def _uncorrelated(best_r: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def failed_profiles(covariance: Tensor, labels: np.ndarray) -> np.ndarray:
     """Which samples resemble no other over all genes, such as a failed array."""
-    return _uncorrelated(_as_correlation(covariance).fill_diagonal_(-1).amax(1).cpu().numpy(), labels)
+    return _uncorrelated(as_correlation(covariance).fill_diagonal_(-1).amax(1).cpu().numpy(), labels)
 
 
 def failed_samples(left_out: Novelty, labels: np.ndarray) -> np.ndarray:

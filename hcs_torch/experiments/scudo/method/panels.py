@@ -10,9 +10,11 @@ import torch
 from torch import Tensor
 
 from hcs_torch import progress
+from hcs_torch.experiments.scudo.method.design import Design
 from hcs_torch.ops.blocks import budget, split
 from hcs_torch.ops.signatures.distance import distances
 from hcs_torch.ops.signatures.extract import Signatures, rank_samples
+from hcs_torch.ops.signatures.markers import Markers
 from hcs_torch.ops.signatures.ridge import Ridge, fit_ridge
 
 PANEL_SIZES = (12, 25, 50, 100, 200)
@@ -37,6 +39,17 @@ class Landmarks(NamedTuple):
 
     samples: Tensor  # (fits, landmarks)
     real: Tensor  # (fits, landmarks) false in the padding
+
+
+class MarkerFits(NamedTuple):
+    """Several fits on the same samples: the folds' on those that are cross-validated, or the final one on all."""
+
+    samples: Tensor  # places in the training set, in the order of their names
+    design: Design  # of those samples
+    belongs: Tensor  # (fits, samples, groups) weights; all 0 for a sample that the fit leaves out
+    markers: Markers
+    landmarks: Landmarks
+    is_noise_uneven: bool  # between the groups
 
 
 def panel_choices(groups: int, genes: int) -> list[list[int]]:
@@ -66,35 +79,22 @@ def choose_landmarks(fitted: Tensor, turn: Tensor) -> Landmarks:
     return Landmarks(samples=samples, real=fitted.gather(1, samples))
 
 
-def fit_panels(
-    values: Tensor, order: Tensor, genes: Tensor, belongs: Tensor, landmarks: Landmarks, sizes: list[int]
-) -> Panels:
-    """Fit on the rows ``order`` of ``values``. The other arguments are of one fit, and count samples in that order."""
-    similarity = _similarity(values, order[None], genes, landmarks.samples, sizes)
-    ridge = fit_ridge(similarity, landmarks.samples, landmarks.real, belongs)
-    return Panels(sizes=sizes, landmarks=order[landmarks.samples[0]], ridge=ridge)
+def fit_panels(values: Tensor, fit: MarkerFits, sizes: list[int]) -> Panels:
+    """The classifier of one ``fit`` on the training ``values``."""
+    ridge = _fitted(values, fit, slice(None), sizes)[1]
+    return Panels(sizes=sizes, landmarks=fit.samples[fit.landmarks.samples[0]], ridge=ridge)
 
 
-def left_out_scores(
-    values: Tensor,
-    samples: Tensor,
-    fold: Tensor,
-    genes: Tensor,
-    belongs: Tensor,
-    landmarks: Landmarks,
-    sizes: list[int],
-) -> Tensor:
-    """The scores (samples, groups) of the rows ``samples`` of ``values``, each by the fit of its ``fold``."""
-    folds, count, groups = belongs.shape
-    scores = belongs.new_zeros((count, groups))
-    bytes_each = 8 * count * (6 * landmarks.samples.shape[1] + 2 * sizes[-1])
+def left_out_scores(values: Tensor, fits: MarkerFits, fold: Tensor, sizes: list[int]) -> Tensor:
+    """The scores (samples, groups) of the samples of ``fits``, each by the fit of its ``fold``."""
+    folds, count, groups = fits.belongs.shape
+    scores = fits.belongs.new_zeros((count, groups))
+    bytes_each = 8 * count * (6 * fits.landmarks.samples.shape[1] + 2 * sizes[-1])
     numbers = torch.arange(folds, device=fold.device)
     with progress.task("Cross-validating", folds) as advance:
         for block in split(folds, bytes_each, budget(values.device, FITS_BYTES)):
             left_out = (fold == numbers[block, None])[..., None]
-            rows = samples.expand(len(left_out), -1)
-            similarity = _similarity(values, rows, genes[block], landmarks.samples[block], sizes)
-            ridge = fit_ridge(similarity, landmarks.samples[block], landmarks.real[block], belongs[block])
+            similarity, ridge = _fitted(values, fits, block, sizes)
             scores += (ridge.scores(similarity) * left_out).sum(0)
             advance(len(left_out))
     return scores
@@ -110,6 +110,13 @@ def panel_scores(panels: Panels, trained: Signatures, values: Tensor) -> Tensor:
         for end in ends:
             total += distances(new.resized(end, end), known.resized(end, end))
     return panels.ridge.scores(1 - total / (len(panels.sizes) * len(END_PARTS)))[0]
+
+
+def _fitted(values: Tensor, fits: MarkerFits, block: slice, sizes: list[int]) -> tuple[Tensor, Ridge]:
+    """The similarities and the regressions of a ``block`` of ``fits``."""
+    landmarks, real = (part[block] for part in fits.landmarks)
+    similarity = _similarity(values, fits.samples.expand(len(real), -1), fits.markers.genes[block], landmarks, sizes)
+    return similarity, fit_ridge(similarity, landmarks, real, fits.belongs[block], centred=not fits.is_noise_uneven)
 
 
 def _similarity(values: Tensor, samples: Tensor, genes: Tensor, landmarks: Tensor, sizes: list[int]) -> Tensor:

@@ -21,6 +21,7 @@ class ScudoResult(Result):
     model: ScudoModel | None = None  # None without labels
     is_thinned: bool = False  # whether deeper groups lost reads
     is_confounded: bool = False  # whether the groups were compared within batches
+    is_noise_uneven: bool = False  # whether the regression passed through the origin
     features: pd.DataFrame = empty_table()  # the selected genes
     predictions: pd.DataFrame = empty_table()  # of the test samples
     evaluation: pd.DataFrame = empty_table()

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from hcs_torch.errors import InputError
-from hcs_torch.experiments.scudo.method import novelty, panels
+from hcs_torch.experiments.scudo.method import noise, novelty, panels
 from hcs_torch.experiments.scudo.method.cohorts import Cohort
 from hcs_torch.experiments.scudo.method.design import Design, design_of
 from hcs_torch.experiments.scudo.method.folds import Folds, by_name, draw_folds, subset, turns
+from hcs_torch.experiments.scudo.method.panels import MarkerFits
 from hcs_torch.experiments.scudo.method.repeats import find_repeats, joined
 from hcs_torch.experiments.scudo.options import ScudoOptions
 from hcs_torch.ledger import Ledger
@@ -19,19 +20,11 @@ from hcs_torch.ops.multiple_testing import adjust
 from hcs_torch.ops.segments import take
 from hcs_torch.ops.signatures.extract import membership
 from hcs_torch.ops.signatures.group_tests import blocked_p_values
-from hcs_torch.ops.signatures.markers import Markers, covariances, normal_scores, select_markers
+from hcs_torch.ops.signatures.markers import covariances, normal_scores, select_markers
 from hcs_torch.ops.signatures.ridge import fit_sharpness
 from hcs_torch.tables.columns import OFF
 
-
-class MarkerFits(NamedTuple):
-    """Several fits on the same samples: the folds' on those that are cross-validated, or the final one on all."""
-
-    samples: Tensor  # places in the training set, in the order of their names
-    design: Design  # of those samples
-    belongs: Tensor  # (fits, samples, groups) weights; all 0 for a sample that the fit leaves out
-    markers: Markers
-    landmarks: panels.Landmarks
+MARKER_FDR = 0.05
 
 
 class Study(NamedTuple):
@@ -63,12 +56,22 @@ class Study(NamedTuple):
         """The p-values of ``genes`` within strata, on one sample of each unit. Adjusting counts other genes as 1."""
         design = self.final.design
         single = design.one_of_each()
-        samples = self.final.samples[torch.tensor(single, device=genes.device)]
+        samples = self.final.samples.cpu()[single]
         group, stratum = torch.from_numpy(design.group[single]), torch.from_numpy(design.stratum[single])
         belongs, blocks = membership(group, len(self.groups)), membership(stratum, design.stratum.max() + 1)
-        p = blocked_p_values(take(self.scores, genes)[samples].cpu().double(), belongs, blocks)
+        if self.final.is_noise_uneven:
+            scores, spread = (part[samples] for part in noise.beyond_level(self.scores, genes))
+            p = blocked_p_values(scores / spread, belongs / spread, blocks / spread)
+        else:
+            p = blocked_p_values(take(self.scores, genes).cpu()[samples].double(), belongs, blocks)
         adjusted = adjust(torch.nn.functional.pad(p, (0, len(self.train.genes) - len(p)), value=1))[: len(p)]
         return {"p": p.numpy(), "adjusted_p": adjusted.numpy()}
+
+    def differs_only_in_noise(self) -> bool:
+        """Whether one group is noisier, and no gene differs beyond that. A classifier learns the noise all the same."""
+        if not self.final.is_noise_uneven:
+            return False
+        return bool((self.marker_p_values(self.final.markers.genes[0])["adjusted_p"] > MARKER_FDR).all())
 
 
 def prepare(train: Cohort, groups: list[str], options: ScudoOptions, ledger: Ledger) -> Study:
@@ -89,6 +92,7 @@ def prepare(train: Cohort, groups: list[str], options: ScudoOptions, ledger: Led
     design, duplicates = _design(train.samples.iloc[order], labels[order], among, covariance.cpu().numpy())
     folds = _folds(train, samples, design.of(among), options, rng, ledger)
     failed = samples[novelty.failed_profiles(covariance, labels[samples])]
+    is_noise_uneven = noise.is_uneven(covariance, labels[samples], folds.unit)
 
     def fits(places: np.ndarray, fitted: np.ndarray, their_design: Design) -> MarkerFits:
         rows, chosen = torch.tensor(places, device=device), torch.tensor(fitted, device=device)
@@ -99,7 +103,14 @@ def prepare(train: Cohort, groups: list[str], options: ScudoOptions, ledger: Led
         else:  # the scores of a cohort are not copied into another order
             markers = select_markers(scores, belongs[:, rows.argsort()], choices[-1][-1], compared[-1])
         landmarks = panels.choose_landmarks(chosen, torch.tensor(turns(labels[places], rng), device=device))
-        return MarkerFits(samples=rows, design=their_design, belongs=belongs, markers=markers, landmarks=landmarks)
+        return MarkerFits(
+            samples=rows,
+            design=their_design,
+            belongs=belongs,
+            markers=markers,
+            landmarks=landmarks,
+            is_noise_uneven=is_noise_uneven,
+        )
 
     by_fold = fits(samples, folds.fitted(), design.of(among))
     final = fits(order, np.ones((1, len(order)), bool), design)

@@ -42,6 +42,8 @@ class Training:
     outliers: list[str] = field(default_factory=list)  # training samples that resemble no other
     design: Design | None = None
     is_thinned: bool = False
+    is_noise_uneven: bool = False
+    differs_only_in_noise: bool = False
 
 
 class _Trial(NamedTuple):
@@ -68,11 +70,15 @@ def fit(train: Cohort, options: ScudoOptions, ledger: Ledger) -> Training:
     samples = samples.drop(columns="patient" if options.fold_by else DESIGN_COLUMNS, errors="ignore")
     training.duplicates, training.outliers = study.duplicates, samples["sample"][study.is_outlier].tolist()
     training.design, training.is_thinned = study.final.design, is_thinned
+    training.is_noise_uneven, training.differs_only_in_noise = (
+        study.final.is_noise_uneven,
+        study.differs_only_in_noise(),
+    )
 
     # These samples set the limits, and their groups are known, so each gets a call.
     called = calls.call(scores, options.rule == "learned", training.model.sharpness, study.reasons, rejects=False)
     figures = calls.evaluate(called, truth)
-    training.model.lead = design.lead_over_chance(called.predicted == truth)
+    training.model.lead = 0.0 if training.differs_only_in_noise else design.lead_over_chance(called.predicted == truth)
     if options.evaluate:
         called = calls.doubted_at_chance(called, training.model.lead)
         table = calls.call_table(samples.assign(fold=folds.fold + 1), called, groups)
@@ -106,7 +112,7 @@ def _learned(study: Study, options: ScudoOptions, ledger: Ledger) -> tuple[Train
     training.features = training.features.assign(**study.marker_p_values(genes))
 
     model = training.model
-    model.panels = panels.fit_panels(train.values, final.samples, genes[None], final.belongs, final.landmarks, sizes)
+    model.panels = panels.fit_panels(train.values, final, sizes)
     model.sharpness, model.scatter = study.calibration(scores)
     shares, called = calls.shares_of(torch.stack([trial.scores for trial in tried]), True, model.sharpness)
     metrics = dict(zip(METRICS, quality(shares, called, truth).cpu().numpy().T, strict=True))
@@ -119,13 +125,11 @@ def _learned(study: Study, options: ScudoOptions, ledger: Ledger) -> tuple[Train
 
 def _try_panels(study: Study, truth: Tensor) -> list[_Trial]:
     """Cross-validate the usual panels, and wider ones until one brings no clear gain."""
-    fits, fold = study.by_fold, torch.tensor(study.folds.fold, device=truth.device)
+    fold = torch.tensor(study.folds.fold, device=truth.device)
     tried: list[_Trial] = []
     wrong = None
     for sizes in study.choices:
-        scores = panels.left_out_scores(
-            study.train.values, fits.samples, fold, fits.markers.genes, fits.belongs, fits.landmarks, sizes
-        )
+        scores = panels.left_out_scores(study.train.values, study.by_fold, fold, sizes)
         before, wrong = wrong, (scores.argmax(1) != truth).cpu().double()
         gains = before is None or bool((before - wrong).sum() > CLEAR_GAIN * (before - wrong).norm())
         tried.append(_Trial(scores=scores, gains=gains))

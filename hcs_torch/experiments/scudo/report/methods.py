@@ -33,6 +33,8 @@ def _corrections(result: ScudoResult) -> list[str]:
         )
     if result.is_confounded and model and model.panels:
         sentences.append("Training samples were weighted so that the groups of each batch counted equally.")
+    if result.is_noise_uneven and model and model.panels:
+        sentences.append("As one group varied more over all genes, the regression below passed through the origin.")
     return sentences
 
 
