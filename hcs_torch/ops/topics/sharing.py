@@ -11,7 +11,7 @@ from hcs_torch import progress
 from hcs_torch.ops.blocks import budget, in_blocks, split
 from hcs_torch.ops.products import inner
 from hcs_torch.ops.sort import quantile
-from hcs_torch.ops.topics.noise import FALSE_ALARMS
+from hcs_torch.ops.topics.noise import FALSE_ALARMS, HIT_Z, TAIL_Z
 
 # A null's price grows with the square of the number of experiments, and so does the number of pairs that it shows.
 SHUFFLES = (3, 200)  # the fewest and the most
@@ -68,7 +68,7 @@ def find_sharing(
 
     index, similarity = most_similar(similarity, min(neighbours, len(others) - among_themselves))
     nearest, best, shuffled = index[:, 0], similarity[:, 0], _best_by_chance(profiles, sensitive, seed)
-    strongest_gene = (profiles * sensitive[nearest]).amax(1)
+    strongest_gene, gene = (profiles * sensitive[nearest]).max(1)
     # Noisy strains reach no further, but for one dominant strain. A higher decoy is an opposite or second mechanism.
     most = MOST_BY_NOISY_STRAINS + two_ended * (1 - MOST_BY_NOISY_STRAINS) * strongest_gene
     # One gene may be a noisy strain, unless the neighbour has a firm response to vouch for it.
@@ -80,7 +80,9 @@ def find_sharing(
     if among_themselves:
         table_chance = (TABLE_MARGIN * decoy).clamp_(max=most).maximum(quantile(shuffled.amax(1), 1 - FALSE_ALARMS))
         shares &= (shares & (best > table_chance)).any() | (shares.sum() >= max(MANY, MANY_SHARE * len(shares)))
-        if 0 < (highest := float(best.where(shares, 0.0).max())) <= MOST_BY_NOISY_STRAINS:
+        is_noisy = tails.amin(0) < TAIL_Z - HIT_Z  # a strain that is a hit at the opposite end too
+        firm = best - strongest_gene * is_noisy[gene]
+        if 0 <= (highest := float(firm.clamp(min=0).where(shares, -1.0).max())) <= MOST_BY_NOISY_STRAINS:
             shares &= highest > best_by_noisy_strains(tails, seed)
     return Sharing(nearest=index, similarity=similarity, chance=chance, shares=shares, shuffles=len(shuffled))
 

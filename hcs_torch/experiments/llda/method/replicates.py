@@ -12,9 +12,9 @@ from hcs_torch.errors import InputError, some
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.segments import Segments
 from hcs_torch.ops.topics.profiles import agreement
+from hcs_torch.ops.topics.sharing import MOSTLY_ALIKE
 
-UNLIKE = 0.5  # the similarity of two profiles that have half of their weight in common
-UNRELATED = 0.1
+UNRELATED = 0.1  # an agreement of hits so low that a shared topic is mere chance
 _MARKED = re.compile(r"(.+?)(?:[ _.-]*rep(?:licate)?[ _.-]?(?:\d+|[a-z])|[ _.-]r\d+)", re.IGNORECASE)
 _BARE = re.compile(r"(.+?)[ _-](\d{1,2}|[A-Ha-h])")
 
@@ -65,5 +65,5 @@ def compare_replicates(groups: Mapping[str, str], names: pd.Index, shares: Tenso
         index = torch.tensor(rows, device=shares.device)
         measures = torch.stack([agreement(part[index], members) for part in (shares, counts)]).cpu().numpy()
     table = pd.DataFrame({"experiment": names[rows], "treatment": group.to_numpy()[rows]})
-    disagrees = (measures.max(0) < UNLIKE) | (measures[1] < UNRELATED)
+    disagrees = (measures.max(0) < MOSTLY_ALIKE) | (measures[1] < UNRELATED)
     return table.assign(topic_agreement=measures[0], hit_agreement=measures[1], disagrees=disagrees)
