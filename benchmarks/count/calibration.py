@@ -162,6 +162,20 @@ def dark_cycles(
     return reads
 
 
+def late_dark_cycle(reads: np.ndarray, random: Random) -> np.ndarray:
+    """A cycle failed on all tiles but those at the start of the file."""
+    reads[len(reads) // 10 :, len(PROMOTER) + 10] = G
+    return reads
+
+
+def leading_g(reads: np.ndarray, random: Random) -> np.ndarray:
+    """Each guide was cloned with a G for its first letter, while the library's table has the genome's."""
+    promoter = np.frombuffer(PROMOTER.encode(), np.uint8)
+    windows = np.lib.stride_tricks.sliding_window_view(reads, len(promoter), 1)
+    reads[np.arange(len(reads)), (windows == promoter).sum(2).argmax(1) + len(promoter)] = G
+    return reads
+
+
 def poly_g(reads: np.ndarray, random: Random) -> np.ndarray:
     """A third of the clusters go dark, each at some cycle."""
     ends = random.integers(3 * reads.shape[1], size=len(reads))
@@ -199,7 +213,7 @@ one_g, two_g = (partial(dark_cycles, letter="G", places=places) for places in ([
 
 CALIBRATION = Calibration(
     call="A call is a read that is counted, and it is wrong if it did not come from that guide. Without hits, "
-    "the reads are of another library.",
+    "the reads are of another library. These samples are shallow and lack 30% of the guides, so every run is flagged.",
     level=0.01,
     seeds=8,
     scenarios={
@@ -211,6 +225,9 @@ CALIBRATION = Calibration(
         "two cycles read G": scenario(0.99, quick=2, flaws=[two_g]),
         "two cycles read G in half of the reads": scenario(0.99, flaws=[partial(two_g, share=0.5)]),
         "a cycle reads G where guides differ": scenario(0.8, design=alleles, flaws=[one_g]),
+        "a cycle reads G after the first tiles": scenario(0.93, flaws=[late_dark_cycle], staggers=[""]),
+        "a cycle reads A": scenario(0.93, flaws=[partial(dark_cycles, letter="A", places=[10])], staggers=[""]),
+        "guides cloned with a leading G": scenario(0.93, flaws=[leading_g]),
         "poly-G tails": scenario(0.75, design=with_decoys, flaws=[poly_g]),
         "adapter dimers": scenario(0.99, design=with_decoys, dimers=1),
         "mostly empty vector": scenario(0.99, strangers=empty_vector, stranger_share=0.8),

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 OFFSETS = (22, 23, 24, 25, 26, 28, 29, 30)  # of the simulated staggers
 BLOCK = 1 << 22
+OPENING_READ = (
+    b"@D00360:95:H2YWMBCXX:1:1101:1:1 1:N:0:ACAGTG\nN\n+\n#\n"  # a file whose first read comes again is refused
+)
 
 
 def prepare(setting: Setting, copies: int = 1, **design: Any) -> None:
@@ -29,9 +32,7 @@ def prepare(setting: Setting, copies: int = 1, **design: Any) -> None:
 
     screen.write(setting.folder, setting.size(1, tiny=0.002), **design)
     for path in _files(setting) if copies > 1 else ():
-        packed = path.read_bytes()
-        with path.open("ab") as stream:
-            stream.writelines([packed] * (copies - 1))
+        path.write_bytes(gzip.compress(OPENING_READ) + path.read_bytes() * copies)
 
 
 def _files(setting: Setting) -> list[Path]:

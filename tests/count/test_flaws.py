@@ -31,6 +31,11 @@ def test_a_stranger_one_letter_from_a_guide_is_not_counted(tmp_path, library):
     assert result.ledger.left_out[0].items == ["200 reads near GENE1_4"]
 
 
+def test_a_letter_that_most_guides_have_wrong_makes_no_strangers(tmp_path, library):
+    reads = 10 * staircase("A" + library["sequence"].str[1:])
+    assert count(write_fastq(tmp_path / "s.fq", reads), library).counts["s"].tolist() == [10 * step for step in STEPS]
+
+
 def test_a_guide_in_an_adapter_is_not_counted_but_a_second_vector_is(tmp_path, library, random):
     def elsewhere(guide):
         return f"{'ACTGACTGACTGACAGTCATGA'}{guide}CACGCTCTCAGT"
