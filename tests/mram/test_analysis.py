@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.mram.calibration import SHORTCUTS
-from hcs_torch import mram
+from hcs_torch import context, mram
 from hcs_torch.experiments.mram.method.training import match_sets
 from hcs_torch.experiments.mram.method.visibility import SHAMS, sham_aucs
 from hcs_torch.experiments.mram.options import MramOptions
@@ -193,6 +193,14 @@ def test_hits_come_only_from_sets_that_the_screen_sees(screen, result):
     ranks = result.control_methods.query("training_set == 'pathway' and role == 'positive'")
     assert len(ranks) == 6
     assert ranks["rank"].max() < 8
+
+
+def test_context_takes_the_hits_and_none_of_a_set_that_is_not_seen(screen, result):
+    taken = context(result, screen.training).hits
+    hits = result.genes.query("hit")
+    expected = dict(zip(hits["gene"], np.where(hits["score"] > 0, "pathway: top", "pathway: bottom"), strict=True))
+    assert expected
+    assert dict(zip(taken["gene"], taken["ranking"], strict=True)) == expected
 
 
 def test_the_shortcuts_of_the_calibration_change_no_call(screen, result):

@@ -1,7 +1,6 @@
 """Whether a gene stands out along a set's discriminant: in its reagents, in its replicates, and as a whole."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,11 +9,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from hcs_torch.arrayed.reagents import Library, reagent_means
+from hcs_torch.arrayed.reagents import Library
 from hcs_torch.arrayed.stage import Plates
 from hcs_torch.experiments.mram.method.discriminant import BYTES_PER_VALUE, Profiles, Ranking
 from hcs_torch.experiments.mram.method.training import TrainingSets
-from hcs_torch.ops.blocks import budget, split
+from hcs_torch.ops.blocks import budget, in_blocks, split
 from hcs_torch.ops.plates.hits import Design, treatment_test
 from hcs_torch.ops.plates.scale import spread_about_zero
 from hcs_torch.ops.segments import Segments, take
@@ -36,8 +35,8 @@ def gene_p_values(
     scores, reagents = along(lambda block: profiles.tempered(block)[:, : profiles.samples], gene), gene.bincount()
     p = _p_of_agreement(scores, gene)
 
-    if copies := _replicates(plates, library, profiles.samples, gene.device):
-        by_copy = along(lambda block: profiles.temper(copies.z[block], len(copies.gene)), copies.gene)
+    if copies := _replicates(profiles, plates, library):
+        by_copy = along(lambda block: copies.z[block], copies.gene)
         by_copies = _p_of_agreement(by_copy.where(copies.measured, torch.nan), copies.gene)
         lone, replicated = reagents == 1, Segments.of(copies.gene).sum(copies.measured[None].int()) > 1
         # Where one reagent a gene is the rule, replicates are all that can confirm it. The run warns of that.
@@ -51,22 +50,30 @@ def gene_p_values(
 class _Replicates(NamedTuple):
     """A gene's n-th replicate is the n-th well of each of its reagents."""
 
-    z: Tensor  # (columns, replicates) their mean; where they have none, that of the gene's other replicates
+    z: Tensor  # (columns, replicates) their tempered mean; where they have none, that of the gene's other replicates
     gene: Tensor  # (replicates,)
     measured: Tensor  # (replicates,) whether it has any value of its own
 
 
-def _replicates(plates: Plates, library: Library, samples: int, device: torch.device) -> _Replicates | None:
-    wells = np.flatnonzero((library.unit >= 0) & (library.unit < samples))
-    keys = pd.DataFrame({"reagent": library.unit[wells], "time": plates.wells["condition"].to_numpy()[wells]})
+def _replicates(profiles: Profiles, plates: Plates, library: Library) -> _Replicates | None:
+    """None if no reagent has two wells at one time."""
+    wells, times = np.flatnonzero((library.unit >= 0) & (library.unit < profiles.samples)), plates.conditions.index
+    keys = pd.DataFrame({"reagent": library.unit[wells], "time": times.get_indexer(plates.wells["condition"])[wells]})
     keys = keys.assign(gene=library.reagents["group"].to_numpy()[keys["reagent"]], nth=keys.groupby([*keys]).cumcount())
     if not keys["nth"].any():
         return None
-    replicates, unit = keys.groupby(["gene", "nth"]), np.full_like(library.unit, -1)
-    unit[wells], listed = replicates.ngroup(), replicates.size().reset_index()
-    z = reagent_means(plates, replace(library, unit=unit, reagents=listed), device)
-    gene, missing = torch.tensor(listed["gene"].to_numpy(), device=device), z.isnan()
-    return _Replicates(take(Segments.of(gene).mean(z), gene).where(missing, z), gene, ~missing.all(0))
+    device, replicates = profiles.x.device, keys.groupby(["gene", "nth"])
+    tensor = partial(torch.tensor, device=device)
+    members, gene = Segments.of(tensor(replicates.ngroup().to_numpy())), tensor(replicates["gene"].first().to_numpy())
+    well, well_time = tensor(wells), tensor(keys["time"].to_numpy())
+    feature, time = library.columns["at"].tolist(), tensor(times.get_indexer(library.columns["condition"]))
+
+    def work(block: slice) -> Tensor:
+        z = take(plates.z[feature[block]].to(device), well).where(well_time == time[block, None], torch.nan)
+        return members.mean(profiles.temper(z, len(wells)))
+
+    z = torch.cat(in_blocks(work, len(feature), len(wells) * BYTES_PER_VALUE, device, "Comparing replicates"))
+    return _Replicates(take(Segments.of(gene).mean(z), gene).where(z.isnan(), z), gene, ~z.isnan().all(0))
 
 
 def _along_discriminants(
