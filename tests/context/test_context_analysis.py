@@ -166,6 +166,7 @@ def test_mram_gives_a_ranking_at_each_end(tmp_path):
     assert listed.of("pathway: top")["hits"]["gene"].tolist() == new[:20]
     assert listed.of("pathway: bottom")["hits"]["gene"].tolist() == new[::-1][:20]
     assert listed.term_clusters["name"].tolist() == ["last"]
+    assert "have an FDR above 50%" in listed.checks["detail"][0]
 
 
 def test_a_hitselect_result_and_its_folder_give_the_same_rankings(tmp_path):

@@ -11,7 +11,7 @@ from hcs_torch.errors import InputError
 from hcs_torch.experiments.context.method.hits import ONLY_HITS_FDR
 from hcs_torch.experiments.context.method.rankings import Ranking
 from hcs_torch.experiments.context.options import ContextOptions
-from hcs_torch.experiments.context.read.columns import End, both_ends, numbers_in, with_traits
+from hcs_torch.experiments.context.read.columns import End, both_ends, fdr_of, numbers_in, with_traits
 from hcs_torch.experiments.context.read.ends import ends_of, hit_marks
 from hcs_torch.experiments.context.read.rankings import rankings_in, split_rankings, with_genes
 from hcs_torch.io.reader.sheets import read_sheets
@@ -84,12 +84,17 @@ def table_rankings(
 
 
 def _ends_as_lists(
-    genes: pd.Series, rank: np.ndarray, labels: pd.DataFrame, trained: np.ndarray | None, name: str, ledger: Ledger
+    genes: pd.Series,
+    rank: np.ndarray,
+    labels: pd.DataFrame,
+    known: dict[str, np.ndarray | None],
+    name: str,
+    ledger: Ledger,
 ) -> list[Ranking]:
     """A ranking without its middle: each end, the last of the ``labels``, is a list from the outside in."""
     lists = labels.groupby([*labels], sort=False).ngroup()
     order = np.lexsort([np.where(labels.iloc[:, -1] == "top", rank, -rank), lists])
-    ends = [End((), {"trained": None if trained is None else trained[order]})]
+    ends = [End((), {key: values[order] for key, values in known.items() if values is not None})]
     return split_rankings(genes.iloc[order], labels.iloc[order], ends, name, ledger)
 
 
@@ -104,8 +109,9 @@ def _as_offered(
     by = () if named.get("ranking") == OFF else filter(None, (column_for(table, (), named.get("ranking")), *offer.by))
     labels = pd.DataFrame({column: as_text(table[column]) for column in by}, index=genes.index)
     if offer.end in table:
-        rank, trained = numbers_in(table, offer.rank, name), hit_marks(table, offer.trained)
-        return _ends_as_lists(genes, rank, labels.assign(end=as_text(table[offer.end])), trained, name, ledger)
+        rank = numbers_in(table, offer.rank, name)
+        known = {"trained": hit_marks(table, offer.trained), "fdr": fdr_of(table, name)}
+        return _ends_as_lists(genes, rank, labels.assign(end=as_text(table[offer.end])), known, name, ledger)
     ends = _offered_ends(table, offer, labels, name, options, ledger)
     if offer.side in labels and len(ends) == 1 and "key" in ends[0].columns and not _only_hits(ends[0]):
         ends = _each_side(ends[0], labels.pop(offer.side).to_numpy())

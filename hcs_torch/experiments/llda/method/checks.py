@@ -44,9 +44,7 @@ def check_noise(noise: pd.Series, with_hits: pd.Index, ledger: Ledger) -> None:
         return
     wide = noise.index[(noise > WIDE * noise.quantile(0.25)) & ~noise.index.isin(with_hits)]
     if wide.empty:
-        detail = (
-            f"No experiment lacks hits because its scores spread over {WIDE:g} times as widely as the quieter ones'."
-        )
+        detail = f"No experiment without hits has over {WIDE:g} times the spread of the quieter ones."
         ledger.check("Noise", "pass", detail)
         return
     detail = (
