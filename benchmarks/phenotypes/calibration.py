@@ -38,6 +38,7 @@ class Plates:
     heavy_tails: bool = False  # cells and wells follow Student's t
     edge: float = 0
     drift: float = 0  # from the first column to the last
+    patch: float = 0  # at the centre of a dozen wells near one corner
     stripe: float = 0  # of every fourth row
     fading: float = 0  # from the first well to the last, as the microscope snakes along the rows
     staining_sd: float = 0  # of the logarithm of each copy's gain and of its wells' noise
@@ -80,6 +81,7 @@ class Plates:
         outer = (row % (rows - 1) == 0) | (column % (columns - 1) == 0)
         imaged = (row * columns + np.where(row % 2, columns - 1 - column, column)) / len(wells)
         shift = self.edge * outer + self.drift * column / (columns - 1) + self.stripe * (row % 4 == 1)
+        shift += self.patch * np.exp(-((rows - 2 - row) ** 2 + (columns - 3 - column) ** 2) / 4)
         faded = self.fading * np.outer(np.expm1(-3 * imaged), np.arange(FEATURES) % 2)  # one stain of two
         return rng.normal(shift[:, None], self.position_sd, (len(wells), FEATURES)) + faded
 
@@ -150,6 +152,7 @@ CALIBRATION = Calibration(
         "a tiny plate in blocks": scenario(
             0.7, quick=2, **LEFT, shape=(4, 6), controls=4, planted=1, drift=1.5, edge=0.5
         ),
+        "three rows in blocks": scenario(0.75, **LEFT, shape=(3, 6), controls=3, replicates=3, planted=1, drift=1.5),
         "few treatments in blocks": scenario(0.8, **LEFT, replicates=16, planted=2, drift=1.5, edge=0.6),
         "replicates at one position": scenario(0.8, **COPIES, position_sd=0.35),
         "features follow cell density": scenario(0.7, **SINGLE, seeding_sd=0.35, crowding=1, cells=120),
@@ -157,6 +160,8 @@ CALIBRATION = Calibration(
         "a stain that fades": scenario(0.85, **SINGLE, **LEFT, fading=2),
         "debris taken for cells": scenario(0.7, **COPIES, debris=0.08),
         "controls cleaner than other wells": scenario(0.85, treated_sd=0.4),
+        "the same with single wells": scenario(0.75, **SINGLE, treated_sd=0.4),
+        "a dried patch": scenario(0.75, **SINGLE, **LEFT, patch=1.5),
         "contaminated controls": scenario(0.8, contaminated=2, replicates=2),
         "several at once": scenario(
             0.7, **COPIES, **LEFT, edge=0.5, brightness_sd=0.25, position_sd=0.15, blurred=0.02, seeding_sd=0.3

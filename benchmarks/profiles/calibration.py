@@ -116,6 +116,23 @@ def contaminated_controls(wells: Wells) -> None:
     wells.shift(4.0 * (wells.is_control & (wells.about[WELL] == wells.about[WELL][0])).to_numpy())
 
 
+def dried_patch(wells: Wells) -> None:
+    """A dozen wells near one corner dry out on every plate, the middle ones most."""
+    row, column = positions(*split_wells(wells.about[WELL]))
+    wells.shift(2.5 * np.exp(-((row - 7) ** 2 + (column - 10) ** 2) / 4))
+
+
+def other_solvent(wells: Wells) -> None:
+    """The controls lack the solvent that all compounds bring."""
+    wells.shift(0.7 * wells.is_control)
+
+
+def uneven_columns(wells: Wells) -> None:
+    """Each stroke of the dispenser seeds its column more or less densely, and the first two most."""
+    _, column = positions(*split_wells(wells.about[WELL]))
+    wells.shift(wells.rng.normal(0, 0.5, column.max() + 1)[column] + 1.0 * (column <= 2))
+
+
 def turned_plate(wells: Wells) -> None:
     """The first plate went into the microscope the wrong way round."""
     rows = np.flatnonzero(wells.plate == 0)
@@ -162,6 +179,9 @@ CALIBRATION = Calibration(
         "controls cleaner than other wells": scenario(0.7, cleaner_controls),
         "a contaminated control": scenario(0.8, contaminated_controls),
         "a plate turned round": scenario(0.85, turned_plate),
+        "a dried patch": scenario(0.75, dried_patch, controls_lie="left"),
+        "controls without the solvent": scenario(0.75, other_solvent),
+        "controls in columns that differ": scenario(0.75, uneven_columns, controls_lie="left"),
         "several at once": scenario(0.6, batches, out_of_focus, fading, unequal_cell_counts, well_shift=0.2),
     },
 )

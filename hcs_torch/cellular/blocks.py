@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 
+FEWEST_IN_BLOCKS = 6  # wells beyond the first of each block: two for each term
 FEWEST_ON_PLANE = 4  # compounds, the control among them: two always lie on a line, and three may by chance
 CHANCE = 0.001  # below it, blocks do not share a level, and a surface is real
 ROUNDING = 1e-8  # of a term's length: what is left of one that the blocks' levels explain
@@ -22,7 +23,7 @@ def block_effects(values: np.ndarray, wells: pd.DataFrame) -> np.ndarray:
     """What position adds to ``values`` (wells, measures) of one plate's ``wells``. A well with a NaN is not fitted."""
     terms, known = _terms(wells), np.isfinite(values).all(1)
     observed, block = values[known].astype(float), pd.factorize(wells["treatment"][known])[0]
-    if len(block) - len(set(block)) < 2 * terms.shape[1]:
+    if len(block) - len(set(block)) < FEWEST_IN_BLOCKS:
         return np.zeros_like(values)
     compound = wells["compound"][known].str.replace(_AMOUNT, "", regex=True).to_numpy()
     level = _levels(observed, terms[known], block, compound)

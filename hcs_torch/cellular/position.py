@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.linalg import solve_triangular
 
-from hcs_torch.cellular.blocks import block_effects
+from hcs_torch.cellular.blocks import FEWEST_IN_BLOCKS, block_effects
+from hcs_torch.cellular.patches import patch_effects
 from hcs_torch.cellular.treatments import CONTROL
 from hcs_torch.errors import counted, some
 from hcs_torch.ledger import Ledger
@@ -26,8 +27,8 @@ from hcs_torch.tables.values import natural_key
 
 CHECK = "Plate position"
 METHOD = (
-    "Effects of plate position (a quadratic trend, and the rim, rows, columns and regions) were estimated robustly "
-    "from all wells and subtracted."
+    "Effects of plate position (a quadratic trend, and the rim, rows, columns, regions and patches) were estimated "
+    "robustly from all wells and subtracted."
 )
 FEWEST_COMPOUNDS = 5  # on a plate: the doses of fewer, however many, cannot outvote one compound's biology
 RIDGE = 0.05  # of the mean variance between neighbours
@@ -69,11 +70,11 @@ class PlatePositions:
         counts = samples.groupby("plate", sort=False)[["treatment", "compound"]].nunique()
         varied = counts.index[(counts["treatment"] >= FEWEST_TREATMENTS) & (counts["compound"] >= FEWEST_COMPOUNDS)]
         contrasts = samples.groupby("plate", sort=False).size() - counts["treatment"]
-        replicated = wells["plate"].isin(contrasts.index[contrasts >= FEWEST_CONTRASTS].difference(varied))
-        placed = wells["row"] > 0
+        spare = wells["plate"].map(contrasts.drop(varied))
+        replicated, placed = spare >= FEWEST_CONTRASTS, wells["row"] > 0
         by_replicates = replicated & placed & (replicated.any() and _treated_are_scattered(wells[replicated]))
         fitted = (wells["plate"].isin(varied) & placed) | by_replicates
-        in_blocks = replicated & placed & ~by_replicates
+        in_blocks = (spare >= FEWEST_IN_BLOCKS) & placed & ~by_replicates
         return cls(wells, (fitted | in_blocks).to_numpy(), by_replicates.to_numpy(), in_blocks.to_numpy())
 
     def _peers(self) -> np.ndarray:
@@ -81,7 +82,7 @@ class PlatePositions:
         treatment = self.wells["treatment"].where(self.by_replicates | self.in_blocks, "")
         return self.wells.groupby([self.wells["plate"], treatment], sort=False).ngroup().to_numpy()
 
-    def joint_effects(self, scores: Tensor) -> Tensor | None:
+    def joint_effects(self, scores: Tensor, ledger: Ledger) -> Tensor | None:
         """The effects on ``scores`` (wells, features), which share one scale and may hold NaN; None if there are none.
 
         They are fitted along the directions in which wells vary most beside how neighbours differ. There a shift adds
@@ -98,11 +99,11 @@ class PlatePositions:
         whitened = _no_longer_than_usual(solve_triangular(root, sample, upper=True, left=False))
         axes = principal_components(whitened, 1.0, COMPONENTS).axes
         components = solve_triangular(root, axes.T, upper=True).T @ scores.T
-        effects = self.effects(components)
+        effects = self.effects(components, patches=Ledger())
         if not effects.any():
             return None
         # A hit that is mild in each component bends them all, so fit again without it.
-        effects = self.effects(components.where(self._lengths(components - effects) <= HIT_LENGTH, torch.nan))
+        effects = self.effects(components.where(self._lengths(components - effects) <= HIT_LENGTH, torch.nan), ledger)
         if not effects.any():
             return None
         in_features = effects.T @ (axes @ root)
@@ -132,8 +133,11 @@ class PlatePositions:
         gram.diagonal().add_(1e-3 * patterns.square().sum(1))
         return torch.linalg.solve(gram, centred.T @ residual.nan_to_num_())
 
-    def effects(self, values: Tensor) -> Tensor:
-        """The effects on each of ``values`` (measures, wells) by itself: first smooth trends, then what is left."""
+    def effects(self, values: Tensor, patches: Ledger | None = None) -> Tensor:
+        """The effects on each of ``values`` (measures, wells) by itself: first smooth trends, then what is left.
+
+        Local ``patches`` are sought too, if there is a ledger to name them in.
+        """
         effects = torch.zeros_like(values)
         if self.in_blocks.any():
             effects = self._block_effects(values)
@@ -150,6 +154,8 @@ class PlatePositions:
         else:
             found = _fit_surface(observed, wells)
         found *= _credible(observed, found, plate, _tensor(wells["role"] == CONTROL, device))
+        if patches is not None:
+            found += patch_effects(observed, found, wells, patches)
         return effects.index_copy_(1, rows, found)
 
     def _block_effects(self, values: Tensor) -> Tensor:

@@ -20,10 +20,11 @@ def flawed_plate(**design):
         "two control wells",
         "a tenth of the wells spoilt",
         "single wells that vary in brightness",
-        "few treatments in blocks",
+        "three rows in blocks",
         "fields out of focus",
         "debris taken for cells",
         "controls cleaner than other wells",
+        "the same with single wells",
     ],
 )
 def test_a_flaw_makes_no_hit(flaw):

@@ -79,6 +79,8 @@ def test_every_device_gives_the_same_answer(device, no_stray_tensors):
         ("wells exported twice", "Repeated wells"),
         ("a contaminated control", "Stray controls"),
         ("a plate turned round", "Failed plates"),
+        ("a dried patch", None),
+        ("controls without the solvent", "Offset controls"),
     ],
 )
 def test_flaws_make_no_active_treatment_and_are_named(flaw, warning):
@@ -86,6 +88,25 @@ def test_flaws_make_no_active_treatment_and_are_named(flaw, warning):
     assert (trial.inert_p() < 0.05).mean() <= 0.08
     assert trial.power() >= (0.85 if "cleaner" in flaw else 0.95)
     assert [check.name for check in trial.ledger.checks if check.status != "pass"] == [warning] * bool(warning)
+
+
+@pytest.mark.parametrize(("alike", "potency_sd"), [(0.75, 0), (1, 0.5)])
+def test_compounds_that_act_alike_are_no_offset_if_some_are_inert_or_potencies_differ(alike, potency_sd):
+    wells, rng = profile_screen(**SMALL, replicates=3, active_share=0).wells, np.random.default_rng(0)
+    compounds = wells["Metadata_Compound"].unique()[1:]
+    potency = pd.Series(rng.lognormal(0, potency_sd, 40), compounds)[: round(40 * alike)]
+    usual = wells.iloc[:, 5:].groupby(wells["Metadata_Plate"]).std().mean()
+    effect = 2.5 * usual * rng.standard_normal(50)
+    wells.iloc[:, 5:] += np.outer(wells["Metadata_Compound"].map(potency).fillna(0), effect).astype(np.float32)
+    activity = profiles(wells).activity
+    assert (activity["active"] == activity["compound"].isin(potency.index)).mean() > 0.9
+
+
+def test_profiles_that_were_sphered_on_their_controls_are_named(screen):
+    values = screen.wells.iloc[:, 5:25].astype(float)
+    variances, axes = np.linalg.eigh(values[screen.wells["Metadata_Compound"] == "DMSO"].cov())
+    sphered = screen.wells[ABOUT].join((values @ (axes / np.sqrt(variances))).add_prefix("sphered"))
+    assert status(profiles(sphered), "Whitened input") == "warn"
 
 
 def test_left_in_position_effects_are_named():

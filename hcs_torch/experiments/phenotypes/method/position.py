@@ -9,6 +9,7 @@ from torch import Tensor
 
 from hcs_torch.cellular.position import PlatePositions, share_of_variance
 from hcs_torch.experiments.phenotypes.method.cells import Cells, Scale, some_rows
+from hcs_torch.ledger import Ledger
 from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.profiles.similarity import group_means
 
@@ -32,7 +33,8 @@ def correct_position(
     if positions.fitted.any():
         movable = movable & ~_are_spiked(cells, features, scale)
     means, columns = _well_means(cells, features, scale), torch.tensor(np.flatnonzero(movable), device=cells.device)
-    effects = positions.joint_effects(means[:, columns]) if movable.any() else None
+    ledger = cells.ledger if apply else Ledger()
+    effects = positions.joint_effects(means[:, columns], ledger) if movable.any() else None
     share, shifts = share_of_variance(means[:, columns], effects), pd.DataFrame(index=cells.wells.index)
     if effects is not None and apply:
         spread = scale.spread[torch.tensor(cells.plate_of_well, device=cells.device)][:, columns]

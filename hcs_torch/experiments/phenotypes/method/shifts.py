@@ -17,7 +17,7 @@ from hcs_torch.cellular.treatments import CONTROL
 from hcs_torch.experiments.phenotypes.method.cells import Cells, some_rows
 from hcs_torch.experiments.phenotypes.method.controls import Scored
 from hcs_torch.experiments.phenotypes.method.model import ControlModel
-from hcs_torch.experiments.phenotypes.method.null import Measure
+from hcs_torch.experiments.phenotypes.method.null import BULK_Z, Measure
 from hcs_torch.experiments.phenotypes.method.position import WELL_CELLS
 from hcs_torch.ops.sort import MAD_TO_SD
 
@@ -28,6 +28,8 @@ STEPS = np.array([-6, -4, -3, -2, -1, 0, 1, 2, 3, 4, 6])  # SDs between wells, a
 LEAST_LIFT = 0.3  # of the logit, by a shift of 2 SD; a direction that does less cannot make a hit
 ASIDE_ERROR = 0.25  # of a distance from the axes, which were fitted to the controls and so lie closer to them
 NOISIER_P = 0.01  # at which treated wells count as noisier than the controls
+FEWEST_SINGLE = 24  # treated wells without replicates. Fewer were probably picked for their effects
+MOST_SINGLE_LIFT = 1.5  # a typical well with 19% of its cells outside, for 5%, shows that most treatments act
 
 
 class Direction(NamedTuple):
@@ -80,8 +82,11 @@ def chance_shifts(cells: Cells, scored: Scored, seed: int) -> ChanceShifts:
     z = cells.z(rows, scored.model.features, scored.scale).cpu().numpy()
     probe = _Probe(z, cells.well[rows], scored.scores[rows], scored.model)
     found = (_direction(axis, means.to_numpy(), controls.to_numpy(), counts, probe) for axis in _main_axes(controls))
-    replicates = _residuals(means[~is_control & (counts > 0)], wells["treatment"])
-    directions, lift = [*filter(None, found)], _treated_lift(replicates, controls, counts, probe)
+    directions, treated = [*filter(None, found)], means[~is_control & (counts > 0)]
+    if len(replicates := _residuals(treated, wells["treatment"])) >= max(2 * FEWEST_WELLS, len(treated) / 2):
+        lift = _treated_lift(replicates, controls, counts, probe)
+    else:
+        lift = _lift_of_single_wells(treated, controls, counts, probe)
     has_aside = 0 < len(directions) < means.shape[1] and not lift  # noisier wells would all lie aside
     return ChanceShifts(directions, _aside(means.to_numpy(), directions, counts, probe) if has_aside else None, lift)
 
@@ -127,10 +132,18 @@ def _aside(means: np.ndarray, directions: list[Direction], counts: np.ndarray, p
     return Measure(np.log((squares + 1e-12) / (usual + 1e-12)) / 2, np.full(len(means), ASIDE_ERROR**2))
 
 
+def _lift_of_single_wells(treated: pd.DataFrame, controls: pd.DataFrame, counts: np.ndarray, probe: _Probe) -> float:
+    """:func:`_treated_lift` without replicates, where the bulk of the ``treated`` wells must show their noise."""
+    if len(treated) < FEWEST_SINGLE:
+        return 0.0
+    size = np.log((treated**2).sum(axis=1) + 1e-12)
+    beyond = size - size.median()
+    lift = _treated_lift(treated[beyond <= BULK_Z * MAD_TO_SD * beyond.abs().median()], controls, counts, probe)
+    return lift if lift < MOST_SINGLE_LIFT else 0.0
+
+
 def _treated_lift(replicates: pd.DataFrame, controls: pd.DataFrame, counts: np.ndarray, probe: _Probe) -> float:
     """What the noise that treated wells have beyond the controls' adds to the logit; 0 if they have none."""
-    if len(replicates) < 2 * FEWEST_WELLS:
-        return 0.0
     of_cells = probe.z.var(0).sum()
     treated, usual = ((part**2).sum(axis=1) - of_cells / counts[part.index] for part in (replicates, controls))
     ranks = pd.concat([treated, usual]).rank()  # Wilcoxon's test

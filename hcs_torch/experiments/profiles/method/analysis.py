@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from hcs_torch.experiments.profiles.method import checks, faults, similar
+from hcs_torch.experiments.profiles.method import checks, faults, offset, similar
 from hcs_torch.experiments.profiles.method.activity import activity_table
 from hcs_torch.experiments.profiles.method.preparation import Preparation
 from hcs_torch.experiments.profiles.method.result import ProfilesResult
@@ -22,6 +22,7 @@ def analyse(rows: CellTable, layout: pd.DataFrame | None, options: ProfilesOptio
     """Prepare the wells' profiles, test each treatment's activity, and compare the treatments."""
     with ledger.stage("arrange"):
         table = well_table(rows, layout, options, choose_device(options.device), ledger)
+        checks.check_not_whitened(table, ledger)
     with ledger.stage("prepare"):
         preparation = Preparation.of(table, options, ledger)
         preparation = preparation.without(faults.stray_controls(preparation, ledger))
@@ -33,6 +34,12 @@ def analyse(rows: CellTable, layout: pd.DataFrame | None, options: ProfilesOptio
     with ledger.stage("activity"):
         activity, precision = activity_table(profiles, tested, preparation, options)
         del tested
+        if preparation.corrects_position and (plates := offset.suspect_plates(table, activity)).any():
+            moved = preparation.centred_on_treated(plates)
+            moved_profiles, tested = moved.profiles()
+            again = activity_table(moved_profiles, tested, moved, options)
+            if offset.explains(table, plates, activity, again[0], ledger):
+                preparation, table, profiles, (activity, precision) = moved, moved.table, moved_profiles, again
     with ledger.stage("neighbours"):
         means = unit_length(group_means(profiles, table.treatment, len(activity)))
         neighbours = similar.neighbour_table(means, activity, options.neighbours)

@@ -9,6 +9,7 @@ from hcs_torch.cellular.position import PlatePositions, share_of_variance
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.profiles.method.wells import WellTable
 from hcs_torch.ledger import Ledger, Status, grade, worst
+from hcs_torch.ops.profiles.prepare import second_moment
 from hcs_torch.ops.profiles.similarity import group_means
 
 USUAL_CONTROLS, FEW_CONTROLS = 16, 6  # wells on a plate
@@ -16,6 +17,7 @@ FEWEST_IN_ALL = 12  # control wells, below which the shams are too few to be tru
 PLATE_SHARE = {"warn": 0.1, "fail": 0.5}  # of the controls' variance, left between plates
 SAME_BATCH = {"warn": 0.1, "fail": 0.4}  # extra cosine between different compounds that share a batch
 FEWEST_PAIRS, MOST_COMPARED = 30, 1000  # for that to mean anything; of active treatments
+FEWEST_TO_SEE_WHITENING = 24  # controls, and features; with fewer, chance comes close to it
 CHECKED_WELLS = 1200  # of profiles that are taken as they are, searched for position effects
 
 
@@ -39,6 +41,24 @@ def check_controls(table: WellTable, activity: pd.DataFrame, ledger: Ledger) -> 
             f"({some(untested, 3)}), which therefore have no p-value and are not called active."
         )
     ledger.check("Control wells", status, detail)
+
+
+def check_not_whitened(table: WellTable, ledger: Ledger) -> None:
+    """Whether the controls' features are less correlated than even chance leaves them, as whitening makes them."""
+    count, features = int(table.is_control.sum()), len(table.features)
+    if min(count, features) < FEWEST_TO_SEE_WHITENING:
+        return
+    controls = table.values[table.control]
+    controls = (controls - controls.nanmean(0)).nan_to_num_()
+    correlation = second_moment(controls / controls.square().mean(0).sqrt_().clamp_(min=1e-30))
+    by_chance, least = features + features**2 / (count - 1), features**2 / min(count - 1, features)
+    if correlation.diagonal().all() and float(correlation.square().sum()) < (by_chance + least) / 2:
+        ledger.check(
+            "Whitened input",
+            "warn",
+            "The control wells are more evenly spread than chance allows, as after sphering. They then no longer show "
+            "how other wells vary, and too many treatments may be active. Give the profiles from before that step.",
+        )
 
 
 def check_replicates(activity: pd.DataFrame, ledger: Ledger) -> None:
@@ -123,4 +143,4 @@ def position_share(positions: PlatePositions, profiles: Tensor) -> float:
     rows = np.flatnonzero(plate % -(-len(plate) // CHECKED_WELLS) == 0)
     some_plates = PlatePositions.of(positions.wells.iloc[rows])
     scores = profiles[torch.tensor(rows, device=profiles.device)]
-    return share_of_variance(scores, some_plates.joint_effects(scores))
+    return share_of_variance(scores, some_plates.joint_effects(scores, Ledger()))

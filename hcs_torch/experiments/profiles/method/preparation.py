@@ -46,7 +46,7 @@ class Preparation:
         if usual is not None and options.position:
             centres, spread = prepare.fit_scale(table.values, table.plate, table.control, usual)
             scores = prepare.standardise(table.values, table.plate, centres, spread)
-            effects = positions.joint_effects(scores)
+            effects = positions.joint_effects(scores, ledger)
             share = share_of_variance(scores, effects)
             if effects is not None:
                 shift = torch.linalg.vector_norm(effects, dim=1) / effects.shape[1] ** 0.5
@@ -72,6 +72,15 @@ class Preparation:
         table = self.table.subset(~dropped)
         shift = None if self.position_shift is None else self.position_shift[~dropped]
         return replace(self, table=table, position_shift=shift, positions=PlatePositions.of(table.wells))
+
+    def centred_on_treated(self, plates: np.ndarray) -> "Preparation":
+        """The same with the controls of the marked ``plates`` (plates,) moved onto their ordinary treated wells."""
+        table, values = self.table, self.table.values.clone()
+        for plate in np.flatnonzero(plates):
+            controls, treated = ((table.plate == plate) & among for among in (table.control, ~table.control))
+            none = table.control[treated]
+            values[controls] += prepare.plate_medians(values[treated], none.long(), none) - values[controls].nanmean(0)
+        return replace(self, table=replace(table, values=values))
 
     def profiles(self) -> tuple[Tensor, Tensor]:
         """The profiles (wells, features) by which treatments are compared, and those by which each is tested.

@@ -3,6 +3,7 @@
 from hcs_torch.cellular.position import METHOD as POSITION_METHOD
 from hcs_torch.cellular.treatments import CONTROL
 from hcs_torch.errors import counted, some
+from hcs_torch.experiments.profiles.method import offset
 from hcs_torch.experiments.profiles.method.result import ProfilesResult
 from hcs_torch.experiments.profiles.options import ProfilesOptions
 from hcs_torch.ops.profiles.prepare import FURTHER_SHARE, RIDGE, TEMPER
@@ -74,6 +75,8 @@ def _preparation(result: ProfilesResult, options: ProfilesOptions) -> list[str]:
         POSITION_METHOD: "position_shift" in result.wells,
         "Each feature was centred on its plate's controls, divided by the controls' standard deviation pooled over "
         f"plates, and tempered as {TEMPER:g} asinh(z / {TEMPER:g}).": options.normalize != "none",
+        "Where most compounds shared one difference from the controls, the controls were first moved onto the median "
+        "of the more ordinary treated wells.": offset.CHECK in result.checks["name"].tolist(),
         f"Profiles were whitened (ZCA) by {1 - FURTHER_SHARE:g} of the controls' covariance and {FURTHER_SHARE:g} "
         f"of all wells' second moment, each with Ledoit-Wolf shrinkage, and a ridge of {RIDGE:g}.": options.whiten,
     }
