@@ -103,6 +103,7 @@ SCENARIOS = {
     ),
     "a small sub-pool": scenario(FEW_HITS, flaws.subpool(0.5, 0.53, 0.5), power=0.72),
     "a sub-pool tenfold down": scenario(FEW_HITS, flaws.subpool(0.8, 1, 0.1), power=0.72),
+    "five sub-pools, scattered through the table": scenario(USUAL, flaws.scattered_subpools, power=0.45),
     "a sub-pool with few cells": scenario(USUAL, flaws.thin_subpool, power=0.68),
     "a sub-pool unread in the controls": scenario(USUAL, flaws.unread_subpool, power=0.56),
     "PCR jackpots and clonal outgrowth": scenario(USUAL, flaws.jackpots, flaws.clones, power=0.45),

@@ -72,6 +72,13 @@ def subpool(start: float, stop: float, fold: float) -> Flaw:
     return flaw
 
 
+def scattered_subpools(counts: pd.DataFrame, rng: Generator) -> None:
+    """Five sub-pools were each sequenced by themselves, to whatever depth, and the table was then sorted by gene."""
+    pool = _by_gene(counts, lambda n: rng.integers(0, 5, n))
+    for name in _samples(counts):
+        _amplify(counts, [name], rng.lognormal(0, 1, 5)[pool], rng)
+
+
 def thin_subpool(counts: pd.DataFrame, rng: Generator) -> None:
     """One of five declared sub-pools was screened with 5 cells a guide."""
     counts["subpool"] = [f"pool{number}" for number in 5 * counts["gene"] // (counts["gene"].max() + 1)]

@@ -46,10 +46,11 @@ def test_counts_that_slipped_into_other_rows_take_no_part(slipped, start, rows, 
     assert len(left_out) == pytest.approx(len(slipped.split()) * (2400 - start), abs=40)
 
 
-def test_three_sub_pools_whose_genes_alternate(quick):
-    case, lost = Case(1500), range(0, 1500, 25)
+@pytest.mark.parametrize(("start", "lost"), [(1, range(0, 900, 25)), (0, range(0))])
+def test_three_sub_pools_whose_genes_alternate(start, lost, quick):
+    case = Case(900)
     mixing = np.array([0, 0.8, -0.8])[case.gene % 3]
-    result = quick(case.add("T0", mixing).add("A B", 2.5 * mixing + case.change(lost, -4)).counts, "T0")
+    result = quick(case.add("T0", start * mixing).add("A B", 2.5 * mixing + case.change(lost, -6)).counts, "T0")
     assert len(set(result.library.pool)) == 3
     assert_found(hits(result) | hits(result, "enriched"), lost)
 

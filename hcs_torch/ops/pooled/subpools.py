@@ -1,4 +1,4 @@
-"""Signs of a sub-pool: a step along the library, or a second cluster of genes, that scatters as the rest does."""
+"""Signs of a sub-pool: a step along the library, and a part that scatters as the rest does."""
 
 import itertools
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from hcs_torch.ops.pooled.gene_mixture import near_peak, peak
+from hcs_torch.ops.pooled.clusters import HIT_SDS
 from hcs_torch.ops.segments import Segments, take
 from hcs_torch.ops.sort import median, robust_sd
 
@@ -15,10 +15,6 @@ CLIP = 3.0  # sd, beyond which a guide counts by the logarithm of its distance
 SURE_STEP = 8.0  # standard errors. The guides of a gene move together, so chance alone reaches 5
 STRETCHES = (1, 2, 4, 8, 16)  # times the shortest sub-pool: in the midst of a long library, these make no sure step
 MOST_STEPS = 24
-APART = 3.0  # sd: the genes further from the first cluster are searched for a second
-HIT_SDS = 3.5  # a gene so far from a cluster may be a hit of it, and goes by its depth alone
-VALLEY = 0.7  # of the genes around the second cluster's centre: no more may lie midway, or it is only a shoulder
-CLUSTER_STEPS = 3
 UNLIKE = 3.0  # standard errors by which two parts' scatter must differ
 COUNTING_DOUBT = 0.25  # the share of the variance of counting that its formula may be off by, at a few reads
 
@@ -65,54 +61,6 @@ def _edge_of_stretch(sums: Tensor) -> int | None:
             best, around = z, slice(max(int(start) - 2 * length, 0), int(start) + length + 1)
     cut = around and _best_cut(sums[:, around])
     return around.start + cut if around and cut else None
-
-
-def clusters_of(depth: Tensor, ratios: Tensor, sizes: Tensor) -> Tensor:
-    """Number the genes' clusters, by splitting off a :func:`second_cluster` for as long as both have enough guides.
-
-    ``sizes`` (genes,) counts those. Clusters that were parted last have neighbouring numbers.
-    """
-    cluster, at = torch.zeros_like(sizes, dtype=torch.int64), 0
-    while at <= int(cluster.max()) < MOST_STEPS:
-        members = (cluster == at).nonzero()[:, 0]
-        second = second_cluster(depth[members], ratios[:, members])
-        if min(sizes[members[second]].sum(), sizes[members[~second]].sum()) < SHORTEST:
-            at += 1
-        else:
-            cluster += cluster > at
-            cluster[members[second]] += 1
-    return _to_nearest(cluster, ratios) if cluster.max() > 1 else cluster
-
-
-def _to_nearest(cluster: Tensor, ratios: Tensor) -> Tensor:
-    """A third cluster's genes pass for hits of the first two, and some stay behind. They join the one they lie in."""
-    centres = torch.stack([median(ratios[:, cluster == at]) for at in range(int(cluster.max()) + 1)])
-    spread = robust_sd(ratios - centres[cluster].T)[:, None]
-    distance, nearest = ((ratios - centres[..., None]) / spread).square_().nanmean(1).min(0)
-    return nearest.where(distance < HIT_SDS**2, cluster)
-
-
-def second_cluster(depth: Tensor, ratios: Tensor) -> Tensor:
-    """Which genes form the second of two clusters in their ``depth`` (genes,) and log ``ratios`` (samples, genes).
-
-    None does, unless a valley parts the clusters along the ratios' first principal component.
-    """
-    centred = (ratios - ratios.nanmean(1, keepdim=True)).nan_to_num_()
-    loadings = torch.linalg.eigh(centred @ centred.T).eigenvectors[:, -1]
-    points = torch.stack([depth.nan_to_num(), loadings @ centred])
-    position = points[1:]
-    first = near_peak(position, APART)[0]
-    far = (position - peak(position)[0]).abs() > APART * robust_sd(position.where(first, torch.nan))
-    second = near_peak(position.where(far, torch.nan), APART)[0]
-    for _ in range(CLUSTER_STEPS):
-        members = torch.stack([first, second])[:, None]
-        centres = median(points.where(members, torch.nan))[..., None]
-        spread = robust_sd(points.where(first, torch.nan))[:, None]
-        squares = ((points - centres) / spread).square_()
-        cost = squares[:, 0] + squares[:, 1].clamp(max=HIT_SDS**2) - 2 * members.sum(2).log()
-        first, second = ~(cost[1] < cost[0]), cost[1] < cost[0]
-    midway, around = (((points[1] - at).abs() < spread[1] / 2).sum() for at in (centres[:, 1].mean(), centres[1, 1]))
-    return second & (midway < VALLEY * around)
 
 
 class Scatter(NamedTuple):

@@ -18,17 +18,15 @@ from torch import Tensor
 from hcs_torch.errors import some
 from hcs_torch.experiments.hitselect.method.library import Library
 from hcs_torch.ledger import Ledger
+from hcs_torch.ops.pooled.clusters import HIT_SDS, clusters_of
 from hcs_torch.ops.pooled.subpools import (
     COUNTING_DOUBT,
-    HIT_SDS,
     SHORTEST,
     Scatter,
-    clusters_of,
     scatter_alike,
     scatter_of,
     steps,
 )
-from hcs_torch.ops.segments import Segments
 from hcs_torch.ops.sort import median, robust_sd
 
 MOST_SAMPLES = 12  # those with the clearest steps are searched
@@ -165,14 +163,17 @@ class _Search:
 
     def by_cluster(self, tested: np.ndarray) -> _Guess:
         """The sub-pools that are clusters of genes."""
-        genes = Segments.of(torch.from_numpy(self.gene))
-        sizes = torch.from_numpy(np.bincount(self.gene, tested))
-        cluster = clusters_of(genes.mean(self.base[None])[0], genes.mean(self.logs - self.base), sizes).numpy()
-        if not cluster.any():
-            return _Guess(np.zeros_like(self.gene), [])
+        gene, counted = torch.from_numpy(self.gene), torch.from_numpy(tested)
+        cluster = clusters_of(self.base, self.logs - self.base, gene, counted, SHORTEST).numpy()
         members = [np.flatnonzero(tested & (cluster[self.gene] == at)) for at in range(cluster.max() + 1)]
+        if len(members) < 2 or not all(map(len, members)):
+            return _Guess(np.zeros_like(self.gene), [])
         parts = [replace(self.part(guides), level=True) for guides in members]
         kinds = self._kinds(parts, in_a_row=False)
+        if kinds.count(_Kind.POOL) > 1:
+            # The largest may then be two sub-pools that lie close, and so no fair standard for the others' scatter.
+            sure = [max(parts, key=_size), *(part for part in self._even_parts(parts) if _size(part) >= self.large)]
+            kinds = [_Kind.POOL if part in sure else kind for part, kind in zip(parts, kinds, strict=True)]
         return _Guess(_pools(parts, kinds)[cluster[self.gene]], _of_kind(_Kind.DOUBTFUL, parts, kinds))
 
     def part(self, guides: np.ndarray) -> _Part:
@@ -196,7 +197,7 @@ class _Search:
         even = self._even_parts(parts)
         if not even:
             return [_Kind.HITS] * len(parts)
-        usual = max(even, key=lambda part: len(part.guides))
+        usual = max(even, key=_size)
         return [self._kind(part, usual, in_a_row) if part in even else _Kind.HITS for part in parts]
 
     def _even_parts(self, parts: list[_Part]) -> list[_Part]:
@@ -232,12 +233,17 @@ class _Search:
             return _Kind.DOUBTFUL if in_a_row and large else _Kind.HITS
         if not in_a_row:  # its own hits may have been put in either cluster, so only those beyond both are sure
             beyond = torch.cat([of_part.hits, of_usual.hits]) > of_part.centre + HIT_SDS * of_part.spread
-            return _Kind.POOL if large and beyond.sum() >= OWN_HITS else _Kind.DOUBTFUL
+            no_bulk = 2 * len(usual.guides) < len(self.gene)  # among hits and neutral genes, the latter are most
+            return _Kind.POOL if large and (no_bulk or beyond.sum() >= OWN_HITS) else _Kind.DOUBTFUL
         return _Kind.POOL
 
     def _scatter(self, part: _Part, direction: np.ndarray) -> Scatter:
         gene = torch.from_numpy(pd.factorize(self.gene[part.guides])[0])
         return scatter_of(self.logs[:, part.guides], self.base[part.guides], torch.from_numpy(direction), gene)
+
+
+def _size(part: _Part) -> int:
+    return len(part.guides)
 
 
 def _of_kind(wanted: _Kind, parts: list[_Part], kinds: list[_Kind]) -> list[_Part]:
@@ -250,7 +256,7 @@ def _pools(parts: list[_Part], kinds: list[_Kind]) -> np.ndarray:
     A part that is not sure to be one belongs to the nearer of its neighbours, or to the largest if it moved alike.
     """
     pool, sure = np.zeros(len(parts), np.int64), [at for at, kind in enumerate(kinds) if kind is _Kind.POOL]
-    pools = sorted((parts[at] for at in sure), key=lambda part: len(part.guides))[-1:]
+    pools = sorted((parts[at] for at in sure), key=_size)[-1:]
     for at, part in enumerate(parts if sure else ()):
         beside = [parts[k] for k in (*[k for k in sure if k <= at][-1:], *[k for k in sure if k >= at][:1])]
         beside += [one for one in pools[:1] if np.abs(one.shift - part.shift).max() < SMALLEST_STEP]
