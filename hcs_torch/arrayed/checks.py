@@ -45,8 +45,8 @@ def _failures(quality: Quality) -> tuple[Status, str]:
     reasons = some((f"{plate} ({why})" for plate, why in zip(doubted["plate"], doubted["reason"], strict=True)), 3)
     if quality.undecided:
         return "fail", (
-            f"{some(quality.undecided)} match each other only when one is turned by 180 degrees or shifted, and "
-            "nothing tells which. All were kept, so their hits will be missed; name the wrong one with drop_plates."
+            f"Some of {some(quality.undecided)} are turned, shifted or swapped, and nothing tells which. All were "
+            "kept, so their hits will be missed; name the wrong ones with drop_plates."
         )
     if len(doubted):
         return "fail" if failed > MOST_FAILED * plates else "warn", (

@@ -34,7 +34,7 @@ class Quality:
     by_feature: pd.DataFrame  # plate, condition, feature, positive, against, z_prime, ssmd
     runs: pd.DataFrame  # plate, condition, status, reason, and z_prime and ssmd of `best`; replicate_r
     best: str  # the feature and positive control that separate best, in words; empty without such controls
-    undecided: list[str]  # plates of which one is turned or shifted, though which cannot be told
+    undecided: list[str]  # plates of which one is turned, shifted or swapped, though which cannot be told
     in_patch: np.ndarray  # (wells,) of the used plates' wells, those in a patch that went wrong
 
 
@@ -87,7 +87,7 @@ def _judge_by_wells(reasons: np.ndarray, replicates: Replicates, plates: pd.Seri
     if len(reasons) > 1:
         dead = replicates.partly_dead(reasons == "")
         reasons[dead] = "a part of its rows or columns has under half the signal of the rest, as if a dispenser failed"
-    misplaced, undecided = replicates.misplaced(reasons == "")
+    misplaced, undecided = replicates.misplaced(reasons == "", plates.to_numpy(object))
     np.copyto(reasons, misplaced, where=misplaced != "")
     if len(reasons) > 1:
         np.copyto(reasons, replicates.faults(reasons == ""), where=reasons == "")

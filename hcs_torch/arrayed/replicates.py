@@ -3,14 +3,13 @@
 import numpy as np
 import pandas as pd
 import torch
-from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from hcs_torch.arrayed import mixups
 from hcs_torch.arrayed.dispensing import split_of_plates
 from hcs_torch.arrayed.layout import WellIndex
 from hcs_torch.arrayed.screen import Screen, has_doses
-from hcs_torch.ops.plates.neighbours import odd_patches
+from hcs_torch.ops.plates.neighbours import SQUARE, STREAKS, odd_patches
 from hcs_torch.ops.plates.normalize import correlation
 from hcs_torch.ops.plates.scale import is_rare_count, plate_levels, spread_about_zero
 from hcs_torch.ops.segments import take, take_padded
@@ -22,6 +21,7 @@ CLIP = 5.0  # SDs; beyond it one well would decide a correlation
 STRONG = 4.0  # SDs; noise takes one well in 40 plates beyond it
 FEWEST_PAIRS = 24  # wells with a replicate on another plate
 MOVED_R, MOVED_Z = 0.2, 5.0  # the gain in correlation when turned or shifted, and how far that is beyond chance
+SWAPPED_Z = 6.0  # the same for the best of all other plates
 AGREEING = 0.4  # the usual correlation from which disagreement means something
 LEAST_AGREEMENT, GOOD_AGREEMENT, FULL_AGREEMENT = 0.25, 0.6, 0.8  # shares of the usual
 UNTREATED_SD = 1.4  # times a plate's own, for its replicates to have had a treatment that it lacks
@@ -98,17 +98,20 @@ class Replicates:
     def patches(self, trusted: np.ndarray) -> np.ndarray:
         """The wells in a patch that stands out together, although they hold different treatments.
 
-        Series of doses form such patches by right, so there it is a patch in which replicates differ.
+        Series of doses form such patches by right, so there it is a patch in which replicates differ. A streak of
+        that kind is one series that failed, and nothing tells on which plate.
         """
-        gene = np.append(pd.factorize(self.index.names)[0], -1)[self.grid.cpu().numpy()]
-        squares = np.sort(sliding_window_view(gene, (2, 2), (1, 2)).reshape(len(gene), gene.shape[1] - 1, -1, 4))
-        may_count = (np.diff(squares) > 0).all(3) | self.dosed
-        values = self.relative - self._trusting(self.relative, trusted) if self.dosed else self.relative
-        odd = odd_patches(take_padded(values, self.grid), self.index.tensor(may_count))
+        if self.dosed:
+            values, shapes = self.relative - self._trusting(self.relative, trusted), [SQUARE]
+            treatment = self.grid
+        else:
+            values, shapes = self.relative, [SQUARE, *STREAKS]
+            treatment = self.index.tensor(np.append(pd.factorize(self.index.names)[0], -1))[self.grid]
+        odd = odd_patches(take_padded(values, self.grid), treatment, shapes)
         return (odd.float().mean(0).flatten()[self.index.place] >= DEAD_FEATURES).cpu().numpy()
 
-    def misplaced(self, trusted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Why each run fails if it is turned or shifted, and the runs of which only one of two can be."""
+    def misplaced(self, trusted: np.ndarray, plates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Why each run fails if it is turned, shifted or swapped, and the runs of which only one of two can be."""
         reasons, moves = np.full(self.index.runs, "", object), mixups.moves(self.index)
         for way, move in reversed(moves.items()) if not self.dosed else ():
             lost = mixups.controls_match_moved(self.index, self.stands_out, move)
@@ -116,11 +119,16 @@ class Replicates:
         trusted = trusted & (reasons == "")
         if not self.index.has_replicate_plates:
             return reasons, np.zeros_like(trusted)
-        ways = self._better_moved(trusted, moves)
-        suspect = ways != ""
-        sure = suspect & (self._better_moved(trusted & ~suspect, moves) != "") if suspect.any() else suspect
+        ways, stranger = self._better_moved(trusted, moves), self._matching_strangers(trusted)
+        suspect = (ways != "") | (stranger >= 0)
+        if not suspect.any():
+            return reasons, suspect
+        has_witness = ~np.isnan(self.agreement(trusted & ~suspect))
+        swapped = (stranger >= 0) & has_witness
+        reasons[swapped] = "it matches " + plates[stranger[swapped]] + " instead of its replicates"
+        sure = (ways != "") & (self._better_moved(trusted & ~suspect, moves) != "")
         reasons[sure] = "it matches its replicates only when " + ways[sure]
-        return reasons, suspect & (reasons == "") & np.isnan(self.agreement(trusted & ~suspect)) & trusted
+        return reasons, suspect & (reasons == "") & ~has_witness & trusted
 
     def faults(self, trusted: np.ndarray) -> np.ndarray:
         """Why each run fails, if it is unlike replicates that are themselves as usual."""
@@ -181,6 +189,17 @@ class Replicates:
         better |= np.stack([mixups.hits_match_moved(index, *strong, move) for move in moves.values()])
         best = np.where(better, np.nan_to_num(r[1:]), -np.inf).argmax(0)
         return np.where(better.any(0), np.array(list(moves), object)[best], "")
+
+    def _matching_strangers(self, trusted: np.ndarray) -> np.ndarray:
+        """For each run, one with other treatments that it matches far better than its replicates, or -1."""
+        z = take_padded(self.z, self.grid).transpose(0, 1).flatten(1).nan_to_num_()
+        z = torch.nn.functional.normalize(z * self.index.tensor(trusted)[:, None])
+        r, best = (part.cpu().numpy() for part in (z @ z.T).fill_diagonal_(0).max(1))
+        layouts = np.append(self.index.treatment, -1)[self.grid.flatten(1).cpu().numpy()]
+        pairs = ((layouts >= 0) & (layouts[best] >= 0)).sum(1)
+        is_stranger = 2 * ((layouts == layouts[best]) & (layouts >= 0)).sum(1) < pairs
+        is_better = (r > 2 * np.maximum(self.agreement(trusted), 0) + MOVED_R) & (r * np.sqrt(pairs) > SWAPPED_Z)
+        return np.where(is_stranger & is_better, best, -1)
 
 
 def _is_strong(z: Tensor) -> np.ndarray:

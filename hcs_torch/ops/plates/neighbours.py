@@ -1,6 +1,9 @@
 """What adjacent wells do to each other: patches that go wrong together, and signal that spills over."""
 
 import math
+from collections.abc import Sequence
+from functools import reduce
+from itertools import combinations, product
 
 import torch
 from torch import Tensor
@@ -10,10 +13,12 @@ from hcs_torch.ops.plates.scale import spread_about_zero
 from hcs_torch.ops.segments import take, take_padded
 from hcs_torch.ops.sort import MAD_TO_SD, median, robust_sd
 
+SQUARE = (2, 2)
+STREAKS = ((1, 5), (5, 1))  # longer than a square has wells, since libraries put related treatments in a line
 ODD_WELL = 2.5  # SDs; noise puts a square of four wells beyond it on one plate in a million
 FALSE_PATCH = 0.01  # the most squares that a plate's scattered hits may be expected to form by chance
 FEWEST_IN_LINE = 6  # wells, for the median of a row or column to be no few hits'
-GROWTH = 2  # wells by which a patch may reach beyond its squares, as a round one does
+GROWTH = 2  # wells by which a patch may reach beyond its square or streak, as a round one does
 
 SOURCES = 128  # the strongest wells of a feature, whose neighbours show what spills
 STRONG_SOURCE = 5.0  # SDs
@@ -23,32 +28,47 @@ MOST_SPILL = 0.5  # a neighbour that shows more is a relative of the source, or 
 SPILL_SCATTER = 2.0  # SDs by which neighbours may stray from what spills; relatives and strangers stray further
 
 
-def odd_patches(grid: Tensor, squares: Tensor) -> Tensor:
+def odd_patches(grid: Tensor, treatment: Tensor, shapes: Sequence[tuple[int, int]]) -> Tensor:
     """Which wells of ``grid`` (features, plates, rows, columns) lie in a patch that is far too high or too low.
 
-    A patch holds a square of 2 x 2 such wells. ``squares`` (plates, rows - 1, columns - 1) says which may count.
+    Such wells fill one of the ``shapes``, each with another ``treatment`` (plates, rows, columns).
 
     >>> grid = torch.sin(torch.arange(96.0) ** 2).view(1, 1, 8, 12)
     >>> grid[..., 2:4, 5:8] = grid[..., 6, 1] = -9
-    >>> int(odd_patches(grid, torch.ones(1, 7, 11, dtype=torch.bool)).sum())
+    >>> int(odd_patches(grid, torch.arange(96).view(1, 8, 12), [SQUARE]).sum())
     6
     """
     grid = grid - median(grid.flatten(2))[..., None, None]
     grid = _less_line_medians(_less_line_medians(grid).mT).mT
     z = grid / spread_about_zero(grid.flatten(2))[..., None, None]
     wells = (~z.isnan()).sum((2, 3), keepdim=True)
-    return _patches(z > ODD_WELL, squares, wells) | _patches(z < -ODD_WELL, squares, wells)
+    may_count = {
+        shape: reduce(torch.logical_and, (a != b for a, b in combinations(_windows(treatment, shape), 2)))
+        for shape in shapes
+        if shape[0] <= grid.shape[2] and shape[1] <= grid.shape[3]
+    }
+    return _patches(z > ODD_WELL, may_count, wells) | _patches(z < -ODD_WELL, may_count, wells)
+
+
+def _windows(grid: Tensor, shape: tuple[int, int]) -> list[Tensor]:
+    """For each well of a ``shape``, a view of what lies there, wherever the shape is put on the plates."""
+    rows, columns = grid.shape[-2] - shape[0] + 1, grid.shape[-1] - shape[1] + 1
+    return [grid[..., top : top + rows, left : left + columns] for top, left in product(*map(range, shape))]
 
 
 def _less_line_medians(lines: Tensor) -> Tensor:
     return lines - median(lines).where((~lines.isnan()).sum(3) >= FEWEST_IN_LINE, 0)[..., None]
 
 
-def _patches(odd: Tensor, squares: Tensor, wells: Tensor) -> Tensor:
-    corners = odd[..., 1:, 1:] & odd[..., 1:, :-1] & odd[..., :-1, 1:] & odd[..., :-1, :-1] & squares
-    if not corners.any():
-        return torch.zeros_like(odd)
-    patch = max_pool2d(pad(corners.float(), (1, 1, 1, 1)), 2, stride=1)
+def _patches(odd: Tensor, may_count: dict[tuple[int, int], Tensor], wells: Tensor) -> Tensor:
+    cores = torch.zeros_like(odd)
+    for shape, allowed in may_count.items():
+        is_filled = reduce(torch.logical_and, _windows(odd, shape), allowed)
+        for window in _windows(cores, shape):
+            window.logical_or_(is_filled)
+    if not cores.any():
+        return cores
+    patch = cores.float()
     for _ in range(GROWTH):
         patch = max_pool2d(patch, 3, stride=1, padding=1) * odd
     scattered = (odd & (patch == 0)).sum((2, 3), keepdim=True) / wells

@@ -19,7 +19,7 @@ HUBER = 1.5  # residuals beyond this many SDs count for no more, so that hits do
 SWEEPS = 4  # of backfitting, at most; more change little
 SETTLED = 0.2  # SDs; a sweep that moves no well so far is the last, since each moves less than the one before
 LONE_LEVEL_ODDS = 20  # against any one level of a term standing out by itself, as a clogged dispenser's row does
-SHARED_TERMS = 5  # ring, row, column, block and well
+SHARED_TERMS = 6  # ring, row, column, block, mirrored well and well
 BYTES_PER_VALUE = 40
 
 
@@ -92,13 +92,14 @@ class PositionModel:
 
         well = torch.arange(positions, device=plate.device)
         down, across = well // columns, well % columns
-        ring = torch.stack([down, rows - 1 - down, across, columns - 1 - across]).amin(0)
+        from_side, from_end = down.minimum(rows - 1 - down), across.minimum(columns - 1 - across)
+        ring, mirrored = from_side.minimum(from_end), from_side * math.ceil(columns / 2) + from_end
         if len(fitted):  # rows and columns of controls, outside those that are fitted, take their neighbours' effects
             down, across = down.clamp(*row[fitted].aminmax()), across.clamp(*column[fitted].aminmax())
         block = down // BLOCK * math.ceil(columns / BLOCK) + across // BLOCK
         regions = [ring, down, across, block]
         self.terms: list[_Term] = []
-        for level in (*regions, well):
+        for level in (*regions, mirrored, well):
             self.terms.append(term(level, True))
         for level in regions if plates > 1 else ():
             self.terms.append(term(level, False))
@@ -183,7 +184,8 @@ def position_effects(values: Tensor, plate: Tensor, row: Tensor, column: Tensor,
     level but should share one scale.
 
     The terms are the distance from the rim, the row, the column and blocks of 4 x 4 wells, over the screen and again
-    within each plate, and the well over the screen. Each is a robust mean, shrunk by how far its levels differ beyond
+    within each plate, and over the screen the well, alone and with its three mirror images, as corners are.
+    Each is a robust mean, shrunk by how far its levels differ beyond
     chance, so an absent effect costs next to nothing. A treatment counts once in a level, so replicates cannot pass
     their biology off as position. A plate with fewer than 12 treatments gets 0, and any other a mean of 0.
 

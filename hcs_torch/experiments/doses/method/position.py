@@ -25,6 +25,9 @@ WINDOW = 3  # doses; if the next three show no effect, that of a dose is a small
 TOLERANCE = 3.0  # standard errors within which they show none
 ROUNDS = 3  # of choosing the untreated wells and fitting them; a fourth changes little
 LEAST_FACTOR = 0.25  # a place that keeps less of the signal is dead, and dividing by it would only blow up noise
+FEWEST_ALIKE = 8  # series in a line or in one place, for the curve that most of them share to be no treatment's
+STRONGEST = 2.5  # times a slight effect; beyond it, compounds that kill would be alike too
+ALIKE = 2.0  # times the noise's variance, within which a series follows that curve
 BYTES_PER_VALUE = 96
 
 
@@ -72,6 +75,9 @@ class _Surface:
         self.is_low, self.top = index.tensor(np.arange(len(series)) < first + WINDOW), index.tensor(np.unique(last))
         self.wells, self.step, self.series = index.tensor(wells), index.tensor(step), index.tensor(series)
         self.steps, self.by_series = Segments.of(self.step), padded_members(self.series, len(self.top))
+        self.well_series = self.series[self.step]
+        self.series_wells = Segments.of(self.well_series)
+        self.places = _shared_places(index, wells, series[step])
         self.is_negative = index.tensor(index.is_negative)
         own = len(index.wells) + np.arange(len(index.wells))  # each control counts as a treatment
         treatment = np.select([in_series, index.is_negative], [index.occupant, own], -1)
@@ -84,7 +90,7 @@ class _Surface:
             means = self.steps.mean(take(corrected, self.wells))
             untreated = self._below_onset(means)
             if number == 0:  # position itself may still look like an onset
-                likely_inert, mostly_inert = self._likely_inert(means, slight)
+                likely_inert, mostly_inert = self._likely_inert(means, self._follow_their_place(change, slight), slight)
                 untreated |= likely_inert
             chosen = self.is_negative.repeat(len(change), 1).index_copy_(1, self.wells, take(untreated, self.step))
             reference = change.where(chosen, torch.nan)
@@ -104,14 +110,53 @@ class _Surface:
         noise = robust_sd(take_padded(means, self.by_series).diff(dim=2).flatten(1)) / np.sqrt(2)
         return take(means, self.above).nanmean(2).abs_() < TOLERANCE / np.sqrt(WINDOW) * noise[:, None]
 
-    def _likely_inert(self, means: Tensor, slight: Tensor) -> tuple[Tensor, Tensor]:
+    def _likely_inert(self, means: Tensor, follows: Tensor, slight: Tensor) -> tuple[Tensor, Tensor]:
         """The steps that are probably untreated, and the features in which most series change only slightly.
 
-        Those steps are the lowest ones and, in such a feature, all steps of such a series.
+        Those steps are the lowest ones and, in such a feature, all steps of such a series and of one that ``follows``
+        the others in its place.
         """
         start = take(means, self.lowest).nanmean(2)
         lives = start.abs() < 2 * slight
         is_slight = lives & ((take(means, self.above[self.top]).nanmean(2) - start).abs() < slight)
-        count = is_slight.sum(1)
-        mostly = (count >= FEWEST_SLIGHT) & (2 * count > len(self.top))
-        return take(is_slight & mostly[:, None], self.series) | (take(lives, self.series) & self.is_low), mostly
+        count, series = is_slight.sum(1), len(self.top)
+        inert = is_slight | follows
+        mostly = (count >= max(FEWEST_SLIGHT, series / 4)) & (2 * inert.sum(1) > series)
+        inert &= mostly[:, None]
+        return take(inert, self.series) | (take(lives, self.series) & self.is_low), mostly
+
+    def _follow_their_place(self, change: Tensor, slight: Tensor) -> Tensor:
+        """Which series have, within noise, a moderate curve that most in their place have, and that none lacks.
+
+        Different compounds do not agree so well. A corner that dries out, or a dispenser that falters, makes them.
+        """
+        values = take(change, self.wells)
+        flat_misfit = self.series_wells.mean(values.square())
+        follows = torch.zeros_like(flat_misfit, dtype=torch.bool)
+        for place, members in self.places:
+            usual = median(take_padded(values, members))
+            off = values - take_padded(usual.where(usual.abs() < STRONGEST * slight, torch.inf), place)
+            misfit = self.series_wells.mean(off.square())
+            alike, spared = misfit < ALIKE * robust_sd(off).square()[:, None], ALIKE * flat_misfit < misfit
+            alike_share, spared_share = (
+                take_padded(take(kind.float(), self.well_series), members).nanmean(2) for kind in (alike, spared)
+            )
+            is_affected = (alike_share > 0.5) & (spared_share == 0)
+            follows |= alike & (self.series_wells.mean(take_padded(is_affected.float(), place)) > 0.5)
+        return follows
+
+
+def _shared_places(index: WellIndex, wells: np.ndarray, series: np.ndarray) -> list[tuple[Tensor, Tensor]]:
+    """Ways to group some ``wells``: by a plate's column, by its row, and by the distance from the nearest corner.
+
+    Each has the wells' groups and the groups' members. A well whose group has too few ``series`` is in none.
+    """
+    run, row, column = (index.wells[name].to_numpy()[wells] for name in ("run", "row", "column"))
+    mirrored = [np.minimum(line, size + 1 - line) for line, size in zip((row, column), index.shape, strict=True)]
+    places = []
+    for keys in ([run, column], [run, row], mirrored):
+        groups = pd.Series(series).groupby(keys)
+        if (enough := groups.transform("nunique").to_numpy() >= FEWEST_ALIKE).any():
+            group = index.tensor(np.where(enough, groups.ngroup(), -1))
+            places.append((group.where(group >= 0, groups.ngroups), padded_members(group, groups.ngroups)))
+    return places
