@@ -190,7 +190,7 @@ def dates(screen: Screen) -> None:
 
 
 def trial(flaws: tuple[Flaw, ...], seed: int, planted: bool) -> Trial:
-    """A set is called if either test finds it at the top. Its p-value is the rank test's, at the end to which it leans."""
+    """A set is called if either test finds it at the top. Its p is the rank test's, at the end to which it leans."""
     screen = simulate(seed, planted)
     for flaw in flaws:
         flaw(screen)
