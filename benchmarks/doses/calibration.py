@@ -87,6 +87,9 @@ CALIBRATION = Calibration(
         "a missing plate and missing wells": scenario(flaws.gaps, power=0.9),
         # A patch over the top doses of every replicate is what neighbouring active compounds look like.
         "small dead areas": scenario(partial(flaws.dead_areas, recurring=False), power=0.85),
+        "dried corners": scenario(flaws.dried_corners, power=0.9),
+        "a dispenser that falters": scenario(flaws.faltering_dispenser, power=0.9),
+        "two plates swapped": scenario(flaws.swapped_plates, copies=3, power=0.9),
         "a turned plate": scenario(flaws.turned_plate, copies=3, power=0.9),
         "a clogged tip": scenario(flaws.clogged_tip, power=0.8),
         "a reader that saturates": scenario(flaws.saturation, power=0.95),

@@ -99,6 +99,30 @@ def dead_areas(stack: Stack, recurring: bool = True) -> None:
         stack.signal[source, copy, top : top + height, left : left + width] *= stack.random.uniform(0.02, 0.3)
 
 
+def streaks(stack: Stack) -> None:
+    """A tip scraped the cells off 5 to 9 wells of one row, in every copy of each plate."""
+    for plate in stack.signal:
+        row, length = stack.random.integers([0, 5], [ROWS, 10])
+        left = stack.random.integers(1, COLUMNS - length)
+        plate[:, row, left : left + length] *= stack.random.uniform(0.2, 0.5)
+
+
+def dried_corners(stack: Stack) -> None:
+    """The lids leak at the corners, which lose about 40%."""
+    distance = np.hypot(np.minimum(ROW, ROWS - 1 - ROW), np.minimum(COLUMN, COLUMNS - 1 - COLUMN))
+    stack.signal *= 1 - stack.each_plate(0.35, 0.45) * np.exp(-((distance / 3) ** 2))
+
+
+def faltering_dispenser(stack: Stack) -> None:
+    """On one plate and its copies, the first two columns got 35% fewer cells."""
+    stack.signal[0, :, :, :2] *= 0.65
+
+
+def swapped_plates(stack: Stack) -> None:
+    """Two plates of different library plates have each other's barcodes."""
+    stack.signal[[0, 1], 0] = stack.signal[[1, 0], 0]
+
+
 def turned_plate(stack: Stack) -> None:
     """One plate was read turned by 180 degrees."""
     stack.signal[0, 0] = stack.signal[0, 0, ::-1, ::-1].copy()
