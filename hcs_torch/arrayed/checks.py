@@ -72,13 +72,14 @@ def check_position(features: pd.DataFrame, normaliser: Normaliser, ledger: Ledge
         ledger.check(name, "pass", "No feature has a notable edge, row or column effect; slight ones were removed.")
     else:
         strong = strong.sort_values("position", ascending=False)
-        ledger.note(f"Edge, row or column effects of position were removed from {some(strong['name'], 3)}.")
+        share = f"{len(strong):,} of {counted(len(features), 'feature')}"
+        ledger.note(f"Edge, row or column effects of position were removed from {share}.")
         ledger.check(
             name,
             "pass",
-            f"Edge, row or column effects were found in {len(strong):,} of {counted(len(features), 'feature')}, at "
-            f"most {strong['position'].iloc[0]:.1f} times the spread of the samples ({strong['name'].iloc[0]}). Most "
-            "screens have some. They were removed before scoring.",
+            f"Edge, row or column effects were found in {share}, at most {strong['position'].iloc[0]:.1f} times the "
+            f"spread of the samples ({strong['name'].iloc[0]}). Most screens have some. They were removed before "
+            "scoring.",
         )
 
 

@@ -19,7 +19,7 @@ HUBER = 1.5  # residuals beyond this many SDs count for no more, so that hits do
 SWEEPS = 4  # of backfitting, at most; more change little
 SETTLED = 0.2  # SDs; a sweep that moves no well so far is the last, since each moves less than the one before
 LONE_LEVEL_ODDS = 20  # against any one level of a term standing out by itself, as a clogged dispenser's row does
-SHARED_TERMS = 6  # ring, row, column, block, mirrored well and well
+SHARED_TERMS = 6  # ring, row, column, block, distance from a corner, and well
 BYTES_PER_VALUE = 40
 
 
@@ -93,13 +93,14 @@ class PositionModel:
         well = torch.arange(positions, device=plate.device)
         down, across = well // columns, well % columns
         from_side, from_end = down.minimum(rows - 1 - down), across.minimum(columns - 1 - across)
-        ring, mirrored = from_side.minimum(from_end), from_side * math.ceil(columns / 2) + from_end
+        ring = from_side.minimum(from_end)
+        from_corner = (2 * torch.hypot(from_side.float(), from_end.float())).round().long()  # in half wells
         if len(fitted):  # rows and columns of controls, outside those that are fitted, take their neighbours' effects
             down, across = down.clamp(*row[fitted].aminmax()), across.clamp(*column[fitted].aminmax())
         block = down // BLOCK * math.ceil(columns / BLOCK) + across // BLOCK
         regions = [ring, down, across, block]
         self.terms: list[_Term] = []
-        for level in (*regions, mirrored, well):
+        for level in (*regions, from_corner, well):
             self.terms.append(term(level, True))
         for level in regions if plates > 1 else ():
             self.terms.append(term(level, False))
@@ -184,10 +185,10 @@ def position_effects(values: Tensor, plate: Tensor, row: Tensor, column: Tensor,
     level but should share one scale.
 
     The terms are the distance from the rim, the row, the column and blocks of 4 x 4 wells, over the screen and again
-    within each plate, and over the screen the well, alone and with its three mirror images, as corners are.
-    Each is a robust mean, shrunk by how far its levels differ beyond
-    chance, so an absent effect costs next to nothing. A treatment counts once in a level, so replicates cannot pass
-    their biology off as position. A plate with fewer than 12 treatments gets 0, and any other a mean of 0.
+    within each plate, and over the screen the distance from the nearest corner and the well. Each is a robust mean,
+    shrunk by how far its levels differ beyond chance, so an absent effect costs next to nothing. A treatment counts
+    once in a level, so replicates cannot pass their biology off as position. A plate with fewer than 12 treatments
+    gets 0, and any other a mean of 0.
 
     >>> well = torch.arange(96)
     >>> row, column = well // 12, well % 12

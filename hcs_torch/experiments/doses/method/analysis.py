@@ -26,7 +26,7 @@ NUMBERS = [
     *("ec50", "ec50_low", "ec50_high", "unit", "hill", "top", "bottom", "ic50", "auc", "effect", "rss", "p", "fdr"),
     *("active", *FLAGS, "doses", "wells", "lowest_dose", "highest_dose", "scale"),
 ]
-WIDEST = 1000.0  # an interval of more than this many fold says nothing of potency
+WIDEST = 100.0  # an interval of more than this many fold spans half of a usual dilution series
 MOST_CUT = 2  # top doses that a bell may lose; a compound precipitates, or turns toxic, within so many
 SECOND_TRY = 10  # times the p-value of a curve that lost doses, since choosing them gives noise another chance
 TOO_FEW = f"under {FEWEST_DOSES} doses or {PARAMETERS + 1} wells with a value"

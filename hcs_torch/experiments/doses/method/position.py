@@ -147,7 +147,7 @@ class _Surface:
 
 
 def _shared_places(index: WellIndex, wells: np.ndarray, series: np.ndarray) -> list[tuple[Tensor, Tensor]]:
-    """Ways to group some ``wells``: by a plate's column, by its row, and by the distance from the nearest corner.
+    """Ways to group some ``wells``: by a plate's column, by its row, and with their mirror images, as corners lie.
 
     Each has the wells' groups and the groups' members. A well whose group has too few ``series`` is in none.
     """
