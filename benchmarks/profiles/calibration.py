@@ -13,6 +13,12 @@ from hcs_torch.experiments.profiles.simulate import CONTROL, profile_screen
 from hcs_torch.tables.wells import positions, split_wells
 
 DESIGN: dict[str, Any] = {"compounds": 80, "replicates": 3, "features": 80, "moved_features": 16, "effect": 2.5}
+ONE_PLATE: dict[str, Any] = {
+    "features": 300,
+    "moved_features": 40,
+    "replicates_lie": "together",
+    "controls_lie": "left",
+}
 ACTIVE_SHARE = 0.2
 PLATE, WELL, COMPOUND, DOSE = (f"Metadata_{name}" for name in ("Plate", "Well", "Compound", "Concentration"))
 
@@ -163,7 +169,7 @@ CALIBRATION = Calibration(
     scenarios={
         "clean": scenario(0.95),
         "heavy tails": scenario(0.65, heavy_tails),
-        "edge and drift": scenario(0.9, quick=6, edge_shift=1, drift=2, controls_lie="left"),
+        "edge and drift": scenario(0.9, quick=12, edge_shift=1, drift=2, controls_lie="left"),
         "batches": scenario(0.8, batches),
         "a failed plate": scenario(0.85, failed_plate),
         "wells exported twice": scenario(0.9, exported_twice, replicates_lie="together"),
@@ -171,8 +177,10 @@ CALIBRATION = Calibration(
         "four controls a plate": scenario(0.7, control_wells=4),
         "a replicate without controls": scenario(0.9, partial(without_controls, [1, 4])),
         "a library plate without controls": scenario(0.9, partial(without_controls, [3, 4, 5])),
-        "replicates at one position": scenario(0.85, quick=8, well_shift=0.3),
+        "replicates at one position": scenario(0.85, quick=4, well_shift=0.3),
         "replicates side by side": scenario(0.85, replicates_lie="together", controls_lie="left", drift=1),
+        "one plate, more features than wells": scenario(0.8, **ONE_PLATE, compounds=13, replicates=3),
+        "the same in a few blocks": scenario(0.8, **ONE_PLATE, compounds=5, replicates=6),
         "features follow cell density": scenario(0.9, density),
         "wells out of focus": scenario(0.9, out_of_focus),
         "a stain that fades": scenario(0.85, fading, controls_lie="left"),

@@ -86,9 +86,8 @@ def gpu_map(device: str, scale: float) -> Callable[[], Any]:
 
     wells, rng = 12 * max(round(8000 * scale), 8), np.random.default_rng(0)
     treatment = (np.arange(wells) - wells // 12).clip(-1) // 4
-    values = (
-        rng.standard_normal((wells, 500), np.float32) + rng.standard_normal((wells, 500), np.float32)[treatment] / 4
-    )
+    noise, effects = rng.standard_normal((2, wells, 1024), np.float32)
+    values = np.sign(noise + effects[treatment] / 4)  # whose cosines are exact, so that no rank differs between devices
     return partial(mean_average_precision, torch.tensor(values, device=device), torch.tensor(treatment, device=device))
 
 

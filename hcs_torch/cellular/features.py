@@ -1,13 +1,27 @@
-"""The columns of a table of cells or wells that are to count as features."""
+"""Which columns of a table of cells or wells count as features, and which cells have none worth the name."""
 
 from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
 
 from hcs_torch.errors import InputError, some
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.cell_table import CellTable, is_label
 from hcs_torch.tables.columns import select
+from hcs_torch.tables.vocabulary import yes_or_no
 
 A_PLACE = "a position or an object's number"
+ON_BORDER, CUT = "on_border", "cut by the field's border"
+
+
+def take_cut_cells(table: CellTable) -> np.ndarray:
+    """Which rows ``images`` marked as cut by the field's border. The mark is taken out of ``table``."""
+    if ON_BORDER in table.numbers:
+        return table.numbers.pop(ON_BORDER) > 0
+    if ON_BORDER not in table.labels:
+        return np.zeros(len(table), bool)
+    marks = table.labels.pop(ON_BORDER)
+    return marks.isin([mark for mark in marks.cat.categories if yes_or_no(mark)]).to_numpy()
 
 
 def feature_columns(

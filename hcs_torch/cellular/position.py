@@ -93,9 +93,7 @@ class PlatePositions:
         plate = pd.factorize(self.wells["plate"].where(self.fitted))[0]
         rows = np.flatnonzero(self.fitted & (plate % -(-self.fitted.sum() // COMPONENT_WELLS) == 0))
         sample = scores[torch.tensor(rows, device=scores.device)].nan_to_num_()
-        between_neighbours = shrunk_moment(_no_longer_than_usual(sample.diff(dim=0)))
-        between_neighbours.diagonal().add_(RIDGE)
-        root = torch.linalg.cholesky(between_neighbours).T
+        root = _neighbour_noise(sample[_tensor(np.flatnonzero(~self.in_blocks[rows]), scores.device)])
         whitened = _no_longer_than_usual(solve_triangular(root, sample, upper=True, left=False))
         axes = principal_components(whitened, 1.0, COMPONENTS).axes
         components = solve_triangular(root, axes.T, upper=True).T @ scores.T
@@ -171,10 +169,10 @@ class PlatePositions:
         if not self.fitted.any():
             found = "" if doubts else "Each treatment's wells are scattered, so position cannot favour one."
         elif not share:
-            found = "No edge, row, column or regional effect was found, which is usual for an even plate."
+            found = "No edge, row, column or regional effect was found, which is usual for a uniform plate."
         else:
             size = f"{share:.0%}" if share >= 0.01 else "under 1%"
-            found = f"Position made {size} of the variance between wells; even plates show a few percent at most."
+            found = f"Position made {size} of the variance between wells; a uniform plate shows a few percent at most."
             if corrected:
                 found += " That was subtracted before anything was tested."
             elif share > NOTABLE_SHARE:
@@ -250,6 +248,19 @@ def _fit_between_replicates(observed: Tensor, wells: pd.DataFrame, by_replicates
         levelled = observed - take(take_padded(observed - found, members).nanmean(2), group).where(chosen, 0)
         found = _fit_surface(levelled, apart)
     return levelled, found
+
+
+def _neighbour_noise(scores: Tensor) -> Tensor:
+    """The Cholesky root of how the wells of ``scores`` (wells, features) differ from the next; without wells, 1.
+
+    Plates in blocks have no say. Directions chosen for being smooth on one would show a trend by chance, and a trend
+    within blocks is carried on across them.
+    """
+    if not len(scores):
+        return torch.eye(scores.shape[1], dtype=scores.dtype, device=scores.device)
+    moment = shrunk_moment(_no_longer_than_usual(scores.diff(dim=0)))
+    moment.diagonal().add_(RIDGE + scores.shape[1] / len(scores))  # among many features, some are smooth by chance
+    return torch.linalg.cholesky(moment).T
 
 
 def _no_longer_than_usual(rows: Tensor) -> Tensor:

@@ -76,8 +76,7 @@ def _plain_controls(names: pd.Series) -> pd.Series:
 def _roles_of(about: pd.DataFrame) -> pd.Series:
     """Each row's role, by its `role` label or its `gene`; a plate of controls alone is no error here."""
     kind = about.groupby(list(about.columns), sort=False).ngroup().to_numpy()
-    sample = pd.DataFrame({"gene": ["a sample"]}).reindex(columns=about.columns, fill_value="")
-    roles = assign_roles(pd.concat([about.drop_duplicates(), sample], ignore_index=True), {}, Ledger())[0]
+    roles = assign_roles(about.drop_duplicates().reset_index(drop=True), {}, Ledger(), needs_samples=False)[0]
     return roles.take(kind).set_axis(about.index)
 
 
@@ -232,7 +231,9 @@ def mark_controls(
             if not chosen.any() and wells["compound"][_plain_controls(names)].nunique() == 1:
                 chosen = _plain_controls(names)
         if chosen.any():
-            ledger.note(f"Taken as the control, by name: {some(wells['treatment'][chosen].unique())}.")
+            ledger.note(
+                f"Taken as the control, by name or role: {some(map(repr, wells['treatment'][chosen].unique()))}."
+            )
     if (mixed := _varies(wells["condition"][chosen & ~exactly], wells["plate"])).any():
         names = some(wells["treatment"][mixed.index[mixed]].unique())
         raise InputError(f"a plate's controls are under several conditions ({names}); set control to the normal one")

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
-from hcs_torch.tables.threads import parallel_map, parallel_map_batched
+from hcs_torch.tables.threads import parallel_map_batched, streamed_map
 from hcs_torch.tables.vocabulary import RUNNABLE
 
 ROW_GROUP_CELLS = 1 << 24  # 128 MB as float64, which is what a reader of Parquet holds at a time
@@ -68,7 +68,7 @@ def _write_few_values(frame: pd.DataFrame, path: Path) -> None:
 
     with path.open("wb") as stream:
         stream.writelines(_csv_slices(frame.iloc[:0], header=True))
-        stream.writelines(parallel_map(formatted, range(0, len(frame), rows)))
+        stream.writelines(streamed_map(formatted, range(0, len(frame), rows)))
 
 
 def _csv_slices(frame: pd.DataFrame, header: bool) -> Iterator[pa.Buffer]:
@@ -83,7 +83,7 @@ def _csv_slices(frame: pd.DataFrame, header: bool) -> Iterator[pa.Buffer]:
         arrow_csv.write_csv(table.slice(start, rows), text, options)
         return text.getvalue()
 
-    return parallel_map(formatted, range(0, max(len(table), 1), rows))
+    return streamed_map(formatted, range(0, max(len(table), 1), rows))
 
 
 def _arrow_columns(frame: pd.DataFrame) -> list[pa.Array]:

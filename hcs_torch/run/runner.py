@@ -87,12 +87,15 @@ def find_inputs(config: RunConfig, ledger: Ledger) -> Files:
     sources = _named_sources(config)
     if sources and config.input is None:
         raise InputError(f"{next(iter(sources))} is set but input is not; set input to the measurements")
-    files = {}
+    files, passed_over = {}, {}
     for key, endings in sources.items():
-        files[key], others = find_files(getattr(config, key), key, endings, ledger)
-        ledger.leave_out("file", f"not a kind of file that {key} takes", others)
-    if len(files.get("input", ())) > 1:  # a folder may hold the layout beside the measurements
-        taken = {path.resolve() for key, paths in files.items() if key != "input" for path in paths}
+        files[key], passed_over[key] = find_files(getattr(config, key), key, endings, ledger)
+    # A folder may hold the layout beside the measurements.
+    taken = {path.resolve() for key, paths in files.items() if key != "input" for path in paths}
+    for key, others in passed_over.items():
+        unused = [path for path in others if path.resolve() not in taken]
+        ledger.leave_out("file", f"not a kind of file that {key} takes", unused)
+    if len(files.get("input", ())) > 1:
         files["input"] = [path for path in files["input"] if path.resolve() not in taken] or files["input"]
     return files
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from hcs_torch.errors import InputError
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import REMEMBERED, WELL_COLUMNS, is_bookkeeping, plain
-from hcs_torch.tables.threads import parallel_map, parallel_map_batched
+from hcs_torch.tables.threads import parallel_map_batched, streamed_map
 from hcs_torch.tables.values import as_numbers, as_text, is_garbled, mostly_words
 
 PIECE_CELLS = 1 << 22  # values in a piece: 32 MB as float64, beside which the fixed cost of a frame is small
@@ -173,7 +173,7 @@ class Collector:
     def finish(self) -> CellTable:
         """The table of all pieces."""
         self._resize(self.rows)
-        encoded = parallel_map(
+        encoded = streamed_map(
             lambda chunks: pa.chunked_array(chunks).cast("large_string").combine_chunks().dictionary_encode(),
             self.texts.values(),
         )

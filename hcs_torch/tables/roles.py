@@ -58,7 +58,7 @@ def role_labels(column: pd.Series, chosen: bool) -> pd.Series | None:
 
 
 def assign_roles(
-    about: pd.DataFrame, controls: Mapping[str, Sequence[str]], ledger: Ledger
+    about: pd.DataFrame, controls: Mapping[str, Sequence[str]], ledger: Ledger, *, needs_samples: bool = True
 ) -> tuple[pd.Series, pd.Series]:
     """Each well's role, and the label that it came from. ``controls`` names genes or labels by role."""
     blank = pd.Series("", index=about.index, dtype=object)
@@ -87,7 +87,7 @@ def assign_roles(
             twice = genes.where(genes != "", labels)[chosen & taken].unique()
             raise InputError(f"{some(twice)} is in both negative_controls and positive_controls; take it out of one")
         roles[chosen], taken = role, taken | chosen
-    if not (roles == SAMPLE).any():
+    if needs_samples and not (roles == SAMPLE).any():
         raise InputError(f"no well is a sample (roles: {some(labels.unique())}); label library wells 'sample'")
     if (roles == OTHER).any():
         ledger.note(

@@ -33,10 +33,10 @@ def bounded_map(pool: Executor, work: Callable[[Item], Result], items: Iterable[
         yield waiting.popleft().result()
 
 
-def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def streamed_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """``map`` on all threads. The next item is fetched in the background, as that may mean reading a file.
 
-    >>> list(parallel_map(abs, range(-3, 0)))
+    >>> list(streamed_map(abs, range(-3, 0)))
     [3, 2, 1]
     """
     items, count = iter(items), threads()
@@ -58,4 +58,4 @@ def parallel_map_batched(work: Callable[[Item], Result], items: list[Item], cell
     """``map`` for many small ``items`` that hold so many ``cells`` in all: a thread takes a run of them."""
     size = -(-len(items) // max(min(threads(), cells // SHARE_CELLS), 1)) or 1
     shares = (items[start : start + size] for start in range(0, len(items), size))
-    return [*chain.from_iterable(parallel_map(lambda share: [*map(work, share)], shares))]
+    return [*chain.from_iterable(streamed_map(lambda share: [*map(work, share)], shares))]

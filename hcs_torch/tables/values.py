@@ -16,6 +16,7 @@ Decimal = Literal["point", "comma"]
 
 STRIDE_PROBES = 8  # pairs of columns, spread over a table, whose direction in memory is looked at
 FEWEST_NUMBERS = 0.1  # of its filled cells; a column with fewer is a remark that happens to hold a number
+_ACCOUNTING_NEGATIVE = r"\(\d[\d.,eE+-]*\)|\d[\d.,eE+-]*-"
 _MARKERS = "na n/a n.a. nan -nan null none nd n.d. - -- . ? #n/a #div/0! #value! #num! #ref! #name? #null! #nv <na>"
 MISSING = sorted({"", "NaN", *_MARKERS.split(), *_MARKERS.upper().split(), *_MARKERS.title().split()})
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
@@ -110,7 +111,10 @@ def mostly_words(strays: pd.Series, numbers: int) -> bool:
 
     >>> mostly_words(pd.Series(["OVER"]), 5), mostly_words(pd.Series(["lot 7", "lot 8"]), 2)
     (False, True)
+    >>> mostly_words(pd.Series(["(1.5)", "2.5-"]), 1)  # negatives as accountants write them, which are refused
+    False
     """
+    strays = strays[~strays.astype(str).str.fullmatch(_ACCOUNTING_NEGATIVE)] if numbers else strays
     few = numbers <= is_garbled(strays).sum() or numbers < FEWEST_NUMBERS * (numbers + len(strays))
     return bool(len(strays) and few)
 

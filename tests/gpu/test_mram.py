@@ -7,11 +7,11 @@ from hcs_torch import mram
 from hcs_torch.experiments.mram.simulate import arrayed_screen
 from tests.gpu.emulator import EmulatedGpu
 
-ITERATED = ("hcs_torch.ops.lasso.solver", "hcs_torch.ops.lasso.newton")
+ITERATED = ("hcs_torch.ops.lasso.solver", "hcs_torch.ops.lasso.newton", "hcs_torch.ops.plates.position")
 
 
 def waits(folds=3, **size):
-    """Those outside the Lasso's iterations, whose number depends on the data, and those inside."""
+    """Those outside the iterations of the Lasso and of position, whose number depends on the data, and those inside."""
     screen = arrayed_screen(**{"genes": 120, "features": 4, "times": 1, "known": 5, "plate_size": 96} | size)
     with EmulatedGpu() as gpu:
         mram(screen.wells, screen.layout, screen.training, folds=folds, lambdas=[0.01, 0.005], draws=100, device="cuda")

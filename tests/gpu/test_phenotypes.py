@@ -25,7 +25,7 @@ def test_waits_do_not_grow_with_cells_features_or_treatments():
             phenotypes(screen.cells()[0], screen.layout, device="cuda", max_clusters=4, starts=1, progress=False)
         return sum(count for line, count in gpu.synchronisations.items() if not line.startswith(SOLVERS))
 
-    assert waits(cells=450, features=24, treatments=12) <= waits(cells=300, features=8, treatments=6) < 150
+    assert waits(cells=450, features=24, treatments=11) <= waits(cells=300, features=8, treatments=7) < 150
 
 
 def test_an_em_step_costs_the_same_for_any_number_of_models(monkeypatch):

@@ -63,9 +63,7 @@ def test_positions_numbers_and_doses_are_no_features(run, plate):
         *("Metadata_Series", "Unnamed: 0", "Nuclei_Number_Object_Number"),
     ]
     extra = pd.DataFrame(np.random.default_rng(0).integers(1, 3, (len(plate), len(names))), columns=names)
-    same(
-        run(plate.join(extra).assign(seeded=plate.index // 60, dose_uM=5.0, on_border=plate.index % 2 == 0)), run(plate)
-    )
+    same(run(plate.join(extra).assign(seeded=plate.index // 60, dose_uM=5.0, mitotic=plate.index % 2 == 0)), run(plate))
 
 
 def test_a_feature_without_spread_is_dropped_not_blown_up(run, plate, left_out):
@@ -157,3 +155,19 @@ def test_reading_takes_less_memory_than_the_file(tmp_path, monkeypatch):
     assert peak < 0.8 * path.stat().st_size
     assert len(table) == 119_999
     assert "ends in the middle of a row" in ledger.left_out[0].reason
+
+
+def test_cells_that_the_border_cuts_are_counted_but_not_scored(run, plate):
+    cut = plate.iloc[::5].copy()
+    cut[run(plate).features] *= 0.5
+    found = run(pd.concat([plate.assign(on_border=False), cut.assign(on_border=True)], ignore_index=True))
+    same(found, run(plate))
+    assert found.wells["cells_read"].sum() == len(plate) + len(cut)
+    assert found.treatments.query("role == 'control'")["cell_ratio"].tolist() == pytest.approx([1])
+
+
+def test_negatives_in_brackets_are_refused_and_not_dropped(run, plate):
+    name = run(plate).features[0]
+    centred = plate[name] - plate[name].quantile(0.6)
+    with pytest.raises(InputError, match="which is no number"):
+        run(plate.assign(**{name: centred.map(lambda value: f"({-value})" if value < 0 else str(value))}))

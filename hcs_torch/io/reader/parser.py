@@ -17,7 +17,7 @@ from hcs_torch.io.reader.header import Header
 from hcs_torch.io.reader.sheets import Sheet
 from hcs_torch.io.reader.text import GUARDED, Rows, count_quotes, split_rows
 from hcs_torch.ledger import Ledger
-from hcs_torch.tables.threads import parallel_map, parallel_map_batched
+from hcs_torch.tables.threads import parallel_map_batched, streamed_map
 from hcs_torch.tables.values import MISSING, Decimal, decimal_evidence, parse_numbers
 
 
@@ -45,7 +45,7 @@ class Parser:
     def parts(self, head: Rows, blocks: Iterable[bytes]) -> Iterator[Part]:
         """A part for the rows of the ``head``, and one for each of the ``blocks`` of text that follow."""
         yield self._numbered(self._carefully(head))
-        for block, part in parallel_map(lambda block: (block, self._quickly(block)), blocks):
+        for block, part in streamed_map(lambda block: (block, self._quickly(block)), blocks):
             yield self._numbered(part or self._carefully(split_rows(block, self.sheet.separator, self.sheet)))
         pa.default_memory_pool().release_unused()
 

@@ -18,7 +18,7 @@ from hcs_torch.io.reader.sheets import Sheet, read_sheets
 from hcs_torch.io.reader.text import Rows, split_rows
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.columns import WELL_COLUMNS, candidates
-from hcs_torch.tables.threads import Result, parallel_map, threads
+from hcs_torch.tables.threads import Result, streamed_map, threads
 from hcs_torch.tables.values import Decimal, as_text, decimal_evidence, has_marked_number
 
 PIECE_BLOCKS = 8  # blocks of text in a piece: each frame has a fixed cost
@@ -151,7 +151,7 @@ def read_each(read: Callable[[Path, str, Ledger], Result], paths: Sequence[Path]
 
     results, named = [], zip(paths, source_names(paths), strict=True)
     with progress.task("Reading", len(paths)) as advance:
-        for result, entries in parallel_map(one, named) if 2 * len(paths) > threads() else map(one, named):
+        for result, entries in streamed_map(one, named) if 2 * len(paths) > threads() else map(one, named):
             results.append(result)
             ledger.extend(entries)
             advance(1)

@@ -126,7 +126,7 @@ def _up_to_the_turn(fits: pd.DataFrame, titrations: Titrations, device: torch.de
         fits.loc[refits.index, [*refits, "is_cut"]] = refits.assign(is_cut=True)
     cut = fits[fits["is_cut"]]
     names = map("{}, {}".format, titrations.names(cut["titration"].to_numpy()), titrations.scales.index[cut["feature"]])
-    ledger.leave_out("curve's top end", "the response turns back there", names)
+    ledger.leave_out("top end of a curve", "the response turns back there", names)
     return fits
 
 

@@ -16,6 +16,7 @@ BEYOND = {"warn": 0.25, "fail": 0.6}  # the share of active curves whose EC50 li
 ODD = {"warn": 0.15, "fail": 0.4}  # the share that are bells or rest on one well
 STRONG_POSITION = 0.5  # the SD of position effects over the noise's, from which they change what a curve looks like
 BASELINE = {"warn": 15, "fail": 35}  # percent by which the lowest doses differ from the controls
+WORST_FEATURES = 0.75  # the quantile that is judged: the worst of a few readouts, but not the oddest of hundreds
 
 
 def check_curves(fits: pd.DataFrame, trends: pd.DataFrame, titrations: Titrations, ledger: Ledger) -> None:
@@ -92,7 +93,8 @@ def _check_shapes(active: pd.DataFrame, ledger: Ledger) -> None:
 
 def _check_baseline(fits: pd.DataFrame, titrations: Titrations, ledger: Ledger) -> None:
     starts = fits.groupby("feature")["start"].median()
-    feature = (starts - 100).abs().idxmax()
+    off = (starts - 100).abs().sort_values()
+    feature = off.index[int(WORST_FEATURES * len(off))]
     status = grade(abs(starts[feature] - 100), **BASELINE)
     detail = (
         f"At its lowest dose, a typical curve of {titrations.scales.index[feature]} is at {starts[feature]:.0f}% of "

@@ -28,6 +28,7 @@ LEAST_FACTOR = 0.25  # a place that keeps less of the signal is dead, and dividi
 FEWEST_ALIKE = 8  # series in a line or in one place, for the curve that most of them share to be no treatment's
 STRONGEST = 2.5  # times a slight effect; beyond it, compounds that kill would be alike too
 ALIKE = 2.0  # times the noise's variance, within which a series follows that curve
+LEAST_SLIGHT = 1 / 3  # of the series, which must be nearly flat for others to be taken as following their place
 BYTES_PER_VALUE = 96
 
 
@@ -107,8 +108,11 @@ class _Surface:
 
     def _below_onset(self, means: Tensor) -> Tensor:
         """Which steps lie below doses that show no effect. Their own noise has no say, so the choice is unbiased."""
-        noise = robust_sd(take_padded(means, self.by_series).diff(dim=2).flatten(1)) / np.sqrt(2)
-        return take(means, self.above).nanmean(2).abs_() < TOLERANCE / np.sqrt(WINDOW) * noise[:, None]
+        return take(means, self.above).nanmean(2).abs_() < TOLERANCE / np.sqrt(WINDOW) * self._noise(means)
+
+    def _noise(self, means: Tensor) -> Tensor:
+        """The SD (features, 1) of the steps' ``means``, from how little most differ from the next dose's."""
+        return robust_sd(take_padded(means, self.by_series).diff(dim=2).flatten(1))[:, None] / np.sqrt(2)
 
     def _likely_inert(self, means: Tensor, follows: Tensor, slight: Tensor) -> tuple[Tensor, Tensor]:
         """The steps that are probably untreated, and the features in which most series change only slightly.
@@ -121,7 +125,7 @@ class _Surface:
         is_slight = lives & ((take(means, self.above[self.top]).nanmean(2) - start).abs() < slight)
         count, series = is_slight.sum(1), len(self.top)
         inert = is_slight | follows
-        mostly = (count >= max(FEWEST_SLIGHT, series / 4)) & (2 * inert.sum(1) > series)
+        mostly = (count >= max(FEWEST_SLIGHT, LEAST_SLIGHT * series)) & (2 * inert.sum(1) > series)
         inert &= mostly[:, None]
         return take(inert, self.series) | (take(lives, self.series) & self.is_low), mostly
 
@@ -132,12 +136,13 @@ class _Surface:
         """
         values = take(change, self.wells)
         flat_misfit = self.series_wells.mean(values.square())
+        noise = self._noise(self.steps.mean(values)).square() * len(self.wells) / len(self.series)  # of one well
         follows = torch.zeros_like(flat_misfit, dtype=torch.bool)
         for place, members in self.places:
             usual = median(take_padded(values, members))
             off = values - take_padded(usual.where(usual.abs() < STRONGEST * slight, torch.inf), place)
             misfit = self.series_wells.mean(off.square())
-            alike, spared = misfit < ALIKE * robust_sd(off).square()[:, None], ALIKE * flat_misfit < misfit
+            alike, spared = misfit < ALIKE * noise, ALIKE * flat_misfit < misfit
             alike_share, spared_share = (
                 take_padded(take(kind.float(), self.well_series), members).nanmean(2) for kind in (alike, spared)
             )

@@ -28,9 +28,12 @@ def summarise(result: DosesResult, options: DosesOptions) -> list[str]:
     lines = [
         f"{fitted} The response changes with the dose in {counted(len(active), 'curve')} of "
         f"{counted(active['treatment'].nunique(), 'treatment')}; expect at most {100 * options.fdr:g}% of these to be "
-        "chance. The EC50s of the other curves mean nothing."
+        f"chance.{' The EC50s of the other curves mean nothing.' if len(active) < len(curves) else ''}"
     ]
-    best = active[is_determined(active)].drop_duplicates("treatment").head(NAMED)
+    # Of a treatment's many features, the one that looks most potent does so by chance. The surest speaks for it.
+    surest = active[is_determined(active)].sort_values("p", kind="stable")
+    best = surest.drop_duplicates(["treatment", *result.titrations.conditions]).sort_index()
+    best = best.drop_duplicates("treatment").head(NAMED)
     if len(best):
         several = len(result.titrations.scales) > 1
         where = [*(["feature"] if several else []), *result.titrations.conditions]

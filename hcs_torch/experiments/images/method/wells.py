@@ -55,7 +55,8 @@ def join_layout(
         )
     if (match < 0).any():
         ledger.note(f"Measured, though not in the layout: {some(describe(wells[match < 0]))}.")
-    negative = (assign_roles(plan, {NEGATIVE: options.negative_controls}, ledger)[0] == NEGATIVE).to_numpy()
+    roles = assign_roles(plan, {NEGATIVE: options.negative_controls}, ledger, needs_samples=False)[0]
+    negative = (roles == NEGATIVE).to_numpy()
     columns = said.loc[plan.index].reset_index(drop=True).reindex(match, fill_value="").set_axis(wells.index)
     return columns, negative[match] & (match >= 0)
 

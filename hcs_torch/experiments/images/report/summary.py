@@ -23,7 +23,7 @@ def summarise(result: ImagesResult) -> list[str]:
     if cells_found:
         lines.append(
             "Next, see in the report if the outlines follow the nuclei. Then give this folder as input to phenotypes, "
-            "to find wells with unusual cells, or to profiles or mram."
+            "to find wells with unusual cells, or to profiles, doses or mram."
         )
     return lines
 

@@ -11,13 +11,14 @@ from hcs_torch.experiments.llda.method.recipe import Recipe
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.sort import median, quantile
 from hcs_torch.ops.topics.defects import filled_zeros
-from hcs_torch.ops.topics.noise import PEERS, Noise, noise_by_peers
+from hcs_torch.ops.topics.noise import HIT_Z, PEERS, Noise, noise_by_peers
 from hcs_torch.ops.topics.profiles import chance_correlation, correlation_distances
 
 REPEATED = 0.25  # the correlation from which two experiments without hits hold more than noise
 PANEL_GENES = 2000  # at most, in a focused panel; in a genome-wide screen most genes never respond
 WIDENED = 1.25  # times the noise of the unaffected genes, from which an experiment's own is put down to responses
 FLOOR_Z = 1.0  # nine genes in ten fall below this in a tenth of the experiments, if all have one floor
+BROAD = 0.02  # of all scores; fewer responses hardly move a median and a MAD
 
 
 def rejudge_by_peers(judged: Judged, table: np.ndarray, scale: Scale, ledger: Ledger) -> bool:
@@ -37,8 +38,9 @@ def rejudge_by_peers(judged: Judged, table: np.ndarray, scale: Scale, ledger: Le
         return False
     noise = noise_by_peers(values[responding], scale.signed)
     z, widened = noise.z(values), repeating & (judged.sd > WIDENED * noise.sd.flatten())
+    is_broad = (z > HIT_Z).double().mean() > BROAD and 4 * widened.sum() > len(table)
     # Where genes have floors of their own, the lowest ones say nothing of the others' noise.
-    if 4 * widened.sum() <= len(table) or quantile(quantile(z.T, 0.1), 0.9) > FLOOR_Z:
+    if not is_broad or quantile(quantile(z.T, 0.1), 0.9) > FLOOR_Z:
         return False
     rows = widened.nonzero()[:, 0].tolist()
     for part, again in zip(judged, judge_all(table[rows], scale, scores.device, noise), strict=True):

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from hcs_torch.cellular.features import CUT, take_cut_cells
 from hcs_torch.cellular.position import PlatePositions
 from hcs_torch.cellular.treatments import CONTROL, is_named, mark_controls
 from hcs_torch.cellular.wells import find_wells
@@ -44,8 +45,10 @@ def analyse(
     """Clean the cells, score them against the controls, test the treatments, cluster the hits' cells and link them."""
     result = PhenotypesResult(ledger, fitted=model is None)
     with ledger.stage("arrange"):
+        is_cut = take_cut_cells(table)
         cells, measured = _arrange(table, layout, model, options, ledger)
         cells = without_copies(cells, measured)
+        cells.leave_out(cells.where(is_cut & (cells.reason == 0)), CUT)
         wanted = model.control.features if model else measured
         wanted = gaps.settle_undefined(cells, wanted, keep_all=model is not None)
         result.features, lacking = gaps.drop_incomplete(cells, wanted, keep_all=model is not None)

@@ -82,7 +82,7 @@ def find_clusters(
     if number.max() < 2:
         return (
             f"the {len(rows):,} cells fall into {counted(len(count), 'group')}, of which {number.max()} "
-            f"{'has' if number.max() == 1 else 'have'} {least:,} cells"
+            f"{'has' if number.max() == 1 else 'have'} {least:,} cells or more, and two such are needed"
         )
     cells.ledger.leave_out(
         "cluster", f"under {least:,} cells", (counted(size, "cell") for size in count[number == 0] if size)

@@ -88,7 +88,9 @@ def call_cell_loss(
     _note_sparse_places(wells, np.expm1(-null.baseline), ledger)
     counts = pd.DataFrame({"found": cells, "expected": np.expm1(-null.baseline)}).dropna()
     sums = counts.groupby(wells["treatment"]).sum()
-    ratio = treatments["treatment"].map(sums["found"] / sums["expected"]).astype(float)
+    of_controls = counts[is_control[counts.index]].sum()  # the baseline is a mean of logarithms, and so a little low
+    ratio = sums["found"] / sums["expected"] * of_controls["expected"] / of_controls["found"]
+    ratio = treatments["treatment"].map(ratio).astype(float)
     p = null.p_values(measure, wells["treatment"].mask(is_control))
     lost = treatments["treatment"].map(false_discovery_rates(p)).lt(fdr) & (ratio < LOST)
     return treatments.assign(cell_ratio=ratio, cell_loss=lost)

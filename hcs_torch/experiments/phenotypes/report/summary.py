@@ -48,7 +48,8 @@ def _hits(result: PhenotypesResult, options: PhenotypesOptions) -> list[str]:
         f", against {controls['penetrance'].median():.0%} in a typical control well" if controls["cells"].any() else ""
     )
     hits, tested = treated[treated["hit"].fillna(False)], counted(int(treated["hit"].count()), "tested treatment")
-    highest = some(f"{row.treatment} {row.penetrance:.0%}" for row in (hits if len(hits) else treated)[:5].itertuples())
+    named = (hits if len(hits) else treated)[:5]
+    highest = some(f"{row.treatment} ({row.penetrance:.0%})" for row in named.itertuples())
     shares = f"The highest shares of unusual cells (penetrance): {highest}{usual}."
     if not result.null_source:
         return [f"No hit was called, as the control wells are too few to show what chance does. {shares}"]

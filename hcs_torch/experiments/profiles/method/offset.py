@@ -34,9 +34,9 @@ def explains(table: WellTable, plates: np.ndarray, before: pd.DataFrame, after: 
     """Whether centring these ``plates`` on their treated wells leaves most treatments inert, and makes few active."""
     wells = table.wells[plates[table.plate_codes]]
     before, after = (activity[activity["treatment"].isin(wells["treatment"])] for activity in (before, after))
-    rise = after["p"].quantile(QUARTILE) - before["p"].quantile(QUARTILE)
+    mostly_inert = after["p"].quantile(QUARTILE) > max(SUSPECT, before["p"].quantile(QUARTILE) + LEAST_RISE)
     fewer = (after["p"] < SMALL_P).sum() < MOST_LEFT * (before["p"] < SMALL_P).sum()
-    if not (rise > LEAST_RISE and fewer and (after["active"] & ~before["active"]).mean() <= LIKE_CONTROLS):
+    if not (mostly_inert and fewer and (after["active"] & ~before["active"]).mean() <= LIKE_CONTROLS):
         return False
     ledger.check(
         CHECK,

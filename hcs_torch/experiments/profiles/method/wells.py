@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hcs_torch.cellular.copies import copied_wells, without_wells
-from hcs_torch.cellular.features import A_PLACE, feature_columns
+from hcs_torch.cellular.features import A_PLACE, CUT, feature_columns, take_cut_cells
 from hcs_torch.cellular.treatments import CONTROL, mark_controls
 from hcs_torch.cellular.wells import find_wells
 from hcs_torch.errors import InputError, counted, some
@@ -61,12 +61,13 @@ def well_table(
     table: CellTable, layout: pd.DataFrame | None, options: ProfilesOptions, device: torch.device, ledger: Ledger
 ) -> WellTable:
     """Name the wells, and give each the mean or median of its rows. The numbers of ``table`` are used up."""
+    is_cut = take_cut_cells(table)
     labels = _with_wells(table.labels, options, ledger)
     wells, rows = find_wells(labels, layout, options.columns, options.control, ledger, every_dose=True)
     wells = mark_controls(wells, options.control, (), "Profiles are measured against the controls", ledger)
+    wells, well = _without_cut_cells(wells, rows["well"].to_numpy(), is_cut, ledger)
     _require_both(wells, options)
     wells["treatment"] = wells["treatment"].mask(wells["role"] == CONTROL, wells["compound"])  # without a dose
-    well = rows["well"].to_numpy()
     wells["rows"] = np.bincount(well[well >= 0], minlength=len(wells))
     if aggregated := bool(wells["rows"].max() > 1):
         typical = counted(int(wells["rows"].median()), "row")
@@ -88,6 +89,19 @@ def _with_wells(labels: pd.DataFrame, options: ProfilesOptions, ledger: Ledger) 
         raise InputError(f"the input has cells ({cell[0]}) but no wells; name their column with columns.well")
     ledger.note("The input has no well column, so each row counts as a well; see columns.well.")
     return labels.assign(well=pd.Categorical(np.arange(1, len(labels) + 1).astype(str)))
+
+
+def _without_cut_cells(
+    wells: pd.DataFrame, well: np.ndarray, is_cut: np.ndarray, ledger: Ledger
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """The ``wells`` that have a whole cell, and the ``well`` of each such cell among them, or -1."""
+    if not is_cut.any():
+        return wells, well
+    ledger.note(f"Left out of the profiles: {counted(int(is_cut[well >= 0].sum()), 'cell')} {CUT}.")
+    well = np.where(is_cut, -1, well)
+    emptied = np.bincount(well[well >= 0], minlength=len(wells)) == 0
+    ledger.leave_out("well", f"all its cells are {CUT}", wells["plate"][emptied] + " " + wells["well"][emptied])
+    return without_wells(wells, well, emptied)
 
 
 def _require_both(wells: pd.DataFrame, options: ProfilesOptions) -> None:

@@ -42,7 +42,7 @@ def _activity(result: ProfilesResult, options: ProfilesOptions) -> str:
 
 def _mechanisms(result: ProfilesResult, options: ProfilesOptions) -> list[str]:
     if result.mechanisms.empty:
-        return []
+        return ["No mechanism was tested: that needs a column `moa`, with two compounds or more for a mechanism."]
     sound = result.mechanisms["mechanism"][result.mechanisms["fdr"] < options.fdr]
     return [
         f"For {len(sound):,} of {counted(len(result.mechanisms), 'known mechanism')}, different compounds look more "
