@@ -47,9 +47,9 @@ def _slips(counts: np.ndarray, control: int) -> dict[int, int]:
     agreement = end[:, MOST_ROWS:-MOST_ROWS] @ sliding_window_view(end[control], PROBED).T / PROBED
     in_place, best = agreement[:, MOST_ROWS], agreement.max(1)
     starts = {}
-    for sample in np.flatnonzero(best > in_place.clip(min=0) + CLEARER):
+    for sample in np.flatnonzero(best > in_place.clip(min=0) + CLEARER).tolist():
         gains = _rises(counts[[sample, control]]).prod(0) - (best[sample] + in_place[sample]) / 2
-        starts[int(sample)] = min(int(gains.cumsum().argmax()) + 1, len(gains) - PROBED)
+        starts[sample] = min(int(gains.cumsum().argmax()) + 1, len(gains) - PROBED)
     return starts
 
 
