@@ -107,6 +107,7 @@ SCENARIOS = {
     "a sub-pool with few cells": scenario(USUAL, flaws.thin_subpool, power=0.68),
     "a sub-pool unread in the controls": scenario(USUAL, flaws.unread_subpool, power=0.56),
     "PCR jackpots and clonal outgrowth": scenario(USUAL, flaws.jackpots, flaws.clones, power=0.45),
+    "PCR jackpots, three replicates": scenario(THREE, flaws.jackpots, power=0.7),
     "GC bias": scenario(USUAL, flaws.gc_bias, power=0.78),
     "index hopping": scenario(USUAL, flaws.index_hopping, power=0.78),
     "a column sorted alone": scenario(USUAL, flaws.sorted_alone, power=0.73),

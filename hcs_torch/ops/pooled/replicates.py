@@ -21,6 +21,7 @@ NEAR = 0.5  # of the squared distance between the groups: a sample that is furth
 UNDER_WAY = 0.15  # of the groups' difference: controls that already show so much of it are not from the start
 CLEAR_AXIS = 6.0  # standard errors by which the groups' genes must differ, before a sample is placed between them
 FEWEST_ESSENTIAL, ESSENTIAL_DROP = 10, -0.3  # so many always-essential genes, that far down, vouch for a selection
+MOST_DEPARTURE = 1.0  # ln. A guide counts as no further from its replicates: a lone effect is of the whole gene
 LONE_SDS, LONE_TIMES = 2.5, 2.5  # a lone effect differs from the other replicates' by so many sd, and is so much larger
 
 
@@ -177,8 +178,11 @@ def lone_effects(logs: Tensor, weight: Tensor, coefficients: Tensor, genes: Segm
     weight, coefficients = weight[..., None], coefficients[..., None, None]
     shares = logs.isfinite() * weight
     shares /= shares.sum(2, keepdim=True)
-    excess, error = _gene_means((logs - (logs * shares).nansum(2, keepdim=True)).flatten(0, 2), genes)
-    excess, error = (part.unflatten(0, logs.shape[:3]) for part in (excess, error))
+    departures = (logs - (logs * shares).nansum(2, keepdim=True)).flatten(0, 2)
+    excess, error = _gene_means(departures, genes)
+    bounded, bounded_error = _gene_means(departures.clamp(-MOST_DEPARTURE, MOST_DEPARTURE), genes)
+    distance = (bounded / bounded_error).abs_().nan_to_num_()
+    excess, error, distance = (part.unflatten(0, logs.shape[:3]) for part in (excess, error, distance))
     parts = logs.exp().mul_(shares).nan_to_num_()
     pooled = parts.sum(2, keepdim=True)  # counts are averaged, not their logarithms
     effect = genes.mean((pooled.log() * coefficients).where(coefficients != 0, 0).sum((1, 2)))
@@ -189,7 +193,7 @@ def lone_effects(logs: Tensor, weight: Tensor, coefficients: Tensor, genes: Segm
     by_leaving_out = genes.mean(by_leaving_out.flatten(0, 2))
     without = effect + (by_leaving_out - median(by_leaving_out)[:, None]).view_as(excess) * coefficients
     alone = effect + excess * coefficients
-    distance, count = (excess / error).abs_().nan_to_num_(), (weight > 0).sum(2, keepdim=True)
+    count = (weight > 0).sum(2, keepdim=True)
 
     lone = (distance > LONE_SDS) & (weight > 0) & (without * alone.sign() * LONE_TIMES < alone.abs())
     # Leaving one out must not make an effect: a control and a treated sample of one batch may stand out together.

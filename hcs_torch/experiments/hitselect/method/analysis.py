@@ -16,6 +16,7 @@ from hcs_torch.experiments.hitselect.method.batch import Batch
 from hcs_torch.experiments.hitselect.method.checks import check_screen, replicate_weights
 from hcs_torch.experiments.hitselect.method.contrasts import Contrast
 from hcs_torch.experiments.hitselect.method.copies import without_repeated_samples
+from hcs_torch.experiments.hitselect.method.jackpots import without_jackpots
 from hcs_torch.experiments.hitselect.method.leaks import without_leaks
 from hcs_torch.experiments.hitselect.method.library import Library
 from hcs_torch.experiments.hitselect.method.published import score_as_published
@@ -140,11 +141,12 @@ def analyse(screen: Screen, options: HitselectOptions, ledger: Ledger) -> Hitsel
 
 
 def _mended(screen: Screen, options: HitselectOptions, ledger: Ledger) -> Screen:
-    """The screen with each culture once, without counts of other rows or samples, and with the sub-pools that show."""
+    """The screen with each culture once, without misplaced counts and jackpots, and with the sub-pools that show."""
     counts, samples, contrasts = without_repeated_samples(screen.counts, screen.samples, screen.contrasts, ledger)
     library, control = screen.library, samples.index(contrasts[0].control[0])
     counts = without_slipped_counts(counts, samples, control, library.guides, ledger)
     counts = without_leaks(counts, samples, contrasts, library, ledger)
+    counts = without_jackpots(counts, samples, contrasts, library, ledger)
     if options.subpools == "auto":
         library = with_found_pools(library, counts, control, ledger)
     return replace(screen, counts=counts, samples=samples, contrasts=contrasts, library=library)

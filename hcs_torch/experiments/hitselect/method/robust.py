@@ -24,6 +24,7 @@ from hcs_torch.ops.sort import median, robust_sd
 CUTTING_COST = 0.9  # ln. Cutting slows a cell wherever it falls, but over a screen by no more than this
 MANY_GENES = 1000  # if so many all lie below the controls by the same little, that is the cost of cutting
 CLEAR_GAP = 0.5  # sd of a control guide
+TREND_ERROR = 0.25  # of what a trend takes off a gene: a trend is steepest where few guides show it
 CLEARLY_LONE = 4.5  # sd: a replicate that stands out by less is left out too, but by chance as a rule, and not listed
 
 
@@ -54,7 +55,8 @@ def score_robustly(batch: Batch, loci: Loci, options: HitselectOptions) -> Score
             effects = effects._replace(effect=effects.effect - take(fields["correction"], layout.gene))
         null, about_null = _null(effects, batch, options)
         guides = both_directions(null)
-        z = null.z * (1 + effects.leeway * layout.genes.sum(guides.precision[::2])).rsqrt_()[:, None]
+        leeway = effects.leeway + _error_of_trends(effects, null, batch).square_()
+        z = null.z * (1 + leeway * layout.genes.sum(guides.precision[::2])).rsqrt_()[:, None]
         ranking = rank_against_null(
             guides,
             z,
@@ -85,6 +87,12 @@ def _gene_effects(effects: Effects, batch: Batch) -> Tensor:
     """The mean effects (contrasts, genes) of the tested genes, from their peak."""
     means = batch.layout.genes.mean(effects.effect).masked_fill_(batch.layout.apart, torch.nan)
     return means - peak(means)[0]
+
+
+def _error_of_trends(effects: Effects, null: Null, batch: Batch) -> Tensor:
+    """By how much (contrasts, genes) the trends with abundance and GC content may miss all guides of a gene alike."""
+    taken_off = batch.layout.genes.mean(effects.effect - null.effect + effects.gc_shift)
+    return TREND_ERROR * (taken_off - median(taken_off)[:, None]).nan_to_num_()
 
 
 def _shift_by_copies(batch: Batch, copies: Tensor) -> Tensor:
