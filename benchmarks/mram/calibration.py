@@ -230,7 +230,7 @@ CALIBRATION = Calibration(
     seeds=8,
     scenarios={
         "clean": _scenario(power=0.7, quick=3),
-        "heavy tails": _scenario(heavy_tails, power=0.4),
+        "heavy tails": _scenario(heavy_tails, power=0.22),
         "edges, gradients and batches": _scenario(edges_and_gradients, batches, power=0.5),
         "failed plate": _scenario(failed_plate, power=0.5),
         "copied replicate and features": _scenario(copies, power=0.5),

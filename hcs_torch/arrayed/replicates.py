@@ -9,7 +9,7 @@ from hcs_torch.arrayed import mixups
 from hcs_torch.arrayed.dispensing import split_of_plates
 from hcs_torch.arrayed.layout import WellIndex
 from hcs_torch.arrayed.screen import Screen, has_doses
-from hcs_torch.ops.plates.neighbours import SQUARE, STREAKS, odd_patches
+from hcs_torch.ops.plates.neighbours import ODD_WELL, SQUARE, STREAKS, as_low_nearby, odd_patches
 from hcs_torch.ops.plates.normalize import correlation
 from hcs_torch.ops.plates.scale import is_rare_count, plate_levels, spread_about_zero
 from hcs_torch.ops.segments import take, take_padded
@@ -107,7 +107,12 @@ class Replicates:
         else:
             values, shapes = self.relative, [SQUARE, *STREAKS]
             treatment = self.index.tensor(np.append(pd.factorize(self.index.names)[0], -1))[self.grid]
-        odd = odd_patches(take_padded(values, self.grid), treatment, shapes)
+        values = take_padded(values, self.grid)
+        odd = odd_patches(values, treatment, shapes)
+        if self.dosed and odd.any():  # where dead patches of two replicates overlap, those agree
+            own = take_padded(self.relative, self.grid)
+            margin = ODD_WELL * spread_about_zero(values.flatten(2))[..., None, None]
+            odd |= as_low_nearby(own, odd & (values < 0), margin)
         return (odd.float().mean(0).flatten()[self.index.place] >= DEAD_FEATURES).cpu().numpy()
 
     def misplaced(self, trusted: np.ndarray, plates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -124,7 +129,7 @@ class Replicates:
         if not suspect.any():
             return reasons, suspect
         has_witness = ~np.isnan(self.agreement(trusted & ~suspect))
-        swapped = (stranger >= 0) & has_witness
+        swapped = (stranger >= 0) & has_witness & ~suspect[stranger]  # two that match only each other share a flaw
         reasons[swapped] = "it matches " + plates[stranger[swapped]] + " instead of its replicates"
         sure = (ways != "") & (self._better_moved(trusted & ~suspect, moves) != "")
         reasons[sure] = "it matches its replicates only when " + ways[sure]

@@ -1,4 +1,4 @@
-"""Adjusting p-values for multiple testing, by the methods of R's ``p.adjust``."""
+"""P-values: adjusting them for multiple testing as R's ``p.adjust`` does, and for a variance that was estimated."""
 
 import torch
 from torch import Tensor
@@ -57,3 +57,13 @@ def _hommel(rising: Tensor, rank: Tensor, tests: Tensor) -> Tensor:
         bound = torch.minimum(scaled, simes).masked_fill_(size > tests[:, None], 0)
         adjusted = torch.maximum(adjusted, bound.amax(1))
     return adjusted
+
+
+def student_to_normal(t: Tensor, freedom: Tensor) -> Tensor:
+    """The z-score that is about as unlikely as Student's ``t``, by the bound of Wallace (1959).
+
+    >>> student_to_normal(torch.tensor([-3.0]), torch.tensor([20.0]))
+    tensor([-2.6917])
+    """
+    freedom = freedom.clamp(min=1)
+    return (t.square() / freedom).log1p_().mul_(freedom - 0.5).sqrt_().copysign_(t)

@@ -116,3 +116,14 @@ def test_weak_effects_of_drugs_against_day_0_keep_most_of_their_size(quick):
     result = quick(case.counts, "T0", separate=True)
     own = [result.effects.iloc[drug + 1 :: 30, drug + 1].mean() for drug in range(6)]
     assert (result.shared, np.mean(own) < -0.4) == (6, True)
+
+
+def test_a_jackpot_takes_no_part_but_a_count_that_a_bottleneck_spared_does(quick):
+    case = Case()
+    counts = case.add("T0").add("A B C", case.change(LOST, -1.5)).counts
+    counts.loc[[4, 5], "A"] *= 100
+    counts.loc[9, ["A", "B"]] = 0
+    result = quick(counts, "T0")
+    assert_found(hits(result), LOST)
+    left_out = next(entry.items for entry in result.ledger.left_out if entry.kind == "count")
+    assert left_out == [f"{guide} in A" for guide in counts.iloc[[4, 5], 0]]

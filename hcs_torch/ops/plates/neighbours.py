@@ -19,6 +19,7 @@ ODD_WELL = 2.5  # SDs; noise puts a square of four wells beyond it on one plate 
 FALSE_PATCH = 0.01  # the most squares that a plate's scattered hits may be expected to form by chance
 FEWEST_IN_LINE = 6  # wells, for the median of a row or column to be no few hits'
 GROWTH = 2  # wells by which a patch may reach beyond its square or streak, as a round one does
+OVERLAP = 4  # wells over which the small patches of two replicates may cover each other
 
 SOURCES = 128  # the strongest wells of a feature, whose neighbours show what spills
 STRONG_SOURCE = 5.0  # SDs
@@ -50,6 +51,23 @@ def odd_patches(grid: Tensor, treatment: Tensor, shapes: Sequence[tuple[int, int
     return _patches(z > ODD_WELL, may_count, wells) | _patches(z < -ODD_WELL, may_count, wells)
 
 
+def as_low_nearby(grid: Tensor, patch: Tensor, margin: Tensor) -> Tensor:
+    """The wells of ``grid`` (features, plates, rows, columns) that join a ``patch``, and are within ``margin`` as low.
+
+    >>> grid = torch.tensor([[[[0.0, 0.2, 9, 0]]]])
+    >>> as_low_nearby(grid, torch.tensor([[[[True, False, False, False]]]]), torch.tensor(1.0)).int().tolist()
+    [[[[1, 1, 0, 0]]]]
+    """
+    is_low = grid < (median(grid.where(patch, torch.nan).flatten(2))[..., None, None] + margin)
+    return _grown(patch, is_low, OVERLAP)
+
+
+def _grown(patch: Tensor, allowed: Tensor, steps: int) -> Tensor:
+    for _ in range(steps):
+        patch = (max_pool2d(patch.float(), 3, stride=1, padding=1) > 0) & allowed
+    return patch
+
+
 def _windows(grid: Tensor, shape: tuple[int, int]) -> list[Tensor]:
     """For each well of a ``shape``, a view of what lies there, wherever the shape is put on the plates."""
     rows, columns = grid.shape[-2] - shape[0] + 1, grid.shape[-1] - shape[1] + 1
@@ -68,11 +86,9 @@ def _patches(odd: Tensor, may_count: dict[tuple[int, int], Tensor], wells: Tenso
             window.logical_or_(is_filled)
     if not cores.any():
         return cores
-    patch = cores.float()
-    for _ in range(GROWTH):
-        patch = max_pool2d(patch, 3, stride=1, padding=1) * odd
-    scattered = (odd & (patch == 0)).sum((2, 3), keepdim=True) / wells
-    return (patch > 0) & (wells * scattered**4 < FALSE_PATCH)
+    patch = _grown(cores, odd, GROWTH)
+    scattered = (odd & ~patch).sum((2, 3), keepdim=True) / wells
+    return patch & (wells * scattered**4 < FALSE_PATCH)
 
 
 def spill_shares(z: Tensor, receivers: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from hcs_torch.ops.multiple_testing import adjust
+from hcs_torch.ops.multiple_testing import adjust, student_to_normal
 from hcs_torch.ops.pooled.abundance_trend import follow_abundance
 from hcs_torch.ops.pooled.gene_mixture import fit_mixture, near_peak
 from hcs_torch.ops.pooled.guide_effects import LOG_VARIANCE_ERROR, Effects, GuideLibrary, by_pool
@@ -170,13 +170,3 @@ def beyond_drift(z: Tensor, effect: Tensor, correction: Tensor, tested: Tensor) 
     drift = (DRIFT_PER_EXCESS * (with_hits.square() - against.square()).sqrt()).minimum(MOST_DRIFT * usual_hit)
     drift *= (hits.sum(1, keepdim=True) / tested.sum(1, keepdim=True) / MANY_HITS).clamp_(max=1)
     return z.minimum((effect.minimum(raw) / drift).clamp_(min=0)).where(drift > 0, z)
-
-
-def student_to_normal(t: Tensor, freedom: Tensor) -> Tensor:
-    """The z-score that is about as unlikely as Student's ``t``, by the bound of Wallace (1959).
-
-    >>> student_to_normal(torch.tensor([-3.0]), torch.tensor([20.0]))
-    tensor([-2.6917])
-    """
-    freedom = freedom.clamp(min=1)
-    return (t.square() / freedom).log1p_().mul_(freedom - 0.5).sqrt_().copysign_(t)

@@ -5,9 +5,9 @@ import pytest
 import torch
 from scipy.stats import median_abs_deviation, norm, rankdata, t
 
+from hcs_torch.ops.multiple_testing import student_to_normal
 from hcs_torch.ops.pooled import abundance_trend
 from hcs_torch.ops.pooled.amplicons import FOCAL, _running_median
-from hcs_torch.ops.pooled.empirical_null import student_to_normal
 from hcs_torch.ops.pooled.gc_bias import shift_by_gc
 from hcs_torch.ops.pooled.gene_mixture import fit_mixture, peak
 from hcs_torch.ops.pooled.guide_effects import GuideLibrary, guide_effects, reads_per_cell

@@ -7,7 +7,7 @@ from torch import Tensor
 from hcs_torch.experiments.mram.method.discriminant import Profiles
 from hcs_torch.experiments.mram.method.training import TrainingSets, by_unit
 from hcs_torch.ops.blocks import budget, split
-from hcs_torch.ops.multiple_testing import adjust
+from hcs_torch.ops.multiple_testing import adjust, student_to_normal
 from hcs_torch.ops.ranking.auc import fold_auc
 
 DECIMALS = 12  # AUCs that are equal on paper are then equal, in whatever order their folds were summed
@@ -33,10 +33,12 @@ def judge_sets(left_out: Tensor, sets: TrainingSets, profiles: Profiles, placed:
     if placed:
         x, weights = (by_unit(part, sets)[:, sets.by_place].T for part in (profiles.x, profiles.own_weights))
         for at in (p <= SEEN_FDR).nonzero()[:, 0].tolist():
-            shams = _deviate(sham_aucs(x, weights, label[at, sets.by_place], sizes[at]))
+            member = label[at, sets.by_place]
+            shams, separate = _deviate(sham_aucs(x, weights, member, sizes[at])), _separate_shams(member)
             centre = shams.nanmean()
             spread = (shams - centre).square().nanmean().sqrt().clamp(min=torch.finfo(shams.dtype).tiny)
-            p[at] = p[at].fmax(torch.special.ndtr((centre.clamp(min=0) - _deviate(auc[at])) / spread))
+            t = (centre.clamp(min=0) - _deviate(auc[at])) / spread * ((separate - 1) / (separate + 1)).sqrt()
+            p[at] = p[at].fmax(torch.special.ndtr(student_to_normal(t, separate - 1)))
     columns = {"genes": positives, "auc": auc, "p": p, "fdr": adjust(p)}
     table = pd.DataFrame({"training_set": sets.names, **{name: x.cpu().numpy() for name, x in columns.items()}})
     return table.assign(seen=(table["fdr"] <= SEEN_FDR) & (table["p"] <= SEEN_P))
@@ -50,7 +52,7 @@ def sham_aucs(x: Tensor, weights: Tensor, member: Tensor, size: int) -> Tensor:
     ``member`` (genes,) marks the set's ``size`` genes, which take no part. A sham that this leaves too small is NaN.
     """
     genes, device = len(x), x.device
-    shifts = torch.arange(1, SHAMS + 1, device=device)[:, None] * genes // (SHAMS + 1)
+    shifts = _shifts(member)
     places = member.int().argsort(descending=True, stable=True)[:size]
     rivals = torch.arange(0, genes, -(-genes // RIVALS), device=device)
     rival_x, areas = x[rivals].T, []
@@ -63,6 +65,18 @@ def sham_aucs(x: Tensor, weights: Tensor, member: Tensor, size: int) -> Tensor:
         areas.append(0.5 + (lead.sum(2) * kept).sum(1) / (2 * kept.sum(1) * fair.sum(1)))
     left = (~member[(places + shifts) % genes]).sum(1)
     return torch.cat(areas).where(left >= WHOLE * left.max(), torch.nan)
+
+
+def _shifts(member: Tensor) -> Tensor:
+    """By how many genes (shams, 1) each sham is moved."""
+    return torch.arange(1, SHAMS + 1, device=member.device)[:, None] * len(member) // (SHAMS + 1)
+
+
+def _separate_shams(member: Tensor) -> Tensor:
+    """How many independent shams these are worth. An AUC is of pairs of genes, and near shams share some."""
+    moved = member[(torch.arange(len(member), device=member.device) + _shifts(member)) % len(member)]
+    overlap = (moved & member).sum(1).double() / member.sum()
+    return SHAMS / (1 + overlap.square().sum())
 
 
 def _deviate(auc: Tensor) -> Tensor:
