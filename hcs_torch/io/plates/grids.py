@@ -31,7 +31,8 @@ class Grid:
 
 def has_grids(sheet: Sheet) -> bool:
     """Whether ``sheet`` starts with grids rather than with a table."""
-    return bool(_find(sheet.head)[0])
+    row_letters = filter(_LETTERS.fullmatch, {cell for row in sheet.head for cell in row if len(cell) < 3})
+    return any(row_letters) and bool(_find(sheet.head)[0])
 
 
 def with_merged_wells(sheet: Sheet) -> Sheet:

@@ -13,6 +13,7 @@ from hcs_torch.errors import counted
 from hcs_torch.experiments.phenotypes.method.cells import Cells, Scale, some_rows
 from hcs_torch.experiments.phenotypes.method.model import ClusterModel
 from hcs_torch.experiments.phenotypes.options import PhenotypesOptions
+from hcs_torch.ops.blocks import parallel_map
 from hcs_torch.ops.density.mixture import MixtureFits, fit_mixtures
 from hcs_torch.ops.density.pca import principal_components
 
@@ -170,11 +171,13 @@ def _importance(x: np.ndarray, cluster: np.ndarray, sizes: pd.Series, features: 
 
     weight = sizes[cluster].to_numpy() / np.bincount(cluster)[cluster]  # undoes the cap on each cluster's sample
     bags = np.random.default_rng(seed).choice(len(x), (TREES, min(TREE_CELLS, len(x))), p=weight / weight.sum())
-    trees = [
-        DecisionTreeClassifier(max_features="sqrt", random_state=at).fit(x[bag], cluster[bag])
-        for at, bag in enumerate(bags)
-    ]
-    table = pd.DataFrame({"feature": features, "importance": np.mean([tree.feature_importances_ for tree in trees], 0)})
+
+    def of_tree(at: int) -> np.ndarray:
+        tree = DecisionTreeClassifier(max_features="sqrt", random_state=at)
+        return tree.fit(x[bags[at]], cluster[bags[at]]).feature_importances_
+
+    importances = parallel_map(of_tree, range(TREES), torch.device("cpu"))
+    table = pd.DataFrame({"feature": features, "importance": np.mean(importances, 0)})
     table = table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
     return table.assign(rank=table.index + 1)
 
