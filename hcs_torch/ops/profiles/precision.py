@@ -16,7 +16,7 @@ from hcs_torch.ops.profiles.similarity import group_means
 from hcs_torch.ops.segments import padded_members
 from hcs_torch.ops.sort import sort
 
-ROUNDING = 8  # units in the last place, by which two routines' products of the same vectors differ
+ROUNDING = 8  # units in the last place, by which the cosine of two equal profiles may miss 1
 PANEL_TREATMENTS = 1500  # among which random sets of compounds are drawn; their ranks are held as a square
 MOST_DRAWS, FEWEST_DRAWS, DRAWN_RANKS = 20_000, 500, 4_000_000  # larger sets cost more, and are drawn less often
 MOST_QUERIES = 24  # of a random set; fewer than all only widen the null
@@ -61,7 +61,7 @@ def _precision_of_groups(unit: Tensor, members: Tensor, controls: Tensor) -> Ten
 
 def _count_reaching(values: Tensor, thresholds: Tensor) -> Tensor:
     """How many of each row's ``values`` (rows, n) reach each of its ``thresholds`` (rows, k)."""
-    thresholds = thresholds - ROUNDING * torch.finfo(values.dtype).eps * thresholds.abs()
+    thresholds = thresholds.clamp(max=1 - ROUNDING * torch.finfo(values.dtype).eps)
     return values.shape[1] - torch.searchsorted(sort(values), thresholds.contiguous())
 
 
