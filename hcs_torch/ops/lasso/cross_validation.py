@@ -100,7 +100,9 @@ def lasso_cv(
     whole = (fits.slot == 0).nonzero()[:, 0]
     spread, lambdas = paths.spread[whole], paths.lambdas[whole]
     _keep_freed_memory()
-    walk = _walk(design, fits, paths, patience, advance)
+    with torch.inference_mode():  # a step is hundreds of small ops, and each then costs less
+        walk = _walk(design, fits, paths, patience, advance)
+    walk = _Walk(*map(Tensor.clone, walk))
 
     least, optimal = walk.error.nan_to_num(torch.inf).min(1)
     selective = (walk.error <= least[:, None] + walk.se.gather(1, optimal[:, None])).int().argmax(1)
