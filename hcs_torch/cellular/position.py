@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.linalg import solve_triangular
 
 from hcs_torch.cellular.blocks import FEWEST_IN_BLOCKS, block_effects
+from hcs_torch.cellular.noise import neighbour_noise, no_longer_than_usual
 from hcs_torch.cellular.patches import patch_effects
 from hcs_torch.cellular.treatments import CONTROL
 from hcs_torch.errors import counted, some
@@ -17,7 +18,6 @@ from hcs_torch.ledger import Ledger
 from hcs_torch.ops.density.pca import principal_components
 from hcs_torch.ops.plates.position import FEWEST_TREATMENTS, position_effects
 from hcs_torch.ops.plates.trend import trend_effects
-from hcs_torch.ops.profiles.prepare import shrunk_moment
 from hcs_torch.ops.profiles.similarity import group_means
 from hcs_torch.ops.segments import padded_members, take, take_padded
 from hcs_torch.ops.sort import median, quantile
@@ -31,7 +31,6 @@ METHOD = (
     "robustly from all wells and subtracted."
 )
 FEWEST_COMPOUNDS = 5  # on a plate: the doses of fewer, however many, cannot outvote one compound's biology
-RIDGE = 0.05  # of the mean variance between neighbours
 COMPONENTS = 24  # an artefact moves many features together, so one that matters shows in the first components
 HIT_LENGTH, ORDINARY_LENGTH = 2.5, 1.25  # times the usual residual: surely a hit, and surely none
 PATTERN_SHARE, MOST_PATTERNS = 0.95, 3  # of the effects' variance: their main patterns over the wells
@@ -39,7 +38,8 @@ COMPONENT_WELLS = 5000  # enough to find those
 # Where a plate's largest effect is under this share of that quantile of its wells' deviations, which the commoner
 # hits reach, it is the treatments' scatter.
 LEAST_EFFECT, SCATTER = 0.6, 0.9
-CONTROLS_VETO = 1.5  # a correction that multiplies the controls' variance by this much is no position
+CONTROLS_VETO = 1.5  # a correction that multiplies the controls' variance by this much is no position,
+MISFIT = 0.25  # unless it adds under this share of its own variance: in columns of their own, it can only be a guess
 ALONG = 0.7  # correlation of dose with row or column, at which the two cannot be told apart
 IN_BLOCKS = 0.15  # more than chance of neighbouring wells share their treatment
 FEWEST_PLACES = 3  # of a treatment whose wells can be said to be scattered
@@ -93,8 +93,9 @@ class PlatePositions:
         plate = pd.factorize(self.wells["plate"].where(self.fitted))[0]
         rows = np.flatnonzero(self.fitted & (plate % -(-self.fitted.sum() // COMPONENT_WELLS) == 0))
         sample = scores[torch.tensor(rows, device=scores.device)].nan_to_num_()
-        root = _neighbour_noise(sample[_tensor(np.flatnonzero(~self.in_blocks[rows]), scores.device)])
-        whitened = _no_longer_than_usual(solve_triangular(root, sample, upper=True, left=False))
+        mixed = np.flatnonzero(~self.in_blocks[rows])
+        root = neighbour_noise(sample[_tensor(mixed, scores.device)], self.wells.iloc[rows[mixed]])
+        whitened = no_longer_than_usual(solve_triangular(root, sample, upper=True, left=False))
         axes = principal_components(whitened, 1.0, COMPONENTS).axes
         components = solve_triangular(root, axes.T, upper=True).T @ scores.T
         effects = self.effects(components, patches=Ledger())
@@ -250,25 +251,6 @@ def _fit_between_replicates(observed: Tensor, wells: pd.DataFrame, by_replicates
     return levelled, found
 
 
-def _neighbour_noise(scores: Tensor) -> Tensor:
-    """The Cholesky root of how the wells of ``scores`` (wells, features) differ from the next; without wells, 1.
-
-    Plates in blocks have no say. Directions chosen for being smooth on one would show a trend by chance, and a trend
-    within blocks is carried on across them.
-    """
-    if not len(scores):
-        return torch.eye(scores.shape[1], dtype=scores.dtype, device=scores.device)
-    moment = shrunk_moment(_no_longer_than_usual(scores.diff(dim=0)))
-    moment.diagonal().add_(RIDGE + scores.shape[1] / len(scores))  # among many features, some are smooth by chance
-    return torch.linalg.cholesky(moment).T
-
-
-def _no_longer_than_usual(rows: Tensor) -> Tensor:
-    """``rows`` cut to the median length, so that hits count for no more than other wells."""
-    lengths = torch.linalg.vector_norm(rows, dim=1, keepdim=True)
-    return rows * (median(lengths[:, 0]) / lengths).nan_to_num_(1).clamp_(max=1)
-
-
 def _medians(values: Tensor, group: Tensor) -> Tensor:
     """For each well of ``values`` (measures, wells), its group's median."""
     return take(median(take_padded(values, padded_members(group, int(group.max()) + 1))), group)
@@ -287,7 +269,8 @@ def _credible(observed: Tensor, effects: Tensor, plate: Tensor, control: Tensor)
         by_plate = take_padded(values, controls)
         return (by_plate - by_plate.nanmean(2, keepdim=True)).square_().nansum((1, 2))
 
-    borne_out = control_squares(observed - effects) <= CONTROLS_VETO * control_squares(observed)
+    before, after = control_squares(observed), control_squares(observed - effects)
+    borne_out = (after <= CONTROLS_VETO * before) | (after - before < MISFIT * control.sum() * effects.var(1))
     return take(large, plate) & borne_out[:, None]
 
 

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import torch
 
+from benchmarks.profiles.calibration import CALIBRATION
 from hcs_torch.cellular.patches import DEEPEST, IN_PATCH, patch_effects
 from hcs_torch.ledger import Ledger
 from hcs_torch.tables.wells import well_names
@@ -38,3 +39,9 @@ def test_a_patch_is_what_the_neighbours_account_for_and_a_lone_hit_stays(device)
 )
 def test_hits_are_no_patch(effect, compound):
     assert abs(effects_on(NOISE + effect, compound, Ledger())[effect > 5]).max() < 1
+
+
+@pytest.mark.parametrize("seed", [50449, 50450, 50453])
+def test_uneven_columns_are_removed_although_the_controls_have_columns_of_their_own(seed):
+    trial = CALIBRATION.scenarios["controls in columns that differ"].run(seed, True)
+    assert (trial.false_share() < 0.1, trial.power() > 0.9) == (True, True)
