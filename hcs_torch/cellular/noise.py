@@ -13,11 +13,7 @@ BY_CHANCE = 2.0  # among many features, some are smooth by chance; and squares o
 
 
 def neighbour_noise(scores: Tensor, wells: pd.DataFrame) -> Tensor:
-    """The Cholesky root of how the ``wells`` of ``scores`` (wells, features) differ from their neighbours, or else 1.
-
-    Plates in blocks have no say. Directions chosen for being smooth on one would show a trend by chance, and a trend
-    within blocks is carried on across them.
-    """
+    """The Cholesky root of how ``scores`` (wells, features) differ between neighbouring ``wells``, or else 1."""
     squares = _squares(wells)
     if not len(squares):
         return torch.eye(scores.shape[1], dtype=scores.dtype, device=scores.device)

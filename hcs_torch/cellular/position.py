@@ -93,6 +93,8 @@ class PlatePositions:
         plate = pd.factorize(self.wells["plate"].where(self.fitted))[0]
         rows = np.flatnonzero(self.fitted & (plate % -(-self.fitted.sum() // COMPONENT_WELLS) == 0))
         sample = scores[torch.tensor(rows, device=scores.device)].nan_to_num_()
+        # Plates in blocks have no say: directions chosen for being smooth on one would show a trend by chance, and a
+        # trend within blocks is carried on across them.
         mixed = np.flatnonzero(~self.in_blocks[rows])
         root = neighbour_noise(sample[_tensor(mixed, scores.device)], self.wells.iloc[rows[mixed]])
         whitened = no_longer_than_usual(solve_triangular(root, sample, upper=True, left=False))

@@ -63,7 +63,7 @@ def sham_aucs(x: Tensor, weights: Tensor, member: Tensor, size: int) -> Tensor:
         without = own.sum(1, keepdim=True) - own
         lead = ((without * x[sham]).sum(2, keepdim=True) - without @ rival_x).sign_().mul_(fair[:, None])
         areas.append(0.5 + (lead.sum(2) * kept).sum(1) / (2 * kept.sum(1) * fair.sum(1)))
-    left = (~member[(places + shifts) % genes]).sum(1)
+    left = size - _overlaps(member)
     return torch.cat(areas).where(left >= WHOLE * left.max(), torch.nan)
 
 
@@ -72,11 +72,16 @@ def _shifts(member: Tensor) -> Tensor:
     return torch.arange(1, SHAMS + 1, device=member.device)[:, None] * len(member) // (SHAMS + 1)
 
 
+def _overlaps(member: Tensor) -> Tensor:
+    """How many genes (shams,) each sham shares with the set."""
+    moved = member[(torch.arange(len(member), device=member.device) + _shifts(member)) % len(member)]
+    return (moved & member).sum(1)
+
+
 def _separate_shams(member: Tensor) -> Tensor:
     """How many independent shams these are worth. An AUC is of pairs of genes, and near shams share some."""
-    moved = member[(torch.arange(len(member), device=member.device) + _shifts(member)) % len(member)]
-    overlap = (moved & member).sum(1).double() / member.sum()
-    return SHAMS / (1 + overlap.square().sum())
+    shared = _overlaps(member).double() / member.sum()
+    return SHAMS / (1 + shared.square().sum())
 
 
 def _deviate(auc: Tensor) -> Tensor:
