@@ -127,3 +127,27 @@ def test_a_jackpot_takes_no_part_but_a_count_that_a_bottleneck_spared_does(quick
     assert_found(hits(result), LOST)
     left_out = next(entry.items for entry in result.ledger.left_out if entry.kind == "count")
     assert left_out == [f"{guide} in A" for guide in counts.iloc[[4, 5], 0]]
+
+
+def left_out_counts(result):
+    return {place for entry in result.ledger.left_out if entry.kind == "count" for place in entry.items}
+
+
+@pytest.mark.parametrize("treated", ["A B drug", "drug A B"])
+def test_a_jackpot_in_a_shared_control_goes_although_one_contrast_enriches_its_guide(treated, quick):
+    case = Case()
+    counts = case.add("T1 T2 T3").add("A B").add("drug", case.change(RESISTANT, 7)).counts
+    counts.loc[28, "T1"] *= 60
+    result = quick(counts[f"guide gene T1 T2 T3 {treated}".split()], "T?", separate=True)
+    assert left_out_counts(result) == {f"{counts.iloc[28, 0]} in T1"}
+
+
+@pytest.mark.parametrize("treated", ["A B drug", "drug A B"])
+def test_a_leak_into_a_shared_control_makes_no_hits_in_the_other_contrasts(treated, quick):
+    case = Case()
+    counts = case.add("T0").add("A B", case.change(LOST, -1.5)).add("drug", case.change(RESISTANT, 8)).counts
+    counts["T0"] += (0.02 * counts["drug"] * counts["T0"].sum() / counts["drug"].sum()).round().astype(int)
+    result = quick(counts[f"guide gene T0 {treated}".split()], "T0", separate=True)
+    assert "of T0 from drug" in check(result, "Cross-contamination").detail
+    assert_found(hits(result, "depleted", "A"), LOST)
+    assert_found(hits(result, "enriched", "drug"), RESISTANT)

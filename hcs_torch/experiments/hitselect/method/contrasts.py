@@ -1,5 +1,6 @@
 """What is compared with what."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from hcs_torch.errors import InputError, some
@@ -38,3 +39,12 @@ class Contrast:
     def groups(self) -> list[list[str]]:
         """Its groups of replicates: the control, the treated, and then any others."""
         return [self.control, self.treated, *([self.initial] if self.initial else self.further)]
+
+
+def opposites_by_side(contrasts: Sequence[Contrast]) -> dict[tuple[str, ...], list[list[str]]]:
+    """Each group of control or treated samples, with all the groups that it is set against."""
+    opposites: dict[tuple[str, ...], list[list[str]]] = {}
+    for contrast in contrasts:
+        for side, opposite in ((contrast.treated, contrast.control), (contrast.control, contrast.treated)):
+            opposites.setdefault(tuple(side), []).append(opposite)
+    return opposites

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hcs_torch.experiments.hitselect.method.contrasts import Contrast
+from hcs_torch.experiments.hitselect.method.contrasts import Contrast, opposites_by_side
 from hcs_torch.experiments.hitselect.method.library import Library
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.sort import median, quantile
@@ -24,13 +24,11 @@ def without_jackpots(
 ) -> np.ndarray:
     """``counts`` (samples, guides), with NaN for the jackpots."""
     is_jackpot = np.zeros(counts.shape, bool)
-    sides = {tuple(one.control): one.treated for one in contrasts} | {
-        tuple(one.treated): one.control for one in contrasts
-    }
-    for side, opposite in sides.items():
+    for side, opposites in opposites_by_side(contrasts).items():
         if len(side) >= FEWEST_REPLICATES:
-            rows = [samples.index(name) for name in (*side, *opposite)]
-            is_jackpot[rows[: len(side)]] |= _jackpots(torch.from_numpy(counts[rows]).float(), len(side)).numpy()
+            rows = [samples.index(name) for group in (side, *opposites) for name in group]
+            sizes = [len(group) for group in (side, *opposites)]
+            is_jackpot[rows[: len(side)]] |= _jackpots(torch.from_numpy(counts[rows]).float(), sizes).numpy()
     if not is_jackpot.any():
         return counts
     sample, guide = is_jackpot.nonzero()
@@ -39,18 +37,20 @@ def without_jackpots(
     return np.where(is_jackpot, np.nan, counts)
 
 
-def _jackpots(counts: Tensor, replicates: int) -> Tensor:
-    """Which of the first ``replicates`` rows of ``counts`` (samples, guides) are jackpots; the others are opposite.
+def _jackpots(counts: Tensor, sizes: list[int]) -> Tensor:
+    """The jackpots in the first group of ``counts`` (samples, guides), whose groups have these ``sizes``.
 
-    A count that is no higher than those is what a bottleneck spared. After a strong selection, none is a jackpot.
+    The other groups are set against it. A count that is no higher than in most of those is what a bottleneck spared.
+    After a strong selection, none is a jackpot.
     """
     rough = counts.log1p()
     depth = median(rough - rough.mean(0)).exp()[:, None]
     logs = (counts / depth + 1 / depth.min()).log_()
-    own, opposite = logs[:replicates], logs[replicates:]
+    own, *opposites = logs.split(sizes)
+    highest_opposite = median(torch.stack([group.amax(0) for group in opposites], 1))
     highest = own.amax(0)
     is_highest = (own == highest) & ((own == highest).sum(0) == 1)
     lead = highest - own.masked_fill(is_highest, -torch.inf).amax(0)
     usual_lead = float(quantile(lead, USUAL_SHARE))
-    stands_out = (lead > max(LEAST_LEAD, TIMES_USUAL * usual_lead)) & (highest > opposite.amax(0) + LEAST_LEAD)
+    stands_out = (lead > max(LEAST_LEAD, TIMES_USUAL * usual_lead)) & (highest > highest_opposite + LEAST_LEAD)
     return is_highest & stands_out & (usual_lead > 0)

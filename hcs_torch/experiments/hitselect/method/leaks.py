@@ -6,12 +6,14 @@ multiplies each guide by a power of its fold change.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 
 from hcs_torch.errors import counted, some
-from hcs_torch.experiments.hitselect.method.contrasts import Contrast
+from hcs_torch.experiments.hitselect.method.contrasts import Contrast, opposites_by_side
 from hcs_torch.experiments.hitselect.method.library import Library
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.sort import median
@@ -24,18 +26,23 @@ SPOILT = 0.15  # of a guide's reads: a smaller leak is within the noise of repli
 USUAL_GUIDES = 2048  # that set the scale between two samples
 
 
+class _Leak(NamedTuple):
+    share: float  # of the sample's reads
+    guides: np.ndarray  # whose counts it spoilt
+    stand_ins: np.ndarray | float  # for those counts
+
+
 def without_leaks(
     counts: np.ndarray, samples: list[str], contrasts: Sequence[Contrast], library: Library, ledger: Ledger
 ) -> np.ndarray:
-    """``counts`` (samples, guides), with NaN for those that owe much to the treated samples of another contrast."""
+    """``counts`` (samples, guides), with NaN for those that owe much to the treated samples of another contrast.
+
+    The source's best hits would vanish with the counts of its own control. There, other contrasts' samples stand in.
+    """
     if len(contrasts) < 2:
         return counts
     shares, spoilt = _Shares(counts, samples), {}
-    sides = [(one.treated, one.control) for one in contrasts]
-    sides += {tuple(one.control): (one.control, one.treated) for one in contrasts}.values()
-    groups, opposites = zip(*sides, strict=True)
-    usual = slice(None, None, max(counts.shape[1] // USUAL_GUIDES, 1))
-    scale = _median(shares.of(groups, usual) / shares.of(opposites, usual))[:, None]
+    sides = _Sides(contrasts, shares)
     for source in contrasts:
         share, before = shares.of([source.treated, source.control])
         fold = np.nan_to_num(share / before, nan=1)
@@ -43,15 +50,16 @@ def without_leaks(
         if len(best) < FEWEST:
             continue
         best = best[share[best].argsort()[-MOST:]]
-        expected, selection = scale * shares.of(opposites, best), np.log(fold[best] / np.median(fold))
-        change = np.log(shares.of(groups, best) / expected)
+        expected, selection = sides.expected(best, source.treated), np.log(fold[best] / np.median(fold))
+        change = np.log(shares.of(sides.groups, best) / expected)
         # The strongest quarter of those guides must have risen, which few sides show: the fit is the slow part.
         for side in np.flatnonzero(_median(change[:, -len(best) // 4 :]) > SPOILT):
-            is_own = not set(source.treated).isdisjoint([*groups[side], *opposites[side]])
-            leak = 0 if is_own else _leak(change[side], share[best] / expected[side], selection)
-            for name in groups[side] if leak else ():
-                spoilt[name, source.name] = leak, np.flatnonzero(leak * share > SPOILT * shares.of([[name]])[0])
-    return _blanked(counts, shares.number, spoilt, library, ledger) if spoilt else counts
+            leak = _leak(change[side], share[best] / expected[side], selection)
+            for name in sides.groups[side] if leak else ():
+                guides = np.flatnonzero(leak * share > SPOILT * shares.of([[name]])[0])
+                reads = sides.expected(guides, source.treated)[side] * shares.totals[shares.number[name]]
+                spoilt[name, source.name] = _Leak(leak, guides, reads.round() if name in source.control else np.nan)
+    return _replaced(counts, shares.number, spoilt, library, ledger) if spoilt else counts
 
 
 class _Shares:
@@ -66,6 +74,25 @@ class _Shares:
         rows, sizes = [self.number[name] for group in groups for name in group], np.array([*map(len, groups)])
         shares = (self.counts[:, guides][rows] + 1) / self.totals[rows, None]
         return np.stack([part.sum(0) for part in np.split(shares, sizes.cumsum()[:-1])]) / sizes[:, None]
+
+
+class _Sides:
+    """The groups of control and of treated samples, each paired with every group that it is set against."""
+
+    def __init__(self, contrasts: Sequence[Contrast], shares: _Shares) -> None:
+        by_side = opposites_by_side(contrasts)
+        self.shares, self.groups = shares, list(by_side)
+        self.opposites = [group for groups in by_side.values() for group in groups]
+        self.side = np.arange(len(by_side)).repeat([len(groups) for groups in by_side.values()])
+        self.samples = [{*side, *group} for side, groups in by_side.items() for group in groups]
+        usual = slice(None, None, max(shares.counts.shape[1] // USUAL_GUIDES, 1))
+        self.scale = _median(shares.of(self.groups, usual)[self.side] / shares.of(self.opposites, usual))[:, None]
+
+    def expected(self, guides: np.ndarray, source: list[str]) -> np.ndarray:
+        """The shares (groups, guides) that each group's opposites suggest; NaN if all its pairs hold the ``source``."""
+        suggested = self.scale * self.shares.of(self.opposites, guides)
+        suggested[[not samples.isdisjoint(source) for samples in self.samples]] = np.nan
+        return pd.DataFrame(suggested).groupby(self.side).median().to_numpy()
 
 
 def _median(values: np.ndarray) -> np.ndarray:
@@ -86,20 +113,20 @@ def _leak(change: np.ndarray, excess: np.ndarray, selection: np.ndarray) -> floa
     return float(LEAKS[best]) if is_sure and 0 < best < len(LEAKS) - 1 else 0
 
 
-def _blanked(
+def _replaced(
     counts: np.ndarray,
     number: dict[str, int],
-    spoilt: dict[tuple[str, str], tuple[float, np.ndarray]],
+    spoilt: dict[tuple[str, str], _Leak],
     library: Library,
     ledger: Ledger,
 ) -> np.ndarray:
     counts = counts.copy()
-    for (sample, _), (_, guides) in spoilt.items():
-        counts[number[sample], guides] = np.nan
-        places = (f"{guide} in {sample}" for guide in library.guides[guides])
+    for (sample, _), leak in spoilt.items():
+        counts[number[sample], leak.guides] = leak.stand_ins
+        places = (f"{guide} in {sample}" for guide in library.guides[leak.guides])
         ledger.leave_out("count", "leaked in from another sample", places)
-    leaks = some(f"{leak:.2%} of {sample} from {source}" for (sample, source), (leak, _) in spoilt.items())
-    total = counted(sum(len(guides) for _, guides in spoilt.values()), "count")
+    leaks = some(f"{leak.share:.2%} of {sample} from {source}" for (sample, source), leak in spoilt.items())
+    total = counted(sum(len(leak.guides) for leak in spoilt.values()), "count")
     detail = (
         f"Reads seem to have leaked between samples: {leaks}. None is usual with unique dual indexes. The {total} that "
         "this could have raised took no part."
