@@ -88,7 +88,11 @@ CALIBRATION = Calibration(
         # A patch over the top doses of every replicate is what neighbouring active compounds look like.
         "small dead areas": scenario(partial(flaws.dead_areas, recurring=False), power=0.85),
         "dried corners": scenario(flaws.dried_corners, power=0.9),
+        "dried corners, half active": scenario(flaws.dried_corners, share=0.5, power=0.9, also_empty=False, quick=2),
         "a dispenser that falters": scenario(flaws.faltering_dispenser, power=0.9),
+        "a dispenser that falters, half active": scenario(
+            flaws.faltering_dispenser, share=0.5, power=0.9, also_empty=False
+        ),
         "two plates swapped": scenario(flaws.swapped_plates, copies=3, power=0.9),
         "a turned plate": scenario(flaws.turned_plate, copies=3, power=0.9),
         "a clogged tip": scenario(flaws.clogged_tip, power=0.8),

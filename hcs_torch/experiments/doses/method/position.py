@@ -19,7 +19,7 @@ from hcs_torch.experiments.doses.method.titrations import PERCENT, Titrations
 from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.plates.position import PositionModel
 from hcs_torch.ops.segments import Segments, padded_members, take, take_padded
-from hcs_torch.ops.sort import median, robust_sd
+from hcs_torch.ops.sort import median, quantile, robust_sd
 
 WINDOW = 3  # doses; if the next three show no effect, that of a dose is a small part of the noise
 TOLERANCE = 3.0  # standard errors within which they show none
@@ -29,6 +29,10 @@ FEWEST_ALIKE = 8  # series in a line or in one place, for the curve that most of
 STRONGEST = 2.5  # times a slight effect; beyond it, compounds that kill would be alike too
 ALIKE = 2.0  # times the noise's variance, within which a series follows that curve
 LEAST_SLIGHT = 1 / 3  # of the series, which must be nearly flat for others to be taken as following their place
+LEAST_FLAT = 0.15  # of the series; as many that are flat within noise will do too, however active the others are
+LEAST_ALIKE = 0.3  # of the series in a place, which must share its curve; the others may be active
+WEAKER = 0.25  # the quantile of a place's effects that stands for its inert series
+SURE = 9.0  # the fall in chi-squared by which the controls' gradient must flatten the series: 3 SDs
 BYTES_PER_VALUE = 96
 
 
@@ -86,17 +90,17 @@ class _Surface:
 
     def of(self, change: Tensor, is_percent: Tensor, slight: Tensor) -> tuple[Tensor, Tensor]:
         """What position adds to each well's ``change`` from its controls, and the SD of that over the noise's."""
-        corrected, run = change, self.index.run
+        likely_inert, enough_inert = self._likely_inert(take(change, self.wells), slight)
+        gradient = self._gradient_of_controls(change).masked_fill_(enough_inert[:, None], 0)
+        corrected, run = change - gradient, self.index.run
         for number in range(ROUNDS):
-            means = self.steps.mean(take(corrected, self.wells))
-            untreated = self._below_onset(means)
+            untreated = self._below_onset(self.steps.mean(take(corrected, self.wells)))
             if number == 0:  # position itself may still look like an onset
-                likely_inert, mostly_inert = self._likely_inert(means, self._follow_their_place(change, slight), slight)
                 untreated |= likely_inert
             chosen = self.is_negative.repeat(len(change), 1).index_copy_(1, self.wells, take(untreated, self.step))
             reference = change.where(chosen, torch.nan)
             # Among mostly active series, a column's effect cannot be told from the first traces of theirs.
-            effect = self.model.effects(reference, only_rings=~mostly_inert)
+            effect = gradient + self.model.effects(reference - gradient, only_rings=~enough_inert)
             residual = reference - effect
             level = take(median(take_padded(residual, self.index.members)).nan_to_num_(), run)
             # Position scales a percentage, so it takes less from a well that a treatment has emptied.
@@ -106,6 +110,32 @@ class _Surface:
         size = effect.where(chosen, torch.nan).square_().nanmean(1).sqrt_()
         return taken_off, (size / robust_sd(residual - level)).nan_to_num_(0, 0)
 
+    def _gradient_of_controls(self, change: Tensor) -> Tensor:
+        """Each plate's slopes between its controls, as (features, wells), where they clearly flatten the series.
+
+        So a few compounds need not show a gradient by themselves, and one bad column of controls makes none.
+        """
+        index, gradient = self.index, torch.zeros_like(change)
+        noise = self._well_variance(self.steps.mean(take(change, self.wells)))
+
+        def unevenness(values: Tensor) -> Tensor:
+            values = take(values, self.wells)
+            scatter = self.series_wells.mean((values - take(self.series_wells.mean(values), self.well_series)).square())
+            # An active series counts alike with and without the gradient.
+            return (scatter / noise).clamp_(max=ALIKE).nansum(1) * len(self.wells) / len(self.top)
+
+        controls, before = take_padded(change, index.negatives), unevenness(change)
+        for line in (index.row.float()[None], index.column.float()[None]):
+            places = take_padded(line, index.negatives) + 0 * controls
+            middle = places.nanmean(2)
+            apart = places - middle[..., None]
+            slope = (apart * controls).nansum(2) / apart.square().nansum(2)
+            tilted = gradient + (take(slope, index.run) * (line - take(middle, index.run))).nan_to_num_(0, 0, 0)
+            after = unevenness(change - tilted)
+            flattens = before - after > SURE
+            gradient, before = tilted.where(flattens[:, None], gradient), after.where(flattens, before)
+        return gradient
+
     def _below_onset(self, means: Tensor) -> Tensor:
         """Which steps lie below doses that show no effect. Their own noise has no say, so the choice is unbiased."""
         return take(means, self.above).nanmean(2).abs_() < TOLERANCE / np.sqrt(WINDOW) * self._noise(means)
@@ -114,39 +144,44 @@ class _Surface:
         """The SD (features, 1) of the steps' ``means``, from how little most differ from the next dose's."""
         return robust_sd(take_padded(means, self.by_series).diff(dim=2).flatten(1))[:, None] / np.sqrt(2)
 
-    def _likely_inert(self, means: Tensor, follows: Tensor, slight: Tensor) -> tuple[Tensor, Tensor]:
-        """The steps that are probably untreated, and the features in which most series change only slightly.
+    def _well_variance(self, means: Tensor) -> Tensor:
+        return self._noise(means).square() * len(self.wells) / len(self.series)
 
-        Those steps are the lowest ones and, in such a feature, all steps of such a series and of one that ``follows``
-        the others in its place.
+    def _likely_inert(self, values: Tensor, slight: Tensor) -> tuple[Tensor, Tensor]:
+        """The steps that are probably untreated, and the features with enough inert series to show all of position.
+
+        Those steps are the lowest ones and, in such a feature, all of a series that follows the others in its place.
+        Where most series change only slightly, they are all of those too.
         """
+        means = self.steps.mean(values)
+        noise, flat_misfit = self._well_variance(means), self.series_wells.mean(values.square())
+        follows = self._follow_their_place(values, flat_misfit, noise, slight)
         start = take(means, self.lowest).nanmean(2)
         lives = start.abs() < 2 * slight
         is_slight = lives & ((take(means, self.above[self.top]).nanmean(2) - start).abs() < slight)
         count, series = is_slight.sum(1), len(self.top)
-        inert = is_slight | follows
-        mostly = (count >= max(FEWEST_SLIGHT, LEAST_SLIGHT * series)) & (2 * inert.sum(1) > series)
-        inert &= mostly[:, None]
-        return take(inert, self.series) | (take(lives, self.series) & self.is_low), mostly
+        mostly = (count >= max(FEWEST_SLIGHT, LEAST_SLIGHT * series)) & (2 * (is_slight | follows).sum(1) > series)
+        enough = mostly | ((flat_misfit < ALIKE * noise).sum(1) >= max(FEWEST_SLIGHT, LEAST_FLAT * series))
+        inert = (is_slight & mostly[:, None]) | (follows & enough[:, None])
+        return take(inert, self.series) | (take(lives, self.series) & self.is_low), enough
 
-    def _follow_their_place(self, change: Tensor, slight: Tensor) -> Tensor:
-        """Which series have, within noise, a moderate curve that most in their place have, and that none lacks.
+    def _follow_their_place(self, values: Tensor, flat_misfit: Tensor, noise: Tensor, slight: Tensor) -> Tensor:
+        """Which series have, within noise, a moderate curve that the weakest in their place share, and that none lacks.
 
         Different compounds do not agree so well. A corner that dries out, or a dispenser that falters, makes them.
         """
-        values = take(change, self.wells)
-        flat_misfit = self.series_wells.mean(values.square())
-        noise = self._noise(self.steps.mean(values)).square() * len(self.wells) / len(self.series)  # of one well
         follows = torch.zeros_like(flat_misfit, dtype=torch.bool)
         for place, members in self.places:
-            usual = median(take_padded(values, members))
+            together = take_padded(values, members)
+            sign = median(together).sign()
+            usual = quantile(together * sign[..., None], WEAKER) * sign
             off = values - take_padded(usual.where(usual.abs() < STRONGEST * slight, torch.inf), place)
             misfit = self.series_wells.mean(off.square())
             alike, spared = misfit < ALIKE * noise, ALIKE * flat_misfit < misfit
             alike_share, spared_share = (
                 take_padded(take(kind.float(), self.well_series), members).nanmean(2) for kind in (alike, spared)
             )
-            is_affected = (alike_share > 0.5) & (spared_share == 0)
+            is_affected = (alike_share > LEAST_ALIKE) & (spared_share == 0)
             follows |= alike & (self.series_wells.mean(take_padded(is_affected.float(), place)) > 0.5)
         return follows
 
