@@ -133,6 +133,11 @@ def other_solvent(wells: Wells) -> None:
     wells.shift(0.7 * wells.is_control)
 
 
+def solvent_by_dose(wells: Wells) -> None:
+    """The solvent was not topped up: the high dose brings much of it, the low one a third, and the controls none."""
+    wells.shift(wells.about[DOSE].map({"0": 0, "1": 0.27, "10": 0.8}).to_numpy(float))
+
+
 def uneven_columns(wells: Wells) -> None:
     """Each stroke of the dispenser seeds its column more or less densely, and the first two most."""
     _, column = positions(*split_wells(wells.about[WELL]))
@@ -189,6 +194,7 @@ CALIBRATION = Calibration(
         "a plate turned round": scenario(0.85, turned_plate),
         "a dried patch": scenario(0.75, dried_patch, controls_lie="left"),
         "controls without the solvent": scenario(0.75, other_solvent),
+        "solvent that follows the dose": scenario(0.75, solvent_by_dose),
         "controls in columns that differ": scenario(0.75, uneven_columns, controls_lie="left"),
         "several at once": scenario(0.6, batches, out_of_focus, fading, unequal_cell_counts, well_shift=0.2),
     },

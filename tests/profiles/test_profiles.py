@@ -81,6 +81,7 @@ def test_every_device_gives_the_same_answer(device, no_stray_tensors):
         ("a plate turned round", "Failed plates"),
         ("a dried patch", None),
         ("controls without the solvent", "Offset controls"),
+        ("solvent that follows the dose", "Offset doses"),
     ],
 )
 def test_flaws_make_no_active_treatment_and_are_named(flaw, warning):
@@ -100,6 +101,37 @@ def test_compounds_that_act_alike_are_no_offset_if_some_are_inert_or_potencies_d
     wells.iloc[:, 5:] += np.outer(wells["Metadata_Compound"].map(potency).fillna(0), effect).astype(np.float32)
     activity = profiles(wells).activity
     assert (activity["active"] == activity["compound"].isin(potency.index)).mean() > 0.9
+
+
+def shifted_at_the_high_dose(potency):
+    """A screen in which each compound moves its high dose in one direction, by its ``potency``."""
+    wells = profile_screen(**SMALL, replicates=3, active_share=0).wells
+    usual = wells.iloc[:, 5:].groupby(wells["Metadata_Plate"]).std().mean()
+    amount = wells["Metadata_Compound"].map(pd.Series(potency, wells["Metadata_Compound"].unique()[1:])).fillna(0)
+    effect = usual * np.random.default_rng(0).standard_normal(50)
+    wells.iloc[:, 5:] += np.outer(amount * (wells["Metadata_Concentration"] == "10"), effect).astype(np.float32)
+    return wells
+
+
+def test_solvent_is_found_where_each_compound_has_its_own_doses():
+    wells = shifted_at_the_high_dose(0.8)
+    wells["Metadata_Concentration"] = wells["Metadata_Concentration"].astype(int) * wells["Metadata_Compound"].rank()
+    result = profiles(wells)
+    assert not result.activity["active"].any()
+    assert status(result, "Offset doses") == "warn"
+
+
+def test_a_high_dose_that_is_toxic_by_degrees_is_no_solvent():
+    activity = profiles(shifted_at_the_high_dose(2.5 * np.random.default_rng(1).lognormal(0, 0.5, 40))).activity
+    assert (activity["active"] == (activity["dose"] == "10")).mean() > 0.9
+
+
+def test_mechanisms_of_too_few_compounds_are_no_negative_answer(tmp_path):
+    wells = profile_screen(**SMALL, replicates=3, active_share=0.1, mechanisms=2).wells
+    assert profiles(wells, out=tmp_path, report=False).mechanisms["map"].tolist() == [1, 1]
+    summary = " ".join(json.loads((tmp_path / "run.json").read_text())["summary"])
+    assert "cannot tell" in summary
+    assert "For 0 of" not in summary
 
 
 def test_profiles_that_were_sphered_on_their_controls_are_named(screen):
@@ -243,6 +275,10 @@ def test_batches_that_shape_the_profiles_are_named():
     [
         (lambda wells: wells.replace("DMSO", "solvent 7"), "no control was found"),
         (lambda wells: wells[wells["Metadata_Compound"] == "DMSO"], "every well is a control"),
+        (
+            lambda wells: wells[ABOUT].join(wells.query("Metadata_Compound != 'DMSO'").iloc[:, 5:]),
+            "no control well has",
+        ),
         (lambda wells: wells[ABOUT], "no column of measurements"),
         (lambda wells: wells[ABOUT].assign(area=1.0), "every feature is the same"),
         (lambda wells: wells.drop(columns="Metadata_Well").assign(ObjectNumber=1), "but no wells"),

@@ -41,13 +41,10 @@ def activity_table(
         if nulls:
             p = either(nulls[0].p_values(similarity), nulls[1].p_values(sharp_similarity))
             sham_similarity = nulls[0].similarity()
-    fdr = adjust(torch.tensor(p, device="cpu")).numpy()
     found = {
         "treatment": table.treatments,
         "map": group_means(precision[:, None], table.treatment, count)[:, 0].cpu().numpy(),
-        "p": p,
-        "fdr": fdr,
-        "active": fdr < options.fdr,
+        **calls(p, options.fdr),
         "similarity": similarity,
         "sham_similarity": sham_similarity,
         "wells": size.cpu().numpy(),
@@ -56,6 +53,12 @@ def activity_table(
     mechanism = table.wells["mechanism"].mask(lambda names: names == "").groupby(table.wells["compound"]).first()
     first["mechanism"] = first["mechanism"].mask(first["mechanism"] == "", first["compound"].map(mechanism).fillna(""))
     return pd.DataFrame(found).join(first.rename(columns={"plate": "first_plate"})), precision.cpu().numpy()
+
+
+def calls(p: np.ndarray, level: float) -> dict[str, np.ndarray]:
+    """The columns `p`, `fdr` and `active`."""
+    fdr = adjust(torch.tensor(p, device="cpu")).numpy()
+    return {"p": p, "fdr": fdr, "active": fdr < level}
 
 
 def _treated_noise(tested: Tensor, table: WellTable) -> Tensor:

@@ -1,11 +1,13 @@
 """Well profiling from end to end."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 import torch
 
 from hcs_torch.experiments.profiles.method import checks, faults, offset, similar
-from hcs_torch.experiments.profiles.method.activity import activity_table
+from hcs_torch.experiments.profiles.method.activity import activity_table, calls
 from hcs_torch.experiments.profiles.method.preparation import Preparation
 from hcs_torch.experiments.profiles.method.result import ProfilesResult
 from hcs_torch.experiments.profiles.method.wells import WellTable, well_table
@@ -16,6 +18,20 @@ from hcs_torch.ops.profiles.similarity import group_means, unit_length
 from hcs_torch.tables.cell_table import CellTable
 
 LISTED_FEATURES = 6  # of each treatment
+
+
+class _Tested(NamedTuple):
+    """The wells as one preparation leaves them, and the treatments' activity in them."""
+
+    preparation: Preparation
+    profiles: torch.Tensor
+    activity: pd.DataFrame
+    precision: np.ndarray
+
+    @classmethod
+    def of(cls, preparation: Preparation) -> "_Tested":
+        profiles, tested = preparation.profiles()
+        return cls(preparation, profiles, *activity_table(profiles, tested, preparation, preparation.options))
 
 
 def analyse(rows: CellTable, layout: pd.DataFrame | None, options: ProfilesOptions, ledger: Ledger) -> ProfilesResult:
@@ -30,16 +46,14 @@ def analyse(rows: CellTable, layout: pd.DataFrame | None, options: ProfilesOptio
         if options.normalize != "none" and (failed := faults.failed_plates(preparation.table, tested, ledger)).any():
             preparation = preparation.without(failed)
             profiles, tested = preparation.profiles()
-        table = preparation.table
     with ledger.stage("activity"):
-        activity, precision = activity_table(profiles, tested, preparation, options)
-        del tested
-        if preparation.corrects_position and (plates := offset.suspect_plates(table, activity)).any():
-            moved = preparation.centred_on_treated(plates)
-            moved_profiles, tested = moved.profiles()
-            again = activity_table(moved_profiles, tested, moved, options)
-            if offset.explains(table, plates, activity, again[0], ledger):
-                preparation, table, profiles, (activity, precision) = moved, moved.table, moved_profiles, again
+        found = _Tested(preparation, profiles, *activity_table(profiles, tested, preparation, options))
+        del profiles, tested
+        if preparation.corrects_position:
+            found = _without_plate_offsets(found, ledger)
+            found = _without_dose_offsets(found, ledger)
+        preparation, profiles, activity, precision = found
+        table = preparation.table
     with ledger.stage("neighbours"):
         means = unit_length(group_means(profiles, table.treatment, len(activity)))
         neighbours = similar.neighbour_table(means, activity, options.neighbours)
@@ -67,6 +81,40 @@ def analyse(rows: CellTable, layout: pd.DataFrame | None, options: ProfilesOptio
             features=table.features,
             means=means.cpu().numpy()[ranked.index],
         )
+
+
+def _without_plate_offsets(found: _Tested, ledger: Ledger) -> _Tested:
+    """``found``, or the same with the controls moved onto the treated wells where that explains their activity."""
+    table = found.preparation.table
+    if not (plates := offset.suspect_plates(table, found.activity)).any():
+        return found
+    moved = _Tested.of(found.preparation.centred_on_treated(plates))
+    return moved if offset.explains(table, plates, found.activity, moved.activity, ledger) else found
+
+
+def _without_dose_offsets(found: _Tested, ledger: Ledger) -> _Tested:
+    """``found``, or the same without what all compounds of a dose share where that explains their activity."""
+    before, mended = found.activity, []
+
+    def centred(level: pd.Series) -> _Tested:
+        return _Tested.of(found.preparation.without_offsets(offset.at_levels(found.preparation.table, level)))
+
+    for level in offset.dose_levels(before):
+        suspect = offset.suspect_levels(level, found.activity)
+        if suspect.isna().all():
+            continue
+        moved = centred(suspect)
+        explained = offset.offset_levels(suspect, found.activity, moved.activity)
+        if explained.isna().all():
+            continue
+        moved = moved if explained.count() == suspect.count() else centred(explained)
+        # A treatment that lay with the controls had no such offset, and must not become active for losing it.
+        p = moved.activity["p"].where(explained.isna(), np.maximum(moved.activity["p"], found.activity["p"]))
+        found = moved._replace(activity=moved.activity.assign(**calls(p.to_numpy(), found.preparation.options.fdr)))
+        mended += sorted(explained.dropna().unique())
+    if mended:
+        offset.check_doses(mended, before, found.activity, ledger)
+    return found
 
 
 def _well_names(wells: pd.DataFrame) -> pd.DataFrame:

@@ -82,6 +82,19 @@ class Preparation:
             values[controls] += prepare.plate_medians(values[treated], none.long(), none) - values[controls].nanmean(0)
         return replace(self, table=replace(table, values=values))
 
+    def without_offsets(self, group: np.ndarray) -> "Preparation":
+        """The same with the ordinary wells of each ``group`` (wells,) moved onto their controls. -1 is no group."""
+        table, values = self.table, self.table.values.clone()
+        assert self.usual is not None
+        centres, _ = prepare.fit_scale(values, table.plate, table.control, self.usual)
+        rows, codes = (
+            torch.tensor(part, device=values.device)
+            for part in (np.flatnonzero(group >= 0), np.unique(group[group >= 0], return_inverse=True)[1])
+        )
+        offsets = prepare.plate_medians(values[rows] - centres[table.plate[rows]], codes, table.control[rows])
+        values[rows] -= offsets.nan_to_num_()[codes]
+        return replace(self, table=replace(table, values=values))
+
     def profiles(self) -> tuple[Tensor, Tensor]:
         """The profiles (wells, features) by which treatments are compared, and those by which each is tested.
 

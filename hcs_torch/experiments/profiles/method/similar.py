@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import comb
 from torch import Tensor
 
 from hcs_torch.ledger import Ledger
@@ -57,6 +58,23 @@ def memberships(treatments: pd.DataFrame) -> pd.Series:
     named = treatments["mechanism"][treatments["mechanism"] != ""]
     split = {text: [*dict.fromkeys(filter(None, map(str.strip, text.split(SEPARATOR))))] for text in named.unique()}
     return named.astype(object).map(split).explode().dropna()
+
+
+def annotated_compounds(treatments: pd.DataFrame) -> int:
+    """How many compounds have a mechanism."""
+    return treatments["compound"][memberships(treatments).index].nunique()
+
+
+def least_fdr(compounds: pd.Series, annotated: int) -> np.ndarray:
+    """The FDR that mechanisms of so many ``compounds`` would have if all were perfect.
+
+    A random set of the ``annotated`` compounds does as well whenever it happens to be one of those mechanisms.
+
+    >>> least_fdr(pd.Series([2, 2]), 4).round(2)
+    array([0.33, 0.33])
+    """
+    p = compounds.map(compounds.value_counts()) / comb(annotated, compounds.to_numpy())
+    return adjust(torch.tensor(p.clip(upper=1).to_numpy(), device="cpu")).numpy()
 
 
 def mechanism_table(means: Tensor, treatments: pd.DataFrame, seed: int, ledger: Ledger) -> pd.DataFrame:

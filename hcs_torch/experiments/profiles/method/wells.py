@@ -77,7 +77,12 @@ def well_table(
     copied = copied_wells(wells, well, [table.numbers[name] for name in features], ledger)
     wells, well = without_wells(wells, well, np.any([*copied.values()], axis=0))
     values = _aggregate([table.numbers.pop(name) for name in features], well, options.aggregate, device)
-    return _without_gaps(WellTable(wells, values, features), options.select, ledger)
+    measured = _without_gaps(WellTable(wells, values, features), options.select, ledger)
+    if options.normalize != "none" and measured.values[measured.control].isnan().all():
+        raise InputError(
+            "no control well has values for most features; check their rows, or set control to other wells"
+        )
+    return measured
 
 
 def _with_wells(labels: pd.DataFrame, options: ProfilesOptions, ledger: Ledger) -> pd.DataFrame:

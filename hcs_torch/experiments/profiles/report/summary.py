@@ -2,6 +2,7 @@
 
 from hcs_torch.errors import counted, some
 from hcs_torch.experiments.profiles.method.result import ProfilesResult
+from hcs_torch.experiments.profiles.method.similar import annotated_compounds, least_fdr
 from hcs_torch.experiments.profiles.options import ProfilesOptions
 
 
@@ -43,11 +44,22 @@ def _activity(result: ProfilesResult, options: ProfilesOptions) -> str:
 def _mechanisms(result: ProfilesResult, options: ProfilesOptions) -> list[str]:
     if result.mechanisms.empty:
         return ["No mechanism was tested: that needs a column `moa`, with two compounds or more for a mechanism."]
-    sound = result.mechanisms["mechanism"][result.mechanisms["fdr"] < options.fdr]
-    return [
-        f"For {len(sound):,} of {counted(len(result.mechanisms), 'known mechanism')}, different compounds look more "
-        f"alike than chance allows{f': {some(sound)}' if len(sound) else ''}."
-    ]
+    table, annotated = result.mechanisms, annotated_compounds(result.activity)
+    is_sound = table["fdr"] < options.fdr
+    hopeless = ~is_sound & (least_fdr(table["compounds"], annotated) >= options.fdr)
+    sound, lines = table["mechanism"][is_sound], []
+    if not hopeless.all():
+        lines.append(
+            f"For {len(sound):,} of {counted(int((~hopeless).sum()), 'known mechanism')}, different compounds look "
+            f"more alike than chance allows{f': {some(sound)}' if len(sound) else ''}."
+        )
+    if hopeless.any():
+        lines.append(
+            f"The data cannot tell whether the compounds of {some(table['mechanism'][hopeless])} look alike: only "
+            f"{annotated:,} compounds have a known mechanism, so even a perfect match could be chance. Give the "
+            "mechanisms of more compounds."
+        )
+    return lines
 
 
 def headline(result: ProfilesResult) -> dict[str, float]:
