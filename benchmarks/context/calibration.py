@@ -164,6 +164,13 @@ def hub_genes(screen: Screen) -> None:
         screen.sets[name] = np.union1d(screen.sets[name], hubs[screen.rng.random(len(hubs)) < 0.1])
 
 
+def complex_in_many_sets(screen: Screen) -> None:
+    """One pathway is a complex, like the proteasome, whole in 80 more sets. A gene's score rises with its sets."""
+    for number in range(80):
+        screen.sets[f"planted 0, use {number}"] = np.r_[screen.sets["planted 0"], screen.rng.choice(screen.others, 15)]
+    screen.table["noise"] += 0.4 * np.log1p(np.bincount(np.concatenate(list(screen.sets.values())), minlength=GENES))
+
+
 def essential_genes(screen: Screen) -> None:
     """Three genes in ten drop out, at the far end. A family, like the olfactory receptors, never does."""
     screen.sets["receptors"] = screen.family(300)
@@ -244,6 +251,7 @@ CALIBRATION = Calibration(
         "unannotated genes are inert": _with(unannotated_genes),
         "well-studied genes score high": _with(well_studied_genes),
         "hub genes": _with(hub_genes),
+        "a complex in many sets": _with(complex_in_many_sets),
         "essential genes at the far end": _with(essential_genes),
         "the same, in MAGeCK's table": _with(essential_genes, both_directions, power=0.6),
         "dates for names": _with(dates),

@@ -63,6 +63,43 @@ def test_a_trait_that_sways_the_ranking_is_named_and_makes_no_term(flaw, trait, 
     pd.testing.assert_frame_equal(*gsea)
 
 
+def test_a_complex_in_many_sets_is_not_its_own_bias(device):
+    screen = calibration.simulate(1, planted=True)
+    calibration.complex_in_many_sets(screen)
+    result = context(*screen.inputs(), ranking="top", device=device)
+    assert "number of gene sets" in result.checks.set_index("name").loc["Bias", "detail"]
+    terms = result.enrichment.set_index("gene_set")
+    assert terms.loc["planted 0", ["fdr", "rank_fdr"]].max() < 0.001
+    assert terms.query("fdr <= 0.01 or rank_fdr <= 0.01").index.str.startswith("planted").mean() >= 0.95
+
+
+def test_a_complex_that_is_only_as_high_as_its_number_of_sets_predicts_is_no_finding():
+    screen = calibration.simulate(1, planted=False)
+    calibration.complex_in_many_sets(screen)
+    fair, plain = (context(*screen.inputs(), ranking="top", allow_for_bias=on) for on in (True, False))
+    found = [len(run.enrichment.query("fdr <= 0.05 or rank_fdr <= 0.05")) for run in (fair, plain)]
+    assert found[0] == 0 < found[1]
+    status, detail = fair.checks.set_index("name").loc["Bias"]
+    assert status == "warn"
+    assert f"{found[1]} of {found[1]} in" in detail
+
+
+def test_a_constant_score_has_no_hits_and_fails():
+    table, sets = calibration.simulate(0, planted=True).inputs()
+    result = context(table.assign(score=1.0), sets)
+    assert result.hits.empty
+    assert result.enrichment["rank_p"].isna().all()
+    assert result.checks.set_index("name").loc["Hits", "status"] == "fail"
+
+
+@pytest.mark.parametrize(("twos", "ones", "hits"), [(0, 30, 30), (0, 200, 200), (50, 20, 70), (50, 200, 50)])
+def test_genes_that_tie_are_all_hits_or_none(twos, ones, hits):
+    score = np.repeat([2, 1, 0], [twos, ones, 600 - twos - ones])
+    table = pd.DataFrame({"gene": [f"G{number}" for number in range(600)], "score": score})
+    result = context(table, {"set": table["gene"][:20]}, best="high")
+    assert set(result.hits["gene"]) == set(table["gene"][:hits])
+
+
 def test_ties_that_another_program_ranked_by_name_are_shuffled():
     table = pd.DataFrame({"gene": [f"G{number:03}" for number in range(400)], "score": 1.0, "rank": range(1, 401)})
     family = {"family": table["gene"][:30]}

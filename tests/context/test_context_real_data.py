@@ -43,3 +43,10 @@ def test_the_essential_genes_of_hap1_make_ribosomes(data, tmp_path):
     assert result.term_clusters["name"][:2].str.contains("Translation|rRNA").all()
     assert len(result.steiner_edges) >= 20
     assert result.steiner_nodes["degree"].max() <= len(result.steiner_edges) / 4
+
+
+def test_the_proteasome_leads_the_genes_that_stop_replication(data):
+    screen = hcs_torch.plates(data / "arrayed/ddr/columbus", data / "arrayed/ddr/layout.csv")
+    result = context(screen, data / REACTOME, ranking="*Nuclei Final Edu Pos - Mean per Well: low")
+    terms = result.enrichment.set_index("gene_set")
+    assert terms.loc["Cross-presentation of soluble exogenous antigens (endosomes)", "fdr"] < 0.05  # its subunits

@@ -10,7 +10,7 @@ from hcs_torch.errors import counted, some
 from hcs_torch.experiments.context.method.bias import NEAR_TOP, Bias
 from hcs_torch.experiments.context.method.hits import HitList
 from hcs_torch.experiments.context.method.networks import Network, among
-from hcs_torch.ledger import Ledger, grade
+from hcs_torch.ledger import Ledger, Status, grade
 
 # Of the shorter of two lists of names. A small collection knows a third of a list of hits; other identifiers, none.
 FEW_MATCHED, HARDLY_MATCHED = 0.3, 0.1
@@ -29,7 +29,15 @@ def check_hits(lists: Sequence[HitList], ledger: Ledger) -> None:
         detail += f" A test of their overlap with a pathway needs about {FEWEST_HITS}. Any rank test used all genes."
     if doubtful:
         detail += f" In {some(doubtful)}, some have an FDR above 50%, so many are no real hits; they were kept."
-    ledger.check("Hits", "warn" if doubtful or most < FEWEST_HITS else "pass", detail)
+    status: Status = "warn" if doubtful or most < FEWEST_HITS else "pass"
+    if tied := [hit_list.name for hit_list in lists if hit_list.all_tied]:
+        status = "fail" if len(tied) == len(lists) else "warn"
+        cause = (
+            f"All genes of {some(tied)} have the same score, so none ranks above another and none is a hit. Check the "
+            "column of scores, or name another with columns.score."
+        )
+        detail = cause if status == "fail" else f"{detail} {cause}"
+    ledger.check("Hits", status, detail)
 
 
 def check_names(screened: np.ndarray, sources: Mapping[str, np.ndarray], ledger: Ledger) -> None:
@@ -64,10 +72,21 @@ def check_background(lists: Sequence[HitList], ledger: Ledger) -> None:
 
 
 def check_bias(biases: Mapping[str, Bias], ledger: Ledger) -> None:
-    """Whether some kinds of gene rank high whatever their pathway. The tests allow for it, so it is no warning."""
+    """Whether some kinds of gene rank high whatever their pathway. It warns if that explains most findings."""
     sound = "No known trait of the genes, such as their number of reagents or of gene sets, sways their ranks."
-    plain = " allow_for_bias=false gives the plain tests."
-    ledger.check("Bias", "pass", " ".join(allowances(biases)) + plain if biases else sound)
+    sentences = allowances(biases)
+    costly = [
+        f"{bias.lost_findings:,} of {bias.plain_findings:,} in {name}"
+        for name, bias in biases.items()
+        if 2 * bias.lost_findings > bias.plain_findings
+    ]
+    if costly:
+        sentences.append(
+            f"That removed most pathways that the plain tests find: {some(costly, 3)}. The data cannot tell those from "
+            "the bias, so they may still be real."
+        )
+    detail = " ".join([*sentences, "allow_for_bias=false gives the plain tests."]) if biases else sound
+    ledger.check("Bias", "warn" if costly else "pass", detail)
 
 
 def allowances(biases: Mapping[str, Bias]) -> list[str]:

@@ -31,6 +31,7 @@ class HitList:
     name: str
     genes: np.ndarray  # best first, if `ordered`
     ordered: bool
+    all_tied: bool  # every gene has the same score, and nothing else marks hits
     hits: np.ndarray
     background: np.ndarray | None  # the screened genes, if they are known
     table: pd.DataFrame  # a row a hit: rank, score, fdr, prize
@@ -44,7 +45,7 @@ class HitList:
     @property
     def is_walked(self) -> bool:
         """Whether GSEA can test it. A table of hits alone has no top at which a set could gather."""
-        return self.ordered and len(self.hits) < len(self.genes)
+        return self.ordered and not self.all_tied and len(self.hits) < len(self.genes)
 
     @property
     def weighted_by_scores(self) -> bool:
@@ -167,9 +168,20 @@ def _cut(
         if by_count and len(hits) < min(top or 0, len(table)):
             ledger.note(f"{ranking.name} has fewer hits than top={top}: the other genes lie towards the other end.")
     if top is not None and top < len(hits) and "key" in table and hits["key"].iloc[top] == hits["key"].iloc[top - 1]:
-        tied = counted(int((hits["key"] == hits["key"].iloc[top]).sum()), "gene")
-        ledger.note(f"In {ranking.name}, {tied} tie for the last place among the hits; the seed chose among them.")
+        return _cut_at_tie(hits, top, table["key"].median(), ranking.name, ledger)
     return hits[:top]
+
+
+def _cut_at_tie(rows: pd.DataFrame, top: int, typical: float, name: str, ledger: Ledger) -> pd.DataFrame:
+    """All or none of the genes that tie for place ``top``, as is nearer to it by ratio; none if ``typical``."""
+    key = rows["key"].iloc[top]
+    without, with_them = int((rows["key"] < key).sum()), int((rows["key"] <= key).sum())
+    taken = key != typical and without * with_them <= top**2
+    ledger.note(
+        f"In {name}, {counted(with_them - without, 'gene')} tie for the last place among the hits, so "
+        f"{'all' if taken else 'none'} of them are hits."
+    )
+    return rows[: with_them if taken else without]
 
 
 def _rule(table: pd.DataFrame, fdr: float | None, top: int | None) -> str:
@@ -213,6 +225,7 @@ def _hit_list(
         name=ranking.name,
         genes=numbers,
         ordered=ordered,
+        all_tied="key" in table and hits.empty and len(table) > 1 and table["key"].nunique() == 1,
         hits=hits["number"].to_numpy(),
         background=np.union1d(screened, numbers) if screened is not None else numbers if whole else None,
         table=pd.DataFrame(about),

@@ -68,11 +68,15 @@ def enrich(
     _account(names, size.cpu().numpy(), tested.cpu().numpy(), options, ledger)
 
     biases = _biases(lists, backgrounds, pairs, tested.cpu().numpy(), len(genes)) if options.allow_for_bias else {}
-    total = _effective_backgrounds(total.expand_as(size), size, drawn, biases, pairs)
-    log_p = hypergeometric_tail(overlap * tested, size, drawn, total).masked_fill_(~tested, torch.nan)
+
+    def overlap_log_p(background: torch.Tensor) -> torch.Tensor:
+        return hypergeometric_tail(overlap * tested, size, drawn, background).masked_fill_(~tested, torch.nan)
+
+    fair_total = _effective_backgrounds(total.expand_as(size), size, drawn, biases, pairs)
+    log_p = overlap_log_p(fair_total)
     walked = _rank_tests(lists, members, sizes, tested, len(genes), options)
     fair_p = _fair_p(walked, biases, members, sizes, len(genes), options)
-    expected = size.double() * drawn / total
+    expected = size.double() * drawn / fair_total
     columns = {
         "size": size,
         "overlap": overlap,
@@ -87,6 +91,10 @@ def enrich(
         "fair_rank_p": fair_p,
         "rank_fdr": adjust(fair_p.masked_fill(walked.score <= 0, 1)),  # a set at the far end is no finding here
     }
+    if any(bias.traits for bias in biases.values()):
+        plain = adjust(overlap_log_p(total).exp()), adjust(walked.p.masked_fill(walked.score <= 0, 1))
+        found = torch.stack([*plain, columns["fdr"], columns["rank_fdr"]]) <= options.fdr
+        _count_findings(biases, *found.cpu().numpy())
     row, term = tested.cpu().numpy().nonzero()
     table = pd.DataFrame({key: values.cpu().numpy()[row, term] for key, values in columns.items()})
     order = np.lexsort([table["fair_rank_p"].fillna(1), table["log10_p"].round(9), row])
@@ -109,6 +117,16 @@ def _biases(
     owner = pairs["set"].to_numpy()
     found = (bias_of(lists[at], backgrounds[at], pairs[tested[at, owner]], genes) for at in range(len(lists)))
     return {at: bias for at, bias in enumerate(found) if bias}
+
+
+def _count_findings(
+    biases: Mapping[int, Bias], overlap: np.ndarray, rank: np.ndarray, fair_overlap: np.ndarray, fair_rank: np.ndarray
+) -> None:
+    """Tell each bias what its traits cost, from what each test finds (rankings, sets) without and with them."""
+    for at, bias in biases.items():
+        plain = overlap[at] if bias.is_lopsided else overlap[at] | rank[at]  # the far end accounts for the rest
+        bias.plain_findings = int(plain.sum())
+        bias.lost_findings = int((plain & ~fair_overlap[at] & ~fair_rank[at]).sum())
 
 
 def _effective_backgrounds(
