@@ -9,7 +9,7 @@ from hcs_torch.io.plates.cellhts2 import split_folder
 from hcs_torch.io.plates.wells import read_wells
 from hcs_torch.ledger import Ledger
 from hcs_torch.run.config import Files
-from hcs_torch.run.inputs import layout_of, table_of
+from hcs_torch.run.inputs import layout_of, measured, table_of
 
 
 def read_screen(given: Any, files: Files, options: PlateOptions, decimal: str, ledger: Ledger) -> Screen:
@@ -21,6 +21,7 @@ def read_screen(given: Any, files: Files, options: PlateOptions, decimal: str, l
             if description and options.layout is None:
                 files["layout"] = description
         layout = layout_of(options.layout, files, options.columns, ledger)
+        given = measured(given, "wells")
         table = table_of("input", given, files, lambda paths: read_wells(paths, options.columns, ledger, decimal))
     assert table is not None
     with ledger.stage("arrange"):

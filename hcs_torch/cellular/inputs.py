@@ -8,7 +8,7 @@ import pandas as pd
 from hcs_torch.io.cells.files import cells_in_memory, read_cells
 from hcs_torch.ledger import Ledger
 from hcs_torch.run.config import Files, RunConfig
-from hcs_torch.run.inputs import layout_of
+from hcs_torch.run.inputs import layout_of, measured
 from hcs_torch.tables.cell_table import CellTable, text_rule
 
 
@@ -27,4 +27,4 @@ def measurements(
     is_text = text_rule(config.columns, features)
     if "input" in files:
         return read_cells(files["input"], config.columns, is_text, config.decimal, ledger, wells)
-    return cells_in_memory(given, is_text, ledger)
+    return cells_in_memory(measured(given, "cells"), is_text, ledger)

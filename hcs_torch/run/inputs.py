@@ -5,7 +5,7 @@ This loads pandas, so an experiment imports it only once it runs.
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import pandas as pd
 
@@ -14,6 +14,7 @@ from hcs_torch.io.gene_sets import read_gene_sets
 from hcs_torch.io.plates.layout import read_layout
 from hcs_torch.ledger import Ledger
 from hcs_torch.run.config import Files, listed
+from hcs_torch.run.result import Result
 from hcs_torch.tables.gene_sets import sets_in_table
 from hcs_torch.tables.genes import gene_column
 from hcs_torch.tables.values import cell_text, with_text_header
@@ -25,6 +26,15 @@ def table_of(key: str, given: Any, files: Files, read: Callable[[list[Path]], pd
     """The table that ``read`` makes of the files of ``key``, or else the one ``given``, if any."""
     table = read(files[key]) if key in files else given
     return None if table is None else with_text_header(table, key)
+
+
+def measured(given: Any, rows: Literal["cells", "wells"]) -> Any:
+    """The input ``given``, or if that is a result, the table of ``rows`` that it measured."""
+    if not isinstance(given, Result):
+        return given
+    if (table := given.measurements(rows)) is None:
+        raise InputError(f"input is a result without measured {rows}; give one of images, or a table")
+    return table
 
 
 def layout_of(given: Any, files: Files, named: Mapping[str, str], ledger: Ledger) -> pd.DataFrame | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, field
 from functools import partial
+from typing import Literal
 
 import pandas as pd
 
@@ -27,6 +28,10 @@ class Result:
     def offers(self) -> list[Offer]:
         """Those of its tables that other experiments can read, and how."""
         return []
+
+    def measurements(self, rows: Literal["cells", "wells"]) -> pd.DataFrame | None:
+        """What it measured, for an experiment that reads cells or wells; None if it only analysed such a table."""
+        return None
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """The tables that this run made, by name."""

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from hcs_torch import InputError, context, images
+from hcs_torch import InputError, context, images, plates, profiles
 from hcs_torch.experiments.images.simulate import imaged_plate
 
 
@@ -25,6 +25,18 @@ def test_the_folders_of_images_runs_are_read_whole_or_in_shards(run, tmp_path):
         run(tmp_path / "shards/0")
     with pytest.raises(InputError, match="count twice"):
         run([tmp_path / "whole", tmp_path / "shards"])
+
+
+def test_the_result_of_images_is_read_as_its_folder_is(run, tmp_path):
+    truth = imaged_plate(tmp_path / "in", wells=16, side=320)
+    measured = images(tmp_path / "in", truth.layout, out=tmp_path / "out", device="cpu", report=False)
+    measured.ledger.check("Focus", "fail", "Most fields are blurred.")
+    for experiment, table in ((run, "treatments"), (profiles, "activity"), (plates, "wells")):
+        of_result, of_folder = experiment(measured), experiment(tmp_path / "out")
+        pd.testing.assert_frame_equal(getattr(of_result, table), getattr(of_folder, table), rtol=1e-3, atol=1e-3)
+        assert "Focus" in of_result.checks.set_index("name").loc["Earlier steps", "detail"]
+    with pytest.raises(InputError, match="a result without measured cells"):
+        profiles(of_result)
 
 
 def test_context_takes_the_network_from_the_folder_or_the_result(result, screen):

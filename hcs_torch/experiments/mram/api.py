@@ -13,6 +13,7 @@ from hcs_torch.run.runner import result_of, with_settings
 
 if TYPE_CHECKING:
     from hcs_torch.experiments.mram.method.analysis import MramResult
+    from hcs_torch.run.result import Result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +45,7 @@ class MramKeys(PlateKeys, total=False):
 
 @with_settings(MramConfig)
 def mram(
-    input: "TableSource | None" = None,
+    input: "TableSource | Result | None" = None,
     layout: "TableSource | None" = None,
     training: "GeneSource | None" = None,
     **settings: Unpack[MramKeys],

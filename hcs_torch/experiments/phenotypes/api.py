@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
     from hcs_torch.experiments.phenotypes.method.result import PhenotypesResult
+    from hcs_torch.run.result import Result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +73,7 @@ class PhenotypesKeys(RunKeys, total=False):
 
 @with_settings(PhenotypesConfig)
 def phenotypes(
-    input: "TableSource | AnnData | None" = None,
+    input: "TableSource | AnnData | Result | None" = None,
     layout: "TableSource | None" = None,
     **settings: Unpack[PhenotypesKeys],
 ) -> "PhenotypesResult":

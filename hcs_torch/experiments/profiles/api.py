@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
     from hcs_torch.experiments.profiles.method.result import ProfilesResult
+    from hcs_torch.run.result import Result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,12 +49,14 @@ class ProfilesKeys(RunKeys, total=False):
 
 @with_settings(ProfilesConfig)
 def profiles(
-    input: "TableSource | AnnData | None" = None, layout: "TableSource | None" = None, **settings: Unpack[ProfilesKeys]
+    input: "TableSource | AnnData | Result | None" = None,
+    layout: "TableSource | None" = None,
+    **settings: Unpack[ProfilesKeys],
 ) -> "ProfilesResult":
     """Profile the wells of an imaging screen, as ``hcs-torch experiment=profiles`` does.
 
-    ``input`` is a path, a DataFrame or AnnData, with a row a well or a cell. Nothing is written unless ``out`` is
-    given. Without ``input``, a simulated screen is analysed.
+    ``input`` is a path, a DataFrame or AnnData, with a row a well or a cell, or the result of ``images``. Nothing is
+    written unless ``out`` is given. Without ``input``, a simulated screen is analysed.
 
     >>> result = profiles()
     >>> len(result.activity), int((result.mechanisms["fdr"] < 0.05).sum())

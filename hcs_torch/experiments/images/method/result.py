@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import pandas as pd
 
@@ -26,3 +27,7 @@ class ImagesResult(Result):
     def cells(self) -> pd.DataFrame:
         """A row a cell."""
         return self.read_cells()
+
+    def measurements(self, rows: Literal["cells", "wells"]) -> pd.DataFrame:
+        """The table that another experiment reads from this run's folder."""
+        return self.cells if rows == "cells" else self.wells
