@@ -181,3 +181,15 @@ def test_edges_grow_in_step_with_the_treatments(run, result, screen, drawn):
     assert found.distances.empty
     assert len(result.distances) == len(result.nodes)
     assert len(found.nodes) / 2 <= len(found.edges) < len(found.nodes) < len(result.edges)
+
+
+def test_a_spoilt_control_well_is_no_part_of_the_controls_penetrance_or_of_z_prime(run):
+    result = run(max_clusters=2, starts=1)
+    controls = result.wells[result.wells["role"] == "control"]
+    sound = controls[controls["penetrance"] < 0.3]
+    assert len(sound) == len(controls) - 1
+    row = result.treatments.set_index("role").loc["control"]
+    assert row["penetrance"] == pytest.approx(sound["outside"].sum() / sound["cells"].sum())
+    assert row["high"] < 0.06
+    assert result.plates["control_penetrance"].max() < 0.06
+    assert result.plates["z_prime"].min() > 0.5

@@ -127,10 +127,14 @@ def _test(
     result.wells = wells = result.wells.assign(in_model=scored.in_model, **scored.well_means.shifts)
     if result.fitted or doubt:
         checks.check_control_cells(wells, len(result.features), doubt, ledger)
+    spoilt = np.zeros(len(wells), bool)
     if not doubt:
         chance, corrected = shifts.chance_shifts(cells, scored, options.seed), positions if options.position else None
         treatments, null = hits.call_hits(wells, result.treatments, chance, corrected, options)
         checks.check_control_wells(wells, null, ledger)
+        if null and null.spoilt.any():
+            spoilt = null.spoilt
+            treatments = penetrance.with_penetrance_of(wells[~spoilt], treatments)
         of_a_hit = wells["treatment"].map(treatments.set_index("treatment")["hit"]).astype("boolean")
         reached = penetrance.reaches_the_cut(wells, options)
         wells["hit"] = (reached & of_a_hit).where(reached.notna() & of_a_hit.notna())
@@ -140,7 +144,7 @@ def _test(
         result.treatments = treatments.assign(hit_wells=treatments["treatment"].map(hit_wells))
         result.null_source = null.source if null else ""
     result.genes = penetrance.gene_table(result.treatments, options)
-    result.plates = penetrance.plate_table(wells, options.nu, ledger)
+    result.plates = penetrance.plate_table(wells, spoilt, options.nu, ledger)
     hit_share = len(result.hits) / max(result.treatments["hit"].count(), 1)
     positions.check(scored.well_means.share, options.position, hit_share, ledger)
     checks.check_positives(result.treatments, result.plates, options, ledger)

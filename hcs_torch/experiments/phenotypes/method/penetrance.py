@@ -66,10 +66,27 @@ def treatment_table(wells: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
         table[f"{column}_share"] = groups[column].sum() / groups["cells_read"].sum()
     if "poor_quality_share" in table:
         _note_uneven_quality(table["poor_quality_share"], table["role"] == CONTROL, ledger)
+    table = table.join(_pooled(wells)).assign(p=np.nan, fdr=np.nan, hit_wells=0, hit=_no_calls(table))
+    return _most_penetrant_first(table)
+
+
+def with_penetrance_of(wells: pd.DataFrame, treatments: pd.DataFrame) -> pd.DataFrame:
+    """``treatments`` with the penetrance of these ``wells`` alone. One that has none of them keeps its own."""
+    table, pooled = treatments.set_index("treatment"), _pooled(wells)
+    table.loc[pooled.index, pooled.columns] = pooled
+    return _most_penetrant_first(table)
+
+
+def _pooled(wells: pd.DataFrame) -> pd.DataFrame:
+    """Each treatment's penetrance, its SD between the ``wells``, and its interval."""
+    groups = wells.groupby("treatment")
+    table = groups[["cells"]].sum()
     table["penetrance"] = groups["outside"].sum(min_count=1).astype(float) / table["cells"]
     table["sd"] = groups["penetrance"].std()
-    table = table.assign(**wilson(table["penetrance"], _effective_cells(wells, table)))
-    table = table.assign(p=np.nan, fdr=np.nan, hit_wells=0, hit=_no_calls(table))
+    return table.assign(**wilson(table["penetrance"], _effective_cells(wells, table))).drop(columns="cells")
+
+
+def _most_penetrant_first(table: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index().sort_values("penetrance", ascending=False, kind="stable", ignore_index=True)
 
 
@@ -110,9 +127,12 @@ def gene_table(treatments: pd.DataFrame, options: PhenotypesOptions) -> pd.DataF
     )
 
 
-def plate_table(wells: pd.DataFrame, expected: float, ledger: Ledger) -> pd.DataFrame:
-    """A row a plate and positive control: the controls' penetrance, and Z' of penetrance against them."""
-    scored = wells[wells["penetrance"].notna()]
+def plate_table(wells: pd.DataFrame, spoilt: np.ndarray, expected: float, ledger: Ledger) -> pd.DataFrame:
+    """A row a plate and positive control: the controls' penetrance, and Z' of penetrance against them.
+
+    Controls that are ``spoilt`` (wells,) are no part of either.
+    """
+    scored = wells[wells["penetrance"].notna() & ~spoilt]
     controls = scored[scored["role"] == CONTROL].groupby("plate")
     plates = wells.groupby("plate", sort=False).agg(
         wells=("well", "size"), cells=("cells", "sum"), hit_wells=("hit", "sum")

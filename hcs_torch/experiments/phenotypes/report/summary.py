@@ -33,8 +33,11 @@ def headline(result: PhenotypesResult) -> dict[str, float]:
     figures = {"cells": int(wells["cells"].sum()), "features": len(result.features)}
     if not result.model:
         return {**figures}
-    controls = wells[(wells["role"] == CONTROL) & (wells["cells"] > 0)]
-    share = {"control_penetrance": float(controls["outside"].sum() / controls["cells"].sum())} if len(controls) else {}
+    plates = result.plates.drop_duplicates("plate")
+    cells = plates["control_cells"]
+    share = (
+        {"control_penetrance": float((plates["control_penetrance"] * cells).sum() / cells.sum())} if cells.any() else {}
+    )
     found = {"hits": len(result.hits), "cell_loss": int(result.treatments["cell_loss"].sum())}
     return {**figures, **share, **found, "clusters": len(result.clusters), "edges": len(result.edges)}
 
