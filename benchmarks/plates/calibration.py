@@ -33,9 +33,15 @@ def trial(
     return Trial(real[role == "sample"], scores.index.isin(result.hits["treatment"]), result.ledger, scores["p"])
 
 
-def skewed(stack: Stack) -> None:
-    """A log-normal readout with a CV of 30%, as a reporter's or an infection's is."""
-    stack.signal *= np.exp(0.3 * stack.noise)
+def skewed(stack: Stack, log_sd: float = 0.3) -> None:
+    """A log-normal readout, as a reporter's or an infection's is."""
+    stack.signal *= np.exp(log_sd * stack.noise)
+    stack.noise[:] = 0
+
+
+def coarse(stack: Stack) -> None:
+    """Wells are scored in steps of a fifth of the untreated signal."""
+    stack.signal = (5 * stack.values()).round() / 5
     stack.noise[:] = 0
 
 
@@ -72,6 +78,10 @@ CALIBRATION = Calibration(
         "replicates that share noise": scenario(flaws.heavy_tails, flaws.shared_noise, power=0.7),
         "a skewed readout": scenario(skewed, bright=True, power=0.4),
         "a fifth are hits": scenario(flaws.edges, share=0.2, power=0.85, also_empty=False),
+        "half are hits, and edges": scenario(flaws.edges, share=0.5, power=0.9, also_empty=False, quick=2),
+        "nearly all are hits, and gradients": scenario(flaws.gradients, share=0.9, power=0.9, also_empty=False),
+        "coarse scores, and edges": scenario(flaws.edges, coarse, power=0.35),
+        "a skewed readout that falls": scenario(partial(skewed, log_sd=0.35), power=0.18),
         "several at once": scenario(*SEVERAL, power=0.4),
     },
 )

@@ -33,12 +33,15 @@ class Stack:
         """A random number for each plate."""
         return self.random.uniform(low, high, (*self.signal.shape[:2], 1, 1))
 
+    def values(self) -> np.ndarray:
+        """What the reader gives."""
+        return np.minimum(self.signal + NOISE * (1 + self.signal) / 2 * self.noise, self.ceiling)
+
     def table(self, **layout: np.ndarray) -> pd.DataFrame:
         """A row a well that was read. The columns of the ``layout`` are (library plates, rows, columns)."""
         source, copy, row, column = np.indices(self.signal.shape).reshape(4, -1)
-        value = np.minimum(self.signal + NOISE * (1 + self.signal) / 2 * self.noise, self.ceiling)
         wells = {"plate": np.char.add(source.astype(str), np.array(list("abc"))[copy])}
-        wells |= {"well": well_names(row + 1, column + 1), "signal": (20_000 * value).round().ravel()}
+        wells |= {"well": well_names(row + 1, column + 1), "signal": (20_000 * self.values()).round().ravel()}
         return pd.DataFrame(wells | {name: part[source, row, column] for name, part in layout.items()}).dropna()
 
 

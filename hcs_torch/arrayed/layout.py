@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from hcs_torch.ops.plates.position import plate_format
+from hcs_torch.ops.plates.position import PositionModel, plate_format
 from hcs_torch.ops.segments import Segments, padded_members, take
 from hcs_torch.tables.roles import NEGATIVE, POSITIVE, SAMPLE
 
@@ -52,6 +52,12 @@ class WellIndex:
         on_plates = pd.DataFrame({"run": self.wells["run"], "gene": self._numbered([])})[self.is_sample]
         one_dose_a_plate = len(on_plates.drop_duplicates()) == self.treatment_counts.sum()
         return self._numbered([]) if one_dose_a_plate else self.treatment
+
+    def position_model(self, samples: pd.Series | np.ndarray, controls: bool = False) -> PositionModel:
+        """A model of position for some ``samples`` and the negative ``controls``, each of which counts by itself."""
+        own = len(self.wells) + np.arange(len(self.wells))
+        treatment = np.select([samples, self.is_negative & controls], [self.occupant, own], -1)
+        return PositionModel(self.run, self.row - 1, self.column - 1, self.tensor(treatment))
 
     @cached_property
     def treatment_counts(self) -> np.ndarray:

@@ -11,7 +11,8 @@ from hcs_torch.arrayed.layout import WellIndex
 from hcs_torch.arrayed.screen import Screen, has_doses
 from hcs_torch.ops.plates.neighbours import ODD_WELL, SQUARE, STREAKS, as_low_nearby, odd_patches
 from hcs_torch.ops.plates.normalize import correlation
-from hcs_torch.ops.plates.scale import is_rare_count, plate_levels, spread_about_zero
+from hcs_torch.ops.plates.readouts import is_rare_count, rounding_sd
+from hcs_torch.ops.plates.scale import plate_levels, spread_about_zero
 from hcs_torch.ops.segments import take, take_padded
 from hcs_torch.ops.sort import mad, median
 
@@ -27,6 +28,7 @@ LEAST_AGREEMENT, GOOD_AGREEMENT, FULL_AGREEMENT = 0.25, 0.6, 0.8  # shares of th
 UNTREATED_SD = 1.4  # times a plate's own, for its replicates to have had a treatment that it lacks
 DEAD_GAP = 3.0  # SDs between two parts of a plate, and how many times its replicates' gap that must be
 DEAD_FEATURES = 0.25  # the share that must show it; many, such as shapes, do not tell dead wells from living ones
+COARSE = 3.0  # times the SD of rounding; a smaller MAD is 0 or one step, as chance has it
 NO_SPREAD, ODD_SPREAD, WILD_SPREAD = 1e-6, 1.7, 3.0  # times the usual
 
 
@@ -48,11 +50,11 @@ class Replicates:
         self.stands_out = _is_strong(self.z)
         conditions = screen.runs["condition"]
         self.peers = [index.tensor(runs) for runs in conditions.groupby(conditions).indices.values()]
-        spread = mad(samples).masked_fill_(
-            self.is_count | index.tensor(index.treatment_counts < FEWEST_PAIRS), torch.nan
-        )
-        self.log_spread = median(self._against_peers(spread / gain).clamp_(min=NO_SPREAD / 2).log().T).float()
+        spread = mad(samples) / gain
         sd = samples.square_().nanmean(2).sqrt_() / gain  # unlike the MAD, it grows with the hits
+        spread = spread.where((median(spread) > COARSE * rounding_sd(raw))[:, None], sd)
+        spread.masked_fill_(self.is_count | index.tensor(index.treatment_counts < FEWEST_PAIRS), torch.nan)
+        self.log_spread = median(self._against_peers(spread).clamp_(min=NO_SPREAD / 2).log().T).float()
         self.log_sd = median((sd / median(sd)[:, None]).log().T).float()
         if screen.placed:
             # Gradients would agree, or agree when turned, whatever the wells hold.

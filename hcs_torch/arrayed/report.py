@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from hcs_torch.arrayed.normalise import COUNT_ROOT, SKEW_ROOT
 from hcs_torch.arrayed.quality import FAILED, USED
 from hcs_torch.arrayed.stage import Plates, run_labels
 from hcs_torch.errors import counted
@@ -82,8 +83,9 @@ def plate_methods(plates: Plates) -> str:
     }
     if plates.method in classical:
         return " ".join([*sentences, classical[plates.method]])
-    if features["root"].any():
-        sentences.append(f"Square roots were taken of {counted(features['root'].sum(), 'count feature')}.")
+    for root, name, kind in ((COUNT_ROOT, "Square", "count"), (SKEW_ROOT, "Cube", "skewed")):
+        if count := int((features["root"] == root).sum()):
+            sentences.append(f"{name} roots were taken of {counted(count, f'{kind} feature')}.")
     if plates.position_removed:
         sentences.append(
             "Effects of the distance from the rim, row, column, region and well were estimated by robust backfitting "

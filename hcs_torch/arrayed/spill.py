@@ -6,6 +6,8 @@ from torch import Tensor
 
 from hcs_torch.arrayed.layout import WellIndex
 from hcs_torch.ops.plates.neighbours import spill_shares, spilt
+from hcs_torch.ops.plates.normalize import thinned
+from hcs_torch.ops.sort import median
 
 # Rows and columns from the source. A head of 96 tips visits every second well of 384.
 DIRECTIONS = ((0, 1), (0, -1), (1, 0), (-1, 0), (0, 2), (0, -2), (2, 0), (-2, 0), (1, 1), (1, -1), (-1, 1), (-1, -1))
@@ -29,6 +31,7 @@ class Spill:
 
         Spill is positive. Only in a feature that is ``known`` to have some can too much have been taken off.
         """
-        shares = spill_shares(z, self.receivers)
+        # Among mostly active samples, a strong well's neighbours are active too, spill or none.
+        shares = spill_shares(z - median(thinned(z))[:, None], self.receivers)
         shares = shares.where((shares > 0) | known[:, None], 0)
         return spilt(z, shares, self.givers) if shares.any() else None, shares.amax(1)

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from hcs_torch.arrayed.checks import check_neighbours, check_plates, check_position
 from hcs_torch.arrayed.layout import WellIndex
-from hcs_torch.arrayed.normalise import Normalised, Normaliser
+from hcs_torch.arrayed.model import Normalised
+from hcs_torch.arrayed.normalise import COUNT_ROOT, SKEW_ROOT, Normaliser
 from hcs_torch.arrayed.options import PlateOptions
 from hcs_torch.arrayed.quality import USED, Quality, judge_plates
 from hcs_torch.arrayed.screen import Screen, has_doses
@@ -37,10 +38,10 @@ class Plates:
 
     wells: pd.DataFrame  # as `Screen.wells`
     conditions: pd.DataFrame  # as `Screen.conditions`
-    features: pd.DataFrame  # a row each: name, usable, root, by_controls, spill, and position: its SD over the noise's
+    features: pd.DataFrame  # name, usable, root, least_sd, by_controls, spill, and position: its SD over the noise's
     z: Tensor  # (features, wells) float32; the input's values under normalize=none
     position: Tensor  # (the first features, wells) what was taken off z
-    centre: Tensor  # (features, runs): a well's corrected value is centre + z * scale, squared where `root`
+    centre: Tensor  # (features, runs): a well's corrected value is centre + z * scale, to the power of `root`
     scale: Tensor  # (features, runs)
     local: Tensor  # (features, spots) a further factor on the scale, where the rim, a row or a column is noisier
     spot: np.ndarray  # (wells,) each one's column of `local`
@@ -60,8 +61,14 @@ class Plates:
         if self.method != "none":
             level = level.where(level.abs() > LEAST_LEVEL * scale, torch.nan)
         ratio = (take(centre, run) + z * take(scale, run)) / take(level, run)
-        root = torch.tensor(self.features["root"].to_numpy()[features], device=device)
-        return 100 * ratio.square().where(root[:, None], ratio).nan_to_num_(torch.nan, torch.nan, torch.nan)
+        if (root := self.features["root"].to_numpy()[features]).max() > 1:
+            ratio = ratio.pow(torch.tensor(root[:, None], device=device))
+        return 100 * ratio.nan_to_num_(torch.nan, torch.nan, torch.nan)
+
+    def least_sd(self, runs: list[int] | slice = slice(None)) -> Tensor:
+        """The SD (features,) that counting or rounding alone gives the z of a typical one of some ``runs``."""
+        least = torch.tensor(self.features["least_sd"].to_numpy(), device="cpu")
+        return (least / median(self.scale[:, runs])).float().nan_to_num_()
 
     def table(self, condition: str = "condition") -> pd.DataFrame:
         """Each well's identifiers and z-scores. ``condition`` is the name of that column."""
@@ -80,11 +87,18 @@ def wide_table(about: pd.DataFrame, values: Tensor, names: pd.Series) -> pd.Data
 
 
 def correct_plates(
-    screen: Screen, options: PlateOptions, device: torch.device, ledger: Ledger, *, leave_position: bool = False
+    screen: Screen,
+    options: PlateOptions,
+    device: torch.device,
+    ledger: Ledger,
+    *,
+    leave_position: bool = False,
+    unskew: bool = False,
 ) -> Plates:
     """Judge, normalise and check the plates of ``screen``, a block of features at a time.
 
-    ``leave_position`` is for a caller that has a position model of its own.
+    ``leave_position`` is for a caller that has a position model of its own. ``unskew`` is for one that tests single
+    features in both directions: a skewed readout cannot fall by many SDs, but its cube root can.
     """
     with ledger.stage("judge plates"):
         index = WellIndex(screen.wells, device)
@@ -100,7 +114,7 @@ def correct_plates(
             index = WellIndex(screen.wells, device)
     options = replace(options, position=False) if leave_position else options
     with ledger.stage("normalise"):
-        normaliser = Normaliser(index, screen.placed, options)
+        normaliser = Normaliser(index, screen.placed, options, unskew)
         plates = _normalise(screen, normaliser, quality, ledger)
     check_plates(quality, ledger)
     if options.normalize == "auto" and options.position and screen.placed:
@@ -128,13 +142,13 @@ def _normalise(screen: Screen, normaliser: Normaliser, quality: Quality, ledger:
         done = normaliser(raw)
         z[block].copy_(done.z)
         position[block].copy_(done.position[: len(position[block])])
-        kept = ("centre", "scale", "root", "by_controls", "noisier", "local", "spill")
+        kept = ("centre", "scale", "root", "least_sd", "by_controls", "noisier", "local", "spill")
         return {name: getattr(done, name) for name in kept} | _described(raw, done, index)
 
     bytes_each = len(screen.wells) * BYTES_PER_VALUE
     blocks = in_blocks(work, len(names), bytes_each, index.device, "Normalising plates", CPU_BYTES)
     parts = {name: torch.cat([block[name] for block in blocks]).cpu() for name in blocks[0]}
-    flags = {name: parts[name].numpy() for name in ("usable", "root", "by_controls", "position", "spill")}
+    flags = {name: parts[name].numpy() for name in ("usable", "root", "least_sd", "by_controls", "position", "spill")}
     features = pd.DataFrame({"name": names, **flags})
     _account(features, parts, run_labels(screen.runs), normaliser.method, ledger)
 
@@ -204,8 +218,10 @@ def _account(features: pd.DataFrame, parts: dict[str, Tensor], labels: np.ndarra
         ledger.note(
             f"Missing or infinite: {counted(missing.sum(), 'value')} in {counted((missing > 0).sum(), 'feature')}."
         )
-    if (counts := names[features["root"] & usable]).size:
+    if (counts := names[(features["root"] == COUNT_ROOT) & usable]).size:
         ledger.note(f"Rare counts were scored by their square roots: {some(counts, 3)}.")
+    if (skewed := names[(features["root"] == SKEW_ROOT) & usable]).size:
+        ledger.note(f"Skewed readouts were scored by their cube roots: {some(skewed, 3)}.")
     if method == "auto" and (active := names[features["by_controls"] & usable]).size:
         ledger.note(f"The negative controls set the centre and scale, not the samples, for {some(active, 3)}.")
     if (noisy := labels[(parts["noisier"] > 1).float().mean(0).numpy() >= 0.5]).size:

@@ -11,6 +11,7 @@ from hcs_torch.run.runner import result_of, with_settings
 
 if TYPE_CHECKING:
     from hcs_torch.experiments.doses.method.analysis import DosesResult
+    from hcs_torch.run.result import Result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +31,7 @@ class DosesKeys(PlateKeys, total=False):
 
 @with_settings(DosesConfig)
 def doses(
-    input: "TableSource | None" = None, layout: "TableSource | None" = None, **settings: Unpack[DosesKeys]
+    input: "TableSource | Result | None" = None, layout: "TableSource | None" = None, **settings: Unpack[DosesKeys]
 ) -> "DosesResult":
     """Fit every dose-response curve of a screen, as ``hcs-torch experiment=doses`` does.
 

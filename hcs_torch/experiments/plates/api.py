@@ -12,6 +12,7 @@ from hcs_torch.run.runner import result_of, with_settings
 
 if TYPE_CHECKING:
     from hcs_torch.experiments.plates.method.analysis import PlatesResult
+    from hcs_torch.run.result import Result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +33,7 @@ class PlatesKeys(PlateKeys, total=False):
 
 @with_settings(PlatesConfig)
 def plates(
-    input: "TableSource | None" = None, layout: "TableSource | None" = None, **settings: Unpack[PlatesKeys]
+    input: "TableSource | Result | None" = None, layout: "TableSource | None" = None, **settings: Unpack[PlatesKeys]
 ) -> "PlatesResult":
     """Call the hits of an arrayed screen of genes or compounds, as ``hcs-torch experiment=plates`` does.
 

@@ -38,6 +38,6 @@ def analyse(config: "PlatesConfig", files: Files, ledger: Ledger) -> Outcome:
 def _plates(config: "PlatesConfig", files: Files, ledger: Ledger) -> Plates:
     """The corrected plates. The raw values, which are much of the peak memory, end with this function."""
     screen = read_screen(config.input, files, config, config.decimal, ledger)
-    plates = correct_plates(screen, config, choose_device(config.device), ledger)
+    plates = correct_plates(screen, config, choose_device(config.device), ledger, unskew=True)
     note_doses(plates, ledger)
     return plates

@@ -13,12 +13,11 @@ BIWEIGHT = 4.0  # SDs at which a well stops pulling on its plate's centre
 CENTRE_STEPS = 3
 TAIL = 0.99  # a MAD is no measure of spread if it is under ...
 LEAST_SPREAD = 1e-3  # ... this share of that quantile of the deviations: most wells then hold one value
-RARE_COUNT = 10  # whole numbers with a median up to this are counts, whose variance grows with their mean
-POISSON_SD = 0.5  # of the square root of a count
 CLEARLY_POSITIVE = 2.0  # MADs between 0 and the level of a readout that can be taken relative to its plate
 NOISIER_Z = 3.0  # standard errors by which a plate must be noisier than the screen to get a scale of its own
 MAD_ERROR = 1.17  # the standard error of a MAD, as a share of it, times the root of the number of wells
 SIDE_ERROR = 1.46  # the same for the mean of normal values whose negative ones are set to 0
+LEAST_SIDE = 0.5  # SDs, for the usual size of one side; noise gives 0.7 to 0.8, and ties can make it 0
 LOUDEST = 6.0  # SDs; a hit counts for no more towards the noise of its row
 
 
@@ -44,21 +43,6 @@ def spread_about_zero(deviations: Tensor) -> Tensor:
         return spread
     degenerate = spread <= LEAST_SPREAD * quantile(size, TAIL)
     return spread.where(~degenerate, size.square_().nanmean(-1).sqrt())
-
-
-def is_rare_count(values: Tensor) -> Tensor:
-    """Which of ``values`` (features, wells) are small counts.
-
-    >>> is_rare_count(torch.tensor([[0.0, 0, 50], [0, 0.5, 1], [90, 100, 110]])).tolist()
-    [True, False, False]
-    """
-
-    def is_whole(part: Tensor) -> Tensor:
-        return part.round().abs_().sub_(part).abs_().nan_to_num_(0).amax(1) == 0
-
-    if not (may_be := is_whole(thinned(values))).any():
-        return may_be
-    return is_whole(values) & (2 * (values <= RARE_COUNT).sum(1) >= (~values.isnan()).sum(1))
 
 
 def plate_levels(reference: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -104,7 +88,7 @@ def excess_noise(z: Tensor) -> Tensor:
     """
     above, below = (median(torch.threshold(side, 0, torch.nan)) for side in (z, -z))
     quieter = torch.minimum(above, below)
-    excess = quieter / median(quieter)[:, None]
+    excess = quieter / median(quieter).clamp_(min=LEAST_SIDE)[:, None]
     error = MAD_ERROR / (present(z) / 2).sqrt()
     return excess.where(excess.log() > NOISIER_Z * error, 1)
 
@@ -128,7 +112,7 @@ def local_noise(z: Tensor, is_rim: Tensor) -> Tensor:
 
     def excess(groups: Tensor, usual: Callable[[Tensor], Tensor]) -> Tensor:
         quieter = groups[1:].amin(0) / groups[0]
-        ratio = (quieter / usual(quieter)[:, None]).nan_to_num_(1, 1)
+        ratio = (quieter / usual(quieter).clamp(min=LEAST_SIDE)[:, None]).nan_to_num_(1, 1)
         return ratio.where(ratio.log() > NOISIER_Z * SIDE_ERROR / groups[0].sqrt(), 1)
 
     rows, columns = excess(sums.sum(3), median)[:, :, None], excess(sums.sum(2), median)[:, None]

@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from hcs_torch.arrayed.normalise import COUNT_ROOT
 from hcs_torch.arrayed.screen import Screen
 from hcs_torch.arrayed.stage import FEWEST_FOR_PERCENT, Plates, correct_plates
 from hcs_torch.errors import InputError, some
@@ -89,7 +90,7 @@ def _with_lone_controls(plates: Plates) -> Plates:
 def _has_percentages(plates: Plates) -> np.ndarray:
     """Which features have controls far enough above 0 to divide by. Counts always do, where the controls have any."""
     level = median(plates.centre / plates.scale + plates.control).numpy()
-    return level > np.where(plates.features["root"], 0.5, CLEAR_OF_ZERO)
+    return level > np.where(plates.features["root"] == COUNT_ROOT, 0.5, CLEAR_OF_ZERO)
 
 
 def _responses(plates: Plates, is_percent: np.ndarray, features: slice | list[int], device: torch.device) -> Tensor:

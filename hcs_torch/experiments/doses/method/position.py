@@ -17,7 +17,6 @@ from hcs_torch.arrayed.stage import Plates
 from hcs_torch.experiments.doses.method.drift import FEWEST_SLIGHT, SLIGHT
 from hcs_torch.experiments.doses.method.titrations import PERCENT, Titrations
 from hcs_torch.ops.blocks import in_blocks
-from hcs_torch.ops.plates.position import PositionModel
 from hcs_torch.ops.segments import Segments, padded_members, take, take_padded
 from hcs_torch.ops.sort import median, quantile, robust_sd
 
@@ -84,9 +83,7 @@ class _Surface:
         self.series_wells = Segments.of(self.well_series)
         self.places = _shared_places(index, wells, series[step])
         self.is_negative = index.tensor(index.is_negative)
-        own = len(index.wells) + np.arange(len(index.wells))  # each control counts as a treatment
-        treatment = np.select([in_series, index.is_negative], [index.occupant, own], -1)
-        self.model = PositionModel(index.run, index.row - 1, index.column - 1, index.tensor(treatment))
+        self.model = index.position_model(in_series, controls=True)
 
     def of(self, change: Tensor, is_percent: Tensor, slight: Tensor) -> tuple[Tensor, Tensor]:
         """What position adds to each well's ``change`` from its controls, and the SD of that over the noise's."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 import torch
 
+from hcs_torch.arrayed.model import FEWEST_CONTROL_DEGREES
 from hcs_torch.arrayed.offtargets import offtarget_table, seed_members
 from hcs_torch.arrayed.reagents import Library, group_reagents, reagent_means
 from hcs_torch.arrayed.stage import Plates
@@ -16,10 +17,10 @@ from hcs_torch.experiments.plates.options import PlatesOptions
 from hcs_torch.ledger import Ledger
 from hcs_torch.ops.device import choose_device
 from hcs_torch.ops.plates.position import FEWEST_TREATMENTS
-from hcs_torch.ops.sort import median
+from hcs_torch.ops.sort import median, robust_sd
 from hcs_torch.run.offers import Offer, RankingOffer
 from hcs_torch.run.result import Result, empty_table
-from hcs_torch.tables.roles import SAMPLE
+from hcs_torch.tables.roles import NEGATIVE, SAMPLE
 
 MOST_UNCONFIRMED = 0.1  # of treatments; a few always lose a well
 FAR_CONTROLS = 3.0  # SDs between the negative controls and the samples, at which the controls would be hits
@@ -104,6 +105,16 @@ def _check_confirmation(scores: pd.DataFrame, hits: pd.DataFrame, ledger: Ledger
     )
 
 
+def _distance_from_controls(plates: Plates) -> torch.Tensor:
+    """Between each feature's samples and negative controls, in SDs of those that vary less."""
+    distance, negatives = median(plates.control).abs(), plates.wells[plates.wells["role"] == NEGATIVE]
+    if len(negatives) - negatives["run"].nunique() >= FEWEST_CONTROL_DEGREES:
+        scatter = robust_sd(plates.z[:, negatives.index.tolist()] - plates.control[:, negatives["run"].tolist()])
+        scatter = scatter.maximum(plates.least_sd())
+        distance /= scatter.clamp(max=1).where(scatter > 0, 1)
+    return distance.nan_to_num_()
+
+
 def _check_null(plates: Plates, library: Library, hits: pd.DataFrame, ledger: Ledger) -> None:
     """Whether the wells that stood for no effect can do so."""
     name, treatments = "Reference wells", int((library.groups["role"] == SAMPLE).sum())
@@ -128,7 +139,7 @@ def _check_null(plates: Plates, library: Library, hits: pd.DataFrame, ledger: Le
         ledger.check(
             name, "warn", f"The samples mark no effect, but a plate has only {on_a_plate:.0f} treatments. {remedy}"
         )
-    elif (apart := median(plates.control).abs().nan_to_num()).max() > FAR_CONTROLS:
+    elif (apart := _distance_from_controls(plates)).max() > FAR_CONTROLS:
         feature = plates.features["name"].iloc[int(apart.argmax())]
         detail = f"The samples mark no effect, but lie {apart.max():.1f} SDs from the negative controls in {feature}"
         ledger.check(

@@ -12,9 +12,8 @@ from hcs_torch.arrayed.stage import Plates
 from hcs_torch.ops.blocks import in_blocks
 from hcs_torch.ops.multiple_testing import adjust
 from hcs_torch.ops.plates.hits import Design, treatment_test
-from hcs_torch.ops.plates.scale import POISSON_SD
 from hcs_torch.ops.segments import take
-from hcs_torch.ops.sort import argsort, median
+from hcs_torch.ops.sort import argsort
 from hcs_torch.tables.roles import NEGATIVE, SAMPLE
 
 BYTES_PER_VALUE = 96
@@ -92,15 +91,14 @@ def _score_condition(
     features = library.columns["at"].to_numpy()[columns]
     controls = (here & (plates.wells["role"] == NEGATIVE)).sum() / plates.wells["run"][here].nunique()
     control_error = np.where(plates.features["by_controls"], CENTRE_VARIANCE / max(controls, 1), np.nan)
-    scale = median(plates.scale[:, plates.wells["run"][here].unique().tolist()]).float()
-    counting_sd = (POISSON_SD / scale).where(torch.tensor(plates.features["root"].to_numpy(), device="cpu"), 0)
+    least_sd = plates.least_sd(plates.wells["run"][here].unique().tolist())
 
     def work(block: slice) -> None:
         rows, at = columns[block].tolist(), features[block].tolist()
         z = take(plates.z[at].to(device), chosen)
         corrected = z if by_seeds is None else z - take(by_seeds[rows], unit)
         test = treatment_test(
-            corrected, design, torch.tensor(control_error[at], device=device), counting_sd[at].to(device)
+            corrected, design, torch.tensor(control_error[at], device=device), least_sd[at].to(device)
         )
         # Of equal p-values, such as those that one spoilt well sets, the larger effect comes first.
         order = argsort(test.log_p - 1e-9 * test.effect.abs())
