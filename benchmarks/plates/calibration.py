@@ -80,7 +80,7 @@ CALIBRATION = Calibration(
         "a fifth are hits": scenario(flaws.edges, share=0.2, power=0.85, also_empty=False),
         "half are hits, and edges": scenario(flaws.edges, share=0.5, power=0.9, also_empty=False, quick=2),
         "nearly all are hits, and gradients": scenario(flaws.gradients, share=0.9, power=0.9, also_empty=False),
-        "coarse scores, and edges": scenario(flaws.edges, coarse, power=0.35),
+        "coarse scores, and edges": scenario(flaws.edges, coarse, power=0.65),
         "a skewed readout that falls": scenario(partial(skewed, log_sd=0.35), power=0.18),
         "several at once": scenario(*SEVERAL, power=0.4),
     },

@@ -125,7 +125,7 @@ class ConditionModel:
         """``values`` without position, their centre and scale, and the features in which the controls set those."""
         if self.position is None:
             return values, *self._fit(values, least_sd)[:2]
-        corrected = _without_position(values, values + self.only_samples, self.position)
+        corrected = _without_position(values, values + self.only_samples, self.position, least_sd)
         fit, by_controls, may_be_rich = self._fit(corrected, least_sd)
         if len(rich := may_be_rich.nonzero()[:, 0]):
             by_inert = self._without_position_of_inert(values[rich], corrected[rich], least_sd[rich])
@@ -148,7 +148,7 @@ class ConditionModel:
             towards_hits = z * z.nanmean((1, 2), keepdim=True).sign_()
             is_active = (towards_hits > ACTIVE_WELL) | (towards_hits < -(ACTIVE_WELL if number else DEEPEST_EDGE))
             inert = (values + self.only_inert).masked_fill_(is_active, torch.nan)
-            corrected = _without_position(values, inert, self._position_with_controls)
+            corrected = _without_position(values, inert, self._position_with_controls, least_sd)
         return corrected
 
     def _from_controls(self, values: Tensor, least_sd: Tensor) -> Tensor:
@@ -200,10 +200,10 @@ class ConditionModel:
         return fit._replace(centre=centre.where(predicted, fit.centre), gain=gain.where(predicted, fit.gain))
 
 
-def _without_position(values: Tensor, reference: Tensor, model: PositionModel) -> Tensor:
+def _without_position(values: Tensor, reference: Tensor, model: PositionModel, least_sd: Tensor) -> Tensor:
     """``values`` less the effects of position that show in ``reference``, which holds some of them."""
     level, gain, relative = (part[..., None] for part in plate_levels(reference))
-    effect = model.surfaces((reference - level).div_(gain).float()).mul_(gain.float()).nan_to_num_()
+    effect = model.surfaces((reference - level).div_(gain).float(), least_sd=least_sd).mul_(gain.float()).nan_to_num_()
     # Where position raises a positive readout it raises its noise too. Dividing where it lowers the readout would
     # blow up noise that does not shrink with it, so there the effect is only subtracted.
     growth = (effect * (relative / level).float().nan_to_num_(0, 0, 0)).clamp_(min=0).add_(1)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.plates import flaws
-from benchmarks.plates.calibration import ROLE, coarse, skewed, trial
+from benchmarks.plates.calibration import ROLE, coarse, skewed
 from hcs_torch import plates
 
 
@@ -58,8 +58,11 @@ def test_steady_whole_numbers_are_no_counts_and_fail_no_plate(level, device):
     pd.testing.assert_frame_equal(plates(wells.assign(signal=10 * wells["signal"])).hits, result.hits, rtol=1e-3)
 
 
-def test_coarse_scores_under_an_edge_make_no_hits():
-    assert not any(trial(seed, False, faults=(flaws.edges, coarse)).called.any() for seed in range(3))
+def test_coarse_scores_lose_their_edge_and_keep_their_hits():
+    wells, real = screen(0.03, (0.1, 0.4), flaws.edges, coarse)
+    result = plates(wells)
+    assert_found(result, real)
+    assert set(result.checks["status"]) == {"pass"}
 
 
 def test_a_skewed_readout_shows_its_inhibitors_and_their_percentages(device):

@@ -115,11 +115,15 @@ class PositionModel:
         surfaces = self.surfaces(gridded.sub_(median(gridded)[..., None]).float(), only_rings)
         return take(surfaces.flatten(1), self.place).to(values.dtype)
 
-    def surfaces(self, centred: Tensor, only_rings: Tensor | None = None) -> Tensor:
-        """The same for float32 values (features, plates, positions) that lie about 0 on each plate."""
+    def surfaces(self, centred: Tensor, only_rings: Tensor | None = None, least_sd: Tensor | None = None) -> Tensor:
+        """The same for float32 values (features, plates, positions) that lie about 0 on each plate.
+
+        Their noise is taken to be at least ``least_sd`` (features,), or every well off a tie would be an outlier.
+        """
+        least_sd = centred.new_zeros(len(centred)) if least_sd is None else least_sd.float()
         present = centred.mul(0).add_(self.is_fitted).nan_to_num_(0)
         centred = centred.nan_to_num(0, 0, 0).mul_(present)
-        surfaces = centred - self._residuals(centred.clone(), present, self._starts(present, only_rings))
+        surfaces = centred - self._residuals(centred.clone(), present, self._starts(present, only_rings), least_sd)
         return surfaces.sub_(_plate_means(surfaces, present)).mul_(self.corrected[:, None].float())
 
     def _starts(self, present: Tensor, only_rings: Tensor | None) -> list[_Fit]:
@@ -132,12 +136,13 @@ class PositionModel:
             starts.append(_Fit(*(part.expand(len(present), -1, -1) for part in _Fit.start(count))))
         return starts
 
-    def _residuals(self, residual: Tensor, present: Tensor, fits: list[_Fit]) -> Tensor:
+    def _residuals(self, residual: Tensor, present: Tensor, fits: list[_Fit], least_sd: Tensor) -> Tensor:
         """Backfit with Huber's weights. Each feature stops by itself, so none depends on the others in its block."""
         final, live = torch.empty_like(residual), torch.arange(len(residual), device=residual.device)
         for _ in range(SWEEPS):
             size = residual.abs()
-            noise = MAD_TO_SD * median(thinned(size.flatten(1)) / thinned(present.flatten(1)))[:, None, None]
+            noise = MAD_TO_SD * median(thinned(size.flatten(1)) / thinned(present.flatten(1)))
+            noise = noise.maximum(least_sd[live])[:, None, None]
             weight = torch.div(HUBER * noise, size, out=size).nan_to_num_(1, 1).clamp_(max=1).mul_(present)
             variance = (weight * residual).square_().sum((1, 2), keepdim=True) / present.sum((1, 2), keepdim=True)
             before = residual.sub_(_plate_means(residual, weight)).clone()
