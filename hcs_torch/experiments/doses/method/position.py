@@ -88,7 +88,9 @@ class _Surface:
     def of(self, change: Tensor, is_percent: Tensor, slight: Tensor) -> tuple[Tensor, Tensor]:
         """What position adds to each well's ``change`` from its controls, and the SD of that over the noise's."""
         likely_inert, enough_inert = self._likely_inert(take(change, self.wells), slight)
-        gradient = self._gradient_of_controls(change).masked_fill_(enough_inert[:, None], 0)
+        gradient = torch.zeros_like(change)
+        if len(unsure := (~enough_inert).nonzero()[:, 0]):
+            gradient[unsure] = self._gradient_of_controls(change[unsure])
         corrected, run = change - gradient, self.index.run
         for number in range(ROUNDS):
             untreated = self._below_onset(self.steps.mean(take(corrected, self.wells)))
