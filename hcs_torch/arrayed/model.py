@@ -128,27 +128,33 @@ class ConditionModel:
         corrected = _without_position(values, values + self.only_samples, self.position, least_sd)
         fit, by_controls, may_be_rich = self._fit(corrected, least_sd)
         if len(rich := may_be_rich.nonzero()[:, 0]):
-            by_inert = self._without_position_of_inert(values[rich], corrected[rich], least_sd[rich])
+            z = self._from_controls(corrected[rich], least_sd[rich])
+            by_inert = self._without_position_of_inert(values[rich], z, least_sd[rich])
             refit, is_rich, _ = self._fit(by_inert, least_sd[rich])
             # That fit may show that position only made the samples look active. But if most lay far from the
             # controls, it has taken that gap for position.
-            were_near = median(self._from_controls(corrected[rich], least_sd[rich]).flatten(1)).abs_() < ACTIVE_MEDIAN
+            were_near = median(z.flatten(1)).abs_() < ACTIVE_MEDIAN
             kept = (is_rich | (by_controls[rich] & were_near)).nonzero()[:, 0]
             for whole, part in zip((corrected, by_controls, *fit), (by_inert, is_rich, *refit), strict=True):
                 whole[rich[kept]] = part[kept]
         return corrected, fit, by_controls
 
-    def _without_position_of_inert(self, values: Tensor, corrected: Tensor, least_sd: Tensor) -> Tensor:
+    def _without_position_of_inert(self, values: Tensor, z: Tensor, least_sd: Tensor) -> Tensor:
         """Among mostly active samples, position shows only in the controls and the samples that lie near them.
 
-        At first, those beyond the controls on the side away from the hits count too: the controls may lie in an edge.
+        At first those are chosen by ``z``, their SDs from the controls, and those on the side away from the hits
+        count too: the controls may lie in an edge.
         """
-        for number in range(INERT_ROUNDS):
-            z = self._from_controls(corrected, least_sd)
+
+        def corrected_by(z: Tensor, reach: float) -> Tensor:
             towards_hits = z * z.nanmean((1, 2), keepdim=True).sign_()
-            is_active = (towards_hits > ACTIVE_WELL) | (towards_hits < -(ACTIVE_WELL if number else DEEPEST_EDGE))
+            is_active = (towards_hits > ACTIVE_WELL) | (towards_hits < -reach)
             inert = (values + self.only_inert).masked_fill_(is_active, torch.nan)
-            corrected = _without_position(values, inert, self._position_with_controls, least_sd)
+            return _without_position(values, inert, self._position_with_controls, least_sd)
+
+        corrected = corrected_by(z, DEEPEST_EDGE)
+        for _ in range(INERT_ROUNDS - 1):
+            corrected = corrected_by(self._from_controls(corrected, least_sd), ACTIVE_WELL)
         return corrected
 
     def _from_controls(self, values: Tensor, least_sd: Tensor) -> Tensor:

@@ -48,7 +48,9 @@ class Normaliser:
         if self.unskew:
             skewed = is_skewed(take_padded(raw, self.index.samples), take_padded(raw, self.index.negatives))
         root = torch.where(is_count, COUNT_ROOT, torch.where(skewed, SKEW_ROOT, 1))
-        values = raw.pow(1 / root[:, None].to(raw.dtype)) if (root > 1).any() else raw
+        values = raw
+        if len(rooted := (root > 1).nonzero()[:, 0]):
+            values = raw.index_copy(0, rooted, raw[rooted].pow(1 / root[rooted, None].to(raw.dtype)))
         least_sd = rounding_sd(values).masked_fill_(is_count, POISSON_SD)
         if len(self.conditions) == 1:
             return self.conditions[0][2].normalise(values, least_sd)._replace(root=root)

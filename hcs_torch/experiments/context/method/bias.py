@@ -8,6 +8,7 @@ what the other genes predict, they count as one gene there, or the complex would
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -43,6 +44,31 @@ class Bias:
 
 
 @dataclass
+class Annotation:
+    """The sets that are tested. Rankings that test the same ones share it."""
+
+    pairs: pd.DataFrame  # a row for each set and gene
+    genes: int
+
+    @cached_property
+    def set_counts(self) -> np.ndarray:
+        """By gene number: in how many sets it is."""
+        return np.bincount(self.pairs["gene"], minlength=self.genes)
+
+    @cached_property
+    def in_same_sets(self) -> csr_array:
+        """Which genes (genes, genes) share nearly all their sets, as those of a complex do. One in no set has none."""
+        gene, owner, sets, blocks = self.pairs["gene"], self.pairs["set"], self.set_counts, []
+        member = csr_array((np.ones(len(gene), np.int32), (gene, owner)), (self.genes, owner.max() + 1))
+        for start in range(0, self.genes, PAIRED_GENES):
+            shared = (member[start : start + PAIRED_GENES] @ member.T).tocoo()
+            shared.data = shared.data >= SAME_SETS * (sets[start + shared.row] + sets[shared.col] - shared.data)
+            shared.eliminate_zeros()
+            blocks.append(shared)
+        return vstack(blocks, "csr", float)
+
+
+@dataclass
 class _Strata:
     """The genes that are alike in one trait."""
 
@@ -60,17 +86,18 @@ class _Strata:
         return (reached - weight / 2) / self.sums(order)[self.number[order]]
 
 
-def bias_of(hit_list: HitList, background: np.ndarray, pairs: pd.DataFrame, genes: int) -> Bias | None:
-    """None if nothing sways the ranking. ``pairs`` has a row for each set and gene, of the sets that are tested."""
+def bias_of(hit_list: HitList, background: np.ndarray, annotation: Annotation) -> Bias | None:
+    """None if nothing sways the ranking."""
+    genes = annotation.genes
     by_name = _outcomes(hit_list, background, genes)
     outcomes = list(by_name.values())
     strata = {
         name: _strata(trait.reindex(range(genes)), background, np.ones(genes))
         for name, trait in hit_list.traits.items()
     }
-    if _usual_set_is_enriched(outcomes, background, pairs):
-        sets = pd.Series(np.bincount(pairs["gene"], minlength=genes))
-        by_sets = _strata(sets, background, _weights(by_name.get("height", outcomes[0]), pairs))
+    if _usual_set_is_enriched(outcomes, background, annotation.pairs):
+        weight = _weights(by_name.get("height", outcomes[0]), annotation)
+        by_sets = _strata(pd.Series(annotation.set_counts), background, weight)
         strata[ANNOTATION] = _rising(by_sets, np.nansum(outcomes, 0), background)
     strata = {name: stratum for name, stratum in strata.items() if any(_sways(stratum, one) for one in outcomes)}
     is_lopsided = hit_list.is_walked and _excess_at_far_end(hit_list.stands_out) > LOPSIDED
@@ -131,33 +158,19 @@ def _usual_set_is_enriched(outcomes: list[np.ndarray], background: np.ndarray, p
     return 2 * usual.size <= z.size or bool((chdtrc(1, usual.sum(1) ** 2 / usual.shape[1]) < SWAY_P).any())
 
 
-def _in_same_sets(pairs: pd.DataFrame, genes: int) -> csr_array:
-    """Which genes (genes, genes) share nearly all their sets, as those of a complex do. One in no set has none."""
-    member = csr_array((np.ones(len(pairs), np.int32), (pairs["gene"], pairs["set"])), (genes, pairs["set"].max() + 1))
-    sets, blocks = member.sum(1), []
-    for start in range(0, genes, PAIRED_GENES):
-        shared = (member[start : start + PAIRED_GENES] @ member.T).tocoo()
-        shared.data = shared.data >= SAME_SETS * (sets[start + shared.row] + sets[shared.col] - shared.data)
-        shared.eliminate_zeros()
-        blocks.append(shared)
-    return vstack(blocks, "csr", float)
-
-
-def _weights(outcome: np.ndarray, pairs: pd.DataFrame) -> np.ndarray:
+def _weights(outcome: np.ndarray, annotation: Annotation) -> np.ndarray:
     """For how much each gene counts: 1, but a complex that its number of sets does not explain is one gene in all.
 
     What that number explains is a line through all genes, to which each complex adds as one.
     """
-    known = ~np.isnan(outcome)
-    pairs = pairs[known[pairs["gene"]]]
-    together = _in_same_sets(pairs, len(outcome))
-    size, log_sets = together.sum(1).clip(min=1), np.log1p(np.bincount(pairs["gene"], minlength=len(outcome)))
+    known, together = ~np.isnan(outcome), annotation.in_same_sets
+    size, log_sets = (together @ known).clip(min=1), np.log1p(annotation.set_counts)
     design = np.c_[np.ones(len(outcome)), log_sets]
     weighted = design.T * known / size
     fit = np.linalg.pinv(weighted @ design) @ weighted  # from outcomes to the line's coefficients
     residual = np.nan_to_num(outcome) - design @ (fit @ np.nan_to_num(outcome))
     variance = 1 / size + (design @ (fit @ fit.T) * design).sum(1)  # of a complex's mean, and of the line there
-    unexplained = chdtrc(1, (together @ residual / size) ** 2 / variance) < SWAY_P
+    unexplained = known & (chdtrc(1, (together @ (residual * known) / size) ** 2 / variance) < SWAY_P)
     return np.where(unexplained, 1 / size, 1.0)
 
 

@@ -1,14 +1,14 @@
 """Gene sets among the hits: two tests of each, and clusters of the terms that say the same."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain, compress
+from itertools import chain, compress, groupby
 
 import numpy as np
 import pandas as pd
 import torch
 
 from hcs_torch.errors import InputError, counted
-from hcs_torch.experiments.context.method.bias import Bias, bias_of
+from hcs_torch.experiments.context.method.bias import Annotation, Bias, bias_of
 from hcs_torch.experiments.context.method.genes import Genes
 from hcs_torch.experiments.context.method.hits import HitList, marks
 from hcs_torch.experiments.context.options import ContextOptions
@@ -115,8 +115,12 @@ def _biases(
 ) -> dict[int, Bias]:
     """Of the lists that have one, by their place."""
     owner = pairs["set"].to_numpy()
-    found = (bias_of(lists[at], backgrounds[at], pairs[tested[at, owner]], genes) for at in range(len(lists)))
-    return {at: bias for at, bias in enumerate(found) if bias}
+    biases: dict[int, Bias] = {}
+    for _, alike in groupby(range(len(lists)), lambda at: tested[at].tobytes()):
+        places = list(alike)
+        annotation = Annotation(pairs[tested[places[0], owner]], genes)
+        biases |= {at: bias for at in places if (bias := bias_of(lists[at], backgrounds[at], annotation))}
+    return biases
 
 
 def _count_findings(

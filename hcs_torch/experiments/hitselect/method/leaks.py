@@ -57,8 +57,11 @@ def without_leaks(
             leak = _leak(change[side], share[best] / expected[side], selection)
             for name in sides.groups[side] if leak else ():
                 guides = np.flatnonzero(leak * share > SPOILT * shares.of([[name]])[0])
-                reads = sides.expected(guides, source.treated)[side] * shares.totals[shares.number[name]]
-                spoilt[name, source.name] = _Leak(leak, guides, reads.round() if name in source.control else np.nan)
+                stand_ins = np.nan
+                if name in source.control:
+                    reads = shares.totals[shares.number[name]]
+                    stand_ins = (sides.expected(guides, source.treated)[side] * reads).round()
+                spoilt[name, source.name] = _Leak(leak, guides, stand_ins)
     return _replaced(counts, shares.number, spoilt, library, ledger) if spoilt else counts
 
 
