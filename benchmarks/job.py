@@ -27,6 +27,7 @@ class Setting:
     device: str
     threads: int
     tiny: bool = False  # as in the tests: the same steps and checks, on an input that takes about a second
+    checkout: Path | None = None  # of another version, whose command is run instead
 
     def size(self, full: Size, *, tiny: Size) -> Size:
         """The one of the two sizes that applies."""
@@ -90,12 +91,12 @@ def command(setting: Setting, *overrides: str) -> Work:
     common = (f"device={setting.device}", "progress=false", f"out={setting.folder / 'out'}", "overwrite=true")
 
     def work() -> Answer:
-        run_command(*overrides, *common)
+        run_command(*overrides, *common, checkout=setting.checkout)
         return {}
 
     return work
 
 
-def run_command(*overrides: str) -> None:
-    """Run ``hcs-torch`` in a fresh process."""
-    subprocess.run([sys.executable, "-m", "hcs_torch", *overrides], check=True, stdout=subprocess.PIPE)
+def run_command(*overrides: str, checkout: Path | None = None) -> None:
+    """Run ``hcs-torch`` in a fresh process: this version's, or that of a ``checkout``."""
+    subprocess.run([sys.executable, "-m", "hcs_torch", *overrides], check=True, stdout=subprocess.PIPE, cwd=checkout)

@@ -10,6 +10,7 @@ import pytest
 from benchmarks import __main__ as harness
 from benchmarks import job as job_module
 from benchmarks import worker
+from benchmarks.against import cpu_seconds
 from benchmarks.agreement import Agreement, largest_difference
 from benchmarks.job import Job, Peer, Setting
 from benchmarks.jobs import JOBS
@@ -21,7 +22,7 @@ PEERS = [pytest.param(name, peer, id=f"{name}-{peer.name}") for name, job in JOB
 def run_tiny(command, monkeypatch, tmp_path):
     """Prepare a job at its tiny size and run our side, in this process. It gives the setting and our answer."""
 
-    def run_command(*overrides):
+    def run_command(*overrides, checkout=None):
         status, _, errors = command(*overrides)
         assert status == 0, errors
 
@@ -177,3 +178,13 @@ def test_our_side_runs_alone(benchmark):
 def test_a_job_without_its_data_is_skipped(benchmark, capsys):
     assert benchmark(data=("absent.csv",)) == (False, {})
     assert "Skipped made_up: set HCS_DATA to a folder that has absent.csv" in capsys.readouterr().err
+
+
+def test_another_checkout_runs_its_own_command(tmp_path):
+    (tmp_path / "hcs_torch").mkdir()
+    (tmp_path / "hcs_torch/__init__.py").touch()
+    (tmp_path / "hcs_torch/__main__.py").write_text("import sys; open('given', 'w').write(sys.argv[1])")
+    setting = Setting(folder=tmp_path, device="cpu", threads=1, checkout=tmp_path)
+    assert cpu_seconds(Job(ours=lambda setting: job_module.command(setting, "experiment=llda")), setting) > 0
+    assert (tmp_path / "given").read_text() == "experiment=llda"
+    assert cpu_seconds(Job(ours=lambda setting: dict), setting) == 0
